@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(headrace VERSION 0.1.0 LANGUAGES C CXX)
+
+option(HEADRACE_TESTS "Build the C and C++ tests" OFF)
+set(HEADRACE_PYTHON "" CACHE FILEPATH "Build the Python package for this interpreter")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+                    -ffunction-sections -fdata-sections)
+add_link_options(-fuse-ld=lld -Wl,--gc-sections)
+
+include(cmake/Targets.cmake)
+
+add_subdirectory(runtime)
+add_subdirectory(compiler)
+add_subdirectory(engine)
+add_subdirectory(tools)
+add_subdirectory(examples)
+if(HEADRACE_PYTHON)
+  add_subdirectory(python)
+endif()
+if(HEADRACE_TESTS)
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,27 @@
+# Sets `variable` to the C++ sources in the given folders.
+function(headrace_sources variable)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# Lets `target` and its users include the current layer's headers as "<layer>/...". No target has
+# the project's root on its include path, so a layer cannot reach one that it does not link.
+function(headrace_export_headers target)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME layer)
+  set(root ${PROJECT_BINARY_DIR}/layers/${layer})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${layer} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${root})
+endfunction()
+
+# A shared library that exports the C API and nothing else.
+function(headrace_api_library target)
+  add_library(${target} SHARED ${ARGN})
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE headrace_api headrace_runtime)
+  target_link_options(${target} PRIVATE -Wl,--version-script=${exports},--no-undefined,--as-needed
+                                        -Wl,--build-id)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+endfunction()

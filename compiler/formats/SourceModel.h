@@ -1,0 +1,61 @@
+#pragma once
+
+#include "compiler/formats/Graph.h"
+#include "runtime/core/Signature.h"
+
+#include <filesystem>
+#include <functional>
+
+namespace headrace::formats {
+
+/// A variable's saved value.
+struct Variable {
+  std::string name; ///< What users know it by, such as "layer0/up/kernel". Unique in a model.
+  DType dtype = DType::Float32;
+  Shape shape;
+  /// Maps the value, or assembles it from its slices, and checks its CRC. Thread-safe.
+  std::function<Tensor()> read;
+};
+
+/// A signature as the file has it.
+struct SignatureDef {
+  /// Inputs and outputs are sorted by name. An input's type and shape are those of the Placeholder
+  /// that it feeds, where it feeds one, since a signature's own can be wrong.
+  ///
+  /// A GraphDef declares neither its inputs nor its outputs' types: there, `inputs` is empty and
+  /// each output has only `name` and `tensor`.
+  Signature signature;
+  /// Why the signature cannot be called, such as an input of an unknown element type; or empty.
+  std::string problem;
+};
+
+/// What a SavedModel or GraphDef holds, with its variables matched to their saved values.
+struct SourceModel {
+  enum class Format : uint8_t { SavedModel, GraphDef };
+
+  Format format = Format::GraphDef;
+  std::vector<std::string> tags;
+  Graph graph;
+  std::vector<SignatureDef> signatures; ///< Sorted by name; only those that can be called.
+  std::vector<Variable> variables;
+  /// For each VarHandleOp, Variable and VariableV2 node of the main graph that has a saved value,
+  /// its place in `variables`.
+  std::map<std::string, size_t, std::less<>> variableOfNode;
+  /// Changes whenever the graph, the chosen MetaGraph or the checkpoint does.
+  std::string fingerprint;
+};
+
+struct ReadOptions {
+  /// Chooses a SavedModel's MetaGraph. Default: the only one, or else the one tagged "serve".
+  std::vector<std::string> tags;
+  /// A GraphDef's outputs, as "node" or "node:1"; each is known by the spelling given here.
+  /// Default: output 0 of each node that no other reads, as "node:0", leaving out nodes that have
+  /// no output or only serve saving, restoring and initializing.
+  std::vector<std::string> fetch;
+};
+
+/// Reads a SavedModel (its folder or its saved_model.pb or .pbtxt) or a GraphDef, binary or text,
+/// telling them apart by content. Damage of any kind is an `Error` that names the file.
+SourceModel readModel(const std::filesystem::path &path, const ReadOptions &options);
+
+} // namespace headrace::formats

@@ -1,0 +1,203 @@
+/// Headrace's C API.
+///
+///   hr_model *model;  hr_model_load("model/", NULL, &model);
+///   hr_call *call;    hr_call_create(model, NULL, &call);
+///   hr_call_set_input(call, "x", &x);
+///   hr_call_run(call);
+///   hr_call_get_output(call, "y", &y);
+///
+/// A function that can fail returns NULL on success, or an error that the caller frees. A model
+/// may be shared by many threads; a call belongs to one thread at a time. Every hr_*_free accepts
+/// NULL.
+#ifndef HEADRACE_HEADRACE_H
+#define HEADRACE_HEADRACE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HR_API __attribute__((visibility("default")))
+
+/// The library's version, as "major.minor.patch".
+HR_API const char *hr_version(void);
+
+//===-- Errors --------------------------------------------------------------------------------===//
+
+typedef struct hr_error hr_error;
+
+typedef enum hr_error_kind {
+  HR_ERROR_MODEL = 1,       ///< The model's files are missing, damaged or inconsistent.
+  HR_ERROR_UNSUPPORTED = 2, ///< The model is valid, but needs something that Headrace lacks.
+  HR_ERROR_INPUT = 3,       ///< A bad signature name, input, output buffer or option.
+  HR_ERROR_RUN = 4,         ///< An op failed on these inputs, as it would in TensorFlow.
+  HR_ERROR_SYSTEM = 5,      ///< Memory ran out, or a file could not be written.
+  HR_ERROR_INTERNAL = 6,    ///< A bug in Headrace.
+} hr_error_kind;
+
+HR_API hr_error_kind hr_error_get_kind(const hr_error *error);
+HR_API const char *hr_error_get_message(const hr_error *error);
+HR_API void hr_error_free(hr_error *error);
+
+//===-- Tensors -------------------------------------------------------------------------------===//
+
+/// Element types, numbered as in TensorFlow.
+typedef enum hr_dtype {
+  HR_FLOAT32 = 1,
+  HR_FLOAT64 = 2,
+  HR_INT32 = 3,
+  HR_UINT8 = 4,
+  HR_INT16 = 5,
+  HR_INT8 = 6,
+  HR_STRING = 7, ///< Elements are hr_string.
+  HR_COMPLEX64 = 8,
+  HR_INT64 = 9,
+  HR_BOOL = 10, ///< One byte, 0 or 1.
+  HR_BFLOAT16 = 14,
+  HR_UINT16 = 17,
+  HR_COMPLEX128 = 18,
+  HR_FLOAT16 = 19,
+  HR_UINT32 = 22,
+  HR_UINT64 = 23,
+} hr_dtype;
+
+/// The type's name as NumPy and TensorFlow spell it: "float32", "bool", "string".
+HR_API const char *hr_dtype_name(hr_dtype dtype);
+/// Bytes in one element.
+HR_API size_t hr_dtype_size(hr_dtype dtype);
+
+/// Any bytes; not terminated.
+typedef struct hr_string {
+  const char *data;
+  size_t size;
+} hr_string;
+
+/// A dense row-major tensor in memory that someone else owns, aligned to its element type.
+typedef struct hr_tensor {
+  hr_dtype dtype;
+  int32_t rank;
+  const int64_t *shape;
+  const void *data;
+} hr_tensor;
+
+/// What a signature declares. An unknown rank or size is -1.
+typedef struct hr_tensor_spec {
+  const char *name;
+  hr_dtype dtype;
+  int32_t rank;
+  const int64_t *shape;
+} hr_tensor_spec;
+
+/// Memory that the library has handed over to the caller.
+typedef struct hr_buffer hr_buffer;
+HR_API void hr_buffer_free(hr_buffer *buffer);
+
+//===-- Models --------------------------------------------------------------------------------===//
+
+typedef struct hr_options hr_options;
+HR_API hr_options *hr_options_create(void);
+HR_API void hr_options_free(hr_options *options);
+
+/// Sets an option, by the name of the command's flag. Setting a list again appends to it.
+///
+///   threads           most threads that run the model; default: as affinity and cgroups allow
+///   tags              list: the MetaGraph's tags; commas separate several
+///   fetch             list: a GraphDef's outputs
+///   cpu               list: CPUs to compile for; default: this one
+///   oplist            list: ops to compile, by name or as tier1, tier2, all; commas separate
+///   min-cluster-size  smaller clusters run on the host
+///   cache-dir         the compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off
+///   dump-ir           a folder for the IR after each pass that changed it
+HR_API hr_error *hr_options_set(hr_options *options, const char *name, const char *value);
+
+typedef struct hr_model hr_model;
+
+/// Opens a SavedModel, a GraphDef or a .hrx file; libheadrace-runtime opens only the last.
+/// Nothing is compiled yet. `options` may be NULL.
+HR_API hr_error *hr_model_load(const char *path, const hr_options *options, hr_model **model);
+/// Calls keep their model alive, so it may be freed before them.
+HR_API void hr_model_free(hr_model *model);
+
+/// A GraphDef has one signature, "serving_default".
+HR_API size_t hr_model_signature_count(const hr_model *model);
+HR_API const char *hr_model_signature_name(const hr_model *model, size_t index);
+
+//===-- Calls ---------------------------------------------------------------------------------===//
+
+/// One caller's use of a signature: its bound tensors and working memory. Reuse it; a warm call
+/// of compiled code with the same shapes allocates nothing.
+typedef struct hr_call hr_call;
+
+/// A NULL signature means "serving_default", or the only one.
+HR_API hr_error *hr_call_create(hr_model *model, const char *signature, hr_call **call);
+HR_API void hr_call_free(hr_call *call);
+
+/// The signature's name, and its inputs and outputs. These live as long as the call.
+HR_API const char *hr_call_signature_name(const hr_call *call);
+HR_API size_t hr_call_input_count(const hr_call *call);
+HR_API const hr_tensor_spec *hr_call_input_spec(const hr_call *call, size_t index);
+HR_API size_t hr_call_output_count(const hr_call *call);
+HR_API const hr_tensor_spec *hr_call_output_spec(const hr_call *call, size_t index);
+
+/// Finds an input by its name in the signature, or by its node's name with or without ":0".
+HR_API hr_error *hr_call_find_input(const hr_call *call, const char *name, size_t *index);
+
+/// Binds an input, named as for hr_call_find_input, and checks it against the signature. Numbers
+/// are not copied: they must stay valid while the call runs, and are never written. float64 and
+/// int64 values are converted for a float32 or int32 input, if they fit.
+HR_API hr_error *hr_call_set_input(hr_call *call, const char *name, const hr_tensor *tensor);
+
+/// Gives an input only a shape, in which -1 stands for any size. That is enough for
+/// hr_call_prepare, hr_call_explain and hr_model_compile.
+HR_API hr_error *hr_call_set_input_shape(hr_call *call, const char *name, int32_t rank,
+                                         const int64_t *shape);
+
+/// Unbinds every input.
+HR_API void hr_call_clear_inputs(hr_call *call);
+
+/// Has a numeric output written to the caller's memory, which must not overlap an input. A run
+/// whose output needs more than `capacity` bytes fails. NULL undoes the binding.
+HR_API hr_error *hr_call_set_output(hr_call *call, const char *name, void *data, size_t capacity);
+
+/// Compiles now for the bound shapes, so that no run has to. An input that is not bound has the
+/// shape that the signature declares.
+HR_API hr_error *hr_call_prepare(hr_call *call);
+
+/// Runs the signature, after compiling it if no code fits the inputs.
+HR_API hr_error *hr_call_run(hr_call *call);
+
+/// An output of the last run, valid until the next one.
+HR_API hr_error *hr_call_get_output(hr_call *call, const char *name, hr_tensor *tensor);
+
+/// As hr_call_get_output, but the elements (not the shape) stay valid, and may be written, until
+/// `buffer` is freed. An output can be taken once in a run.
+HR_API hr_error *hr_call_take_output(hr_call *call, const char *name, hr_tensor *tensor,
+                                     hr_buffer **buffer);
+
+//===-- Ahead of time, and reports ------------------------------------------------------------===//
+
+/// Writes a .hrx file with the signatures of `calls`, for their shapes as in hr_call_prepare. With
+/// no calls it holds every signature, for the shapes that they declare.
+HR_API hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t count,
+                                  const char *path);
+
+/// Each report is JSON text, which the caller frees; docs/command.md lists the keys.
+HR_API void hr_text_free(char *text);
+
+/// Signatures, variables, op counts and unsupported ops.
+HR_API hr_error *hr_model_inspect(hr_model *model, char **json);
+/// What the compiler decided for the bound shapes.
+HR_API hr_error *hr_call_explain(hr_call *call, char **json);
+/// Runs the call `runs` times, and reports the median time of each kernel and host op.
+HR_API hr_error *hr_call_profile(hr_call *call, size_t runs, char **json);
+/// Compares compiled code with the reference evaluator on the bound inputs. Floats may differ by
+/// `tolerance` times the largest finite magnitude in the reference's tensor.
+HR_API hr_error *hr_call_verify(hr_call *call, double tolerance, char **json);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

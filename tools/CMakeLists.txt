@@ -1,0 +1,2 @@
+add_subdirectory(headrace)
+add_subdirectory(headrace-opt)
