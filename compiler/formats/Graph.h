@@ -15,6 +15,11 @@ struct TypeCode {
 
   /// Fails, with TensorFlow's name for the type, if Headrace lacks it.
   DType dtype() const;
+
+  /// From a value of the enum DataType, which may be a reference type.
+  static TypeCode fromEnum(int64_t value);
+  /// From the name of such a value, as "DT_FLOAT" or "DT_FLOAT_REF".
+  static std::optional<TypeCode> fromEnumName(std::string_view name);
 };
 
 /// A TensorProto, left in the model's file until its elements are needed.
@@ -26,7 +31,10 @@ struct TensorProto {
   std::string_view message;
   std::shared_ptr<const void> owner;
 
-  /// Points into the file wherever the encoding allows.
+  /// Reads the type and the shape of `message`, which `owner` keeps alive.
+  static TensorProto parse(std::string_view message, std::shared_ptr<const void> owner);
+
+  /// Points into the file wherever the encoding allows. Refuses to repeat a value beyond 2 GiB.
   Tensor decode() const;
   /// The first element as a scalar, without expanding a splat.
   Tensor decodeFirst() const;
@@ -92,6 +100,7 @@ struct Function {
 
 struct Graph {
   Nodes nodes;
+  /// Only those that `nodes` name, directly or through other functions.
   std::map<std::string, Function, std::less<>> functions;
   int64_t producer = 0;
 };

@@ -15,6 +15,9 @@ struct Variable {
   Shape shape;
   /// Maps the value, or assembles it from its slices, and checks its CRC. Thread-safe.
   std::function<Tensor()> read;
+  std::string checkpointKey;
+  /// For one part of a partitioned variable, its `shape_and_slices` text; otherwise empty.
+  std::string checkpointSlice;
 };
 
 /// A signature as the file has it.

@@ -1,0 +1,109 @@
+#include "compiler/formats/SourceModel.h"
+
+#include "compiler/formats/Fetches.h"
+#include "compiler/formats/GraphDef.h"
+#include "compiler/formats/ModelFile.h"
+#include "compiler/formats/Signatures.h"
+#include "compiler/formats/Variables.h"
+#include "runtime/checkpoint/Wire.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/Hash.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <set>
+
+namespace headrace::formats {
+namespace {
+
+enum { SavedModelMetaGraphs = 2 };
+enum { MetaInfo = 1, MetaGraph = 2, MetaSaver = 3, MetaSignatures = 5, MetaObjectGraph = 7 };
+enum { InfoTags = 4, SaverRestoreOp = 3 };
+
+using Tags = std::set<std::string_view>;
+
+Tags tagsOf(std::string_view metaGraph) {
+  auto tags = wire::repeatedBytes(wire::bytesField(metaGraph, MetaInfo), InfoTags);
+  return {tags.begin(), tags.end()};
+}
+
+std::string describeTags(const Tags &tags) { return fmt::format("{{{}}}", fmt::join(tags, ", ")); }
+
+std::string_view chooseMetaGraph(std::string_view savedModel, std::span<const std::string> tags) {
+  std::vector<std::string_view> metaGraphs = wire::repeatedBytes(savedModel, SavedModelMetaGraphs);
+  if (tags.empty() && metaGraphs.size() == 1)
+    return metaGraphs[0];
+  Tags wanted = tags.empty() ? Tags{"serve"} : Tags(tags.begin(), tags.end());
+  std::set<std::string> available;
+  for (std::string_view metaGraph : metaGraphs) {
+    if (tagsOf(metaGraph) == wanted)
+      return metaGraph;
+    available.insert(describeTags(tagsOf(metaGraph)));
+  }
+  fail(Fault::Input, "no graph has exactly the tags {}; choose from {}", describeTags(wanted),
+       fmt::join(available, ", "));
+}
+
+std::vector<SignatureDef> decodeSignatures(std::string_view metaGraph, const Graph &graph) {
+  std::map<std::string_view, std::string_view> encoded;
+  for (std::string_view message : wire::repeatedBytes(metaGraph, MetaSignatures)) {
+    wire::MapEntry entry(message);
+    if (entry.key != "__saved_model_init_op" && entry.key != "__saved_model_train_op")
+      encoded[entry.key] = entry.value;
+  }
+  std::vector<SignatureDef> signatures;
+  for (auto [name, message] : encoded)
+    signatures.push_back(decodeSignature(name, message, graph));
+  return signatures;
+}
+
+/// Lengths keep different lists of parts from running together into the same text.
+std::string fingerprintOf(const ModelFile &file, std::string_view checkpoint,
+                          std::span<const std::string> choices) {
+  std::string text = fmt::format("{}/{}", file.fingerprint, checkpoint);
+  for (const std::string &choice : choices)
+    text += fmt::format("/{}:{}", choice.size(), choice);
+  return fingerprint(text);
+}
+
+SourceModel readSavedModel(const ModelFile &file, const ReadOptions &options) {
+  if (!options.fetch.empty())
+    fail(Fault::Input, "tensors are fetched only from a GraphDef; this is a SavedModel, whose "
+                       "signatures name its outputs");
+  std::string_view metaGraph = chooseMetaGraph(file.message, options.tags);
+  SourceModel model{SourceModel::Format::SavedModel};
+  for (std::string_view tag : tagsOf(metaGraph))
+    model.tags.emplace_back(tag);
+  model.graph = decodeGraph(wire::bytesField(metaGraph, MetaGraph), file.owner);
+  if (model.graph.nodes.empty())
+    fail(Fault::Model, "the graph has no nodes");
+  model.signatures = decodeSignatures(metaGraph, model.graph);
+
+  RestoreInfo restore{wire::bytesField(wire::bytesField(metaGraph, MetaSaver), SaverRestoreOp),
+                      wire::bytesField(metaGraph, MetaObjectGraph)};
+  std::string checkpoint =
+      bindVariables(model, restore, file.path.parent_path() / "variables" / "variables");
+  model.fingerprint = fingerprintOf(file, checkpoint, model.tags);
+  return model;
+}
+
+SourceModel readGraphDef(const ModelFile &file, const ReadOptions &options) {
+  if (!options.tags.empty())
+    fail(Fault::Input, "tags choose among a SavedModel's graphs; this is a GraphDef, with none");
+  SourceModel model{SourceModel::Format::GraphDef};
+  model.graph = decodeGraph(file.message, file.owner);
+  model.signatures = {signatureOfFetches(model.graph, options.fetch)};
+  model.fingerprint = fingerprintOf(file, "", options.fetch);
+  return model;
+}
+
+} // namespace
+
+SourceModel readModel(const std::filesystem::path &path, const ReadOptions &options) {
+  ModelFile file = ModelFile::open(path);
+  auto read = file.format == SourceModel::Format::SavedModel ? readSavedModel : readGraphDef;
+  return withContext([&] { return read(file, options); }, "'{}'", file.path.string());
+}
+
+} // namespace headrace::formats

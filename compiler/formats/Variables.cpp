@@ -1,0 +1,155 @@
+#include "compiler/formats/Variables.h"
+
+#include "compiler/formats/ObjectGraph.h"
+#include "compiler/formats/RestoreOp.h"
+#include "runtime/checkpoint/Reader.h"
+#include "runtime/core/Error.h"
+
+#include <algorithm>
+
+namespace headrace::formats {
+namespace {
+
+using Checkpoint = std::shared_ptr<const checkpoint::Reader>;
+
+/// Equal for nodes that TensorFlow takes for one variable: the op's kind, container and name.
+using ResourceId = std::tuple<bool, std::string_view, std::string_view>;
+
+ResourceId resourceOf(const Node &node) {
+  // The name with which a handle asks for a variable of its own.
+  constexpr std::string_view anonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+  auto text = [&](std::string_view key) {
+    const auto *value = node.attribute<std::string>(key);
+    return value ? *value : std::string_view();
+  };
+  bool isHandle = node.op == "VarHandleOp";
+  std::string_view name = text("shared_name");
+  if (isHandle ? name == anonymous : name.empty())
+    name = node.name;
+  return {isHandle, text("container"), name};
+}
+
+/// The variable `node` as the checkpoint has it, so far without a name. Nothing if Headrace lacks
+/// its type, which matters only to signatures that use it.
+std::optional<Variable> describeVariable(const Node &node, const SavedValue &saved,
+                                         const Checkpoint &checkpoint) {
+  const checkpoint::Entry *entry = checkpoint->find(saved.key);
+  if (!entry)
+    fail(Fault::Model, "the checkpoint has no tensor '{}'; it may belong to another model",
+         saved.key);
+  std::optional<DType> dtype = dtypeFromCode(entry->typeCode);
+  if (!dtype)
+    return std::nullopt;
+  if (const auto *type = node.attribute<TypeCode>("dtype"); type && type->code != entry->typeCode)
+    fail(Fault::Model, "it holds {}, but the checkpoint's '{}' is {}", nameOf(type->dtype()),
+         saved.key, nameOf(*dtype));
+
+  Shape shape = checkpoint::shapeOf(checkpoint::parseSlice(saved.slice, entry->shape));
+  const auto *declared = node.attribute<PartialShape>("shape");
+  if (saved.isReshaped && declared && *declared && !std::ranges::count(**declared, unknownSize)) {
+    if (elementCount(**declared) != elementCount(shape))
+      fail(Fault::Model, "its shape is {}, but the checkpoint's '{}' has the shape {}",
+           describe(**declared), saved.key, describe(shape));
+    shape = **declared;
+  }
+  auto read = [checkpoint, saved, shape] {
+    Tensor tensor = checkpoint->read(saved.key, saved.slice);
+    tensor.shape = shape;
+    return tensor;
+  };
+  return Variable{{}, *dtype, shape, read, saved.key, saved.slice};
+}
+
+/// Adds variables to a model. A node keeps its first binding, and a name its first holder.
+class Binder {
+public:
+  Binder(SourceModel &model, Checkpoint checkpoint, const ObjectGraph &objects)
+      : model(model), checkpoint(std::move(checkpoint)), objects(objects) {}
+
+  void bind(const SavedValues &values) {
+    for (const auto &[name, saved] : values)
+      if (!model.variableOfNode.contains(name))
+        withContext([&] { bindNode(model.graph.nodes.at(name), saved); }, "variable '{}'", name);
+  }
+
+  /// Binds the nodes that are not restored themselves but share a resource with one that is.
+  void bindAliases() {
+    for (const auto &[name, node] : model.graph.nodes)
+      if (isVariable(node))
+        if (auto found = placeOfResource.find(resourceOf(node)); found != placeOfResource.end())
+          model.variableOfNode.emplace(name, found->second);
+  }
+
+private:
+  void bindNode(const Node &node, const SavedValue &saved) {
+    // One Python variable has one key, however many handles an export made for it. Without
+    // objects, different variables may be restored from the same key.
+    auto named = objects.variableNames.find(saved.key);
+    bool isObject = named != objects.variableNames.end();
+    Identity identity{saved.key, saved.slice, isObject ? ResourceId() : resourceOf(node)};
+    if (!places.contains(identity)) {
+      std::optional<Variable> variable = describeVariable(node, saved, checkpoint);
+      if (!variable)
+        return;
+      variable->name = uniqueName(isObject && saved.slice.empty() ? named->second : node.name);
+      places[identity] = model.variables.size();
+      model.variables.push_back(std::move(*variable));
+    }
+    model.variableOfNode[node.name] = places[identity];
+    placeOfResource.emplace(resourceOf(node), places[identity]);
+  }
+
+  std::string uniqueName(const std::string &wanted) {
+    std::string name = wanted;
+    while (!lastSuffix.try_emplace(name, 0).second)
+      name = fmt::format("{}_{}", wanted, ++lastSuffix[wanted]);
+    return name;
+  }
+
+  using Identity = std::tuple<std::string, std::string, ResourceId>;
+
+  SourceModel &model;
+  Checkpoint checkpoint;
+  const ObjectGraph &objects;
+  std::map<Identity, size_t> places;
+  std::map<ResourceId, size_t> placeOfResource;
+  std::map<std::string, size_t> lastSuffix; ///< Has every name that is taken.
+};
+
+ObjectGraph readObjectGraph(std::string_view message, const checkpoint::Reader &checkpoint,
+                            const Graph &graph) {
+  if (message.empty() || !checkpoint.find(objectGraphKey))
+    return {};
+  Tensor checkpointed = checkpoint.read(objectGraphKey);
+  if (checkpointed.dtype != DType::String || checkpointed.size() != 1)
+    fail(Fault::Model, "the checkpoint's '{}' is not a string", objectGraphKey);
+  return withContext(
+      [&] { return ObjectGraph::decode(message, checkpointed.elements<std::string>()[0], graph); },
+      "object graph");
+}
+
+} // namespace
+
+std::string bindVariables(SourceModel &model, const RestoreInfo &info,
+                          const std::filesystem::path &prefix) {
+  SavedValues restored;
+  if (!info.restoreOp.empty())
+    restored = traceRestoreOp(model.graph, info.restoreOp);
+  if (std::error_code ignored; !exists(checkpoint::indexPath(prefix), ignored)) {
+    if (!restored.empty())
+      fail(Fault::Model,
+           "the model has variables, but '{}' is missing; copy the whole SavedModel folder",
+           checkpoint::indexPath(prefix).string());
+    return {};
+  }
+
+  auto checkpoint = std::make_shared<const checkpoint::Reader>(prefix);
+  ObjectGraph objects = readObjectGraph(info.objectGraph, *checkpoint, model.graph);
+  Binder binder(model, checkpoint, objects);
+  binder.bind(objects.captured);
+  binder.bind(restored);
+  binder.bindAliases();
+  return checkpoint->fingerprint();
+}
+
+} // namespace headrace::formats

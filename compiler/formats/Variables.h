@@ -1,0 +1,21 @@
+#pragma once
+
+#include "compiler/formats/SourceModel.h"
+
+namespace headrace::formats {
+
+/// What a MetaGraph says about restoring. Either may be empty.
+struct RestoreInfo {
+  std::string_view restoreOp;
+  std::string_view objectGraph; ///< An encoded SavedObjectGraph.
+};
+
+/// Fills in `model.variables` and `model.variableOfNode` from the checkpoint at `prefix`, and gives
+/// the checkpoint's fingerprint. A model that restores nothing needs no checkpoint.
+///
+/// The object graph has the first word, since some Keras 3 exports restore one set of handles and
+/// read another. The restore op speaks for the remaining variables, and for all in TensorFlow 1.
+std::string bindVariables(SourceModel &model, const RestoreInfo &info,
+                          const std::filesystem::path &prefix);
+
+} // namespace headrace::formats

@@ -1,0 +1,127 @@
+#include "runtime/checkpoint/Reader.h"
+
+#include "runtime/checkpoint/Assembly.h"
+#include "runtime/checkpoint/Crc.h"
+#include "runtime/checkpoint/Wire.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/Hash.h"
+
+#include <set>
+
+namespace headrace::checkpoint {
+namespace {
+
+void checkCrc(const Crc &crc, uint32_t stored) {
+  if (crc.masked() != stored)
+    fail(Fault::Model, "the data is damaged: its checksum does not match");
+}
+
+/// The lengths as varints, their CRC, and then the contents.
+Tensor decodeStrings(const Entry &entry, std::string_view bytes) {
+  if (static_cast<uint64_t>(elementCount(entry.shape)) > bytes.size())
+    fail(Fault::Model, "{} bytes cannot hold strings of shape {}", bytes.size(),
+         describe(entry.shape));
+  std::vector<uint64_t> lengths(elementCount(entry.shape));
+  Crc crc;
+  for (uint64_t &length : lengths) {
+    length = wire::takeVarint(bytes);
+    // Both CRCs take a length as a fixed-size number, not as it is stored.
+    crc.add({reinterpret_cast<const char *>(&length), length > UINT32_MAX ? 8U : 4U});
+  }
+  std::string_view contents = bytes;
+  checkCrc(crc, wire::takeFixed32(contents));
+  checkCrc(crc.add(bytes), entry.maskedCrc);
+
+  Tensor tensor = Tensor::allocate(DType::String, entry.shape);
+  auto *string = static_cast<std::string *>(tensor.data);
+  for (uint64_t length : lengths)
+    *string++ = wire::takeBytes(contents, length);
+  return tensor;
+}
+
+} // namespace
+
+Reader::Reader(std::filesystem::path path) : prefix(std::move(path)) {
+  std::shared_ptr<const MappedFile> file = MappedFile::open(indexPath(prefix));
+  index =
+      withContext([&] { return Index::decode(file->bytes()); }, "'{}'", indexPath(prefix).string());
+  indexFingerprint = headrace::fingerprint(file->bytes());
+  for (uint64_t shard = 0; shard < index.shardCount; ++shard)
+    shards.push_back(MappedFile::open(shardPath(prefix, shard, index.shardCount)));
+  checkEntriesFitShards();
+}
+
+void Reader::checkEntriesFitShards() const {
+  std::vector<uint64_t> claimed(shards.size());
+  for (const auto &[name, entry] : index.entries) {
+    if (!entry.slices.empty())
+      continue;
+    if (entry.shard >= shards.size())
+      fail(Fault::Model, "'{}' places a tensor in shard {}, but there are only {}",
+           indexPath(prefix).string(), entry.shard, shards.size());
+    uint64_t available = shards[entry.shard]->bytes().size();
+    if (entry.offset > available || entry.size > available - entry.offset)
+      fail(Fault::Model,
+           "'{}' is cut short: it has {} bytes, and a tensor needs the {} from byte {}; "
+           "copy or download it again",
+           shardPath(prefix, entry.shard, shards.size()).string(), available, entry.size,
+           entry.offset);
+    // Tensors that shared their bytes could take far more memory than the files do.
+    if ((claimed[entry.shard] += entry.size) > available)
+      fail(Fault::Model, "'{}' gives several tensors the same bytes", indexPath(prefix).string());
+  }
+}
+
+const Entry *Reader::find(std::string_view name) const {
+  auto found = index.entries.find(name);
+  return found == index.entries.end() ? nullptr : &found->second;
+}
+
+Tensor Reader::read(std::string_view name, std::string_view slice) const {
+  return withContext([&] { return readSlice(name, slice); }, "tensor '{}' of checkpoint '{}'", name,
+                     prefix.string());
+}
+
+Tensor Reader::readSlice(std::string_view name, std::string_view slice) const {
+  const Entry *entry = find(name);
+  if (!entry)
+    fail(Fault::Model, "there is no such tensor");
+  std::optional<DType> dtype = dtypeFromCode(entry->typeCode);
+  if (!dtype || !isIn(*dtype, Values))
+    fail(Fault::Unsupported, "its element type ({}) cannot be read",
+         dtype ? nameOf(*dtype) : fmt::format("number {}", entry->typeCode));
+  Slice wanted = parseSlice(slice, entry->shape);
+
+  std::vector<Piece> pieces;
+  if (entry->slices.empty())
+    pieces.push_back({parseSlice("", entry->shape), readStored(*entry, *dtype)});
+  std::set<const Entry *> used;
+  for (const Slice &stored : entry->slices) {
+    Slice resolved = resolve(stored, entry->shape);
+    if (elementCount(shapeOf(intersect(resolved, wanted))) == 0)
+      continue;
+    const Entry *part = find(sliceKey(name, stored));
+    if (!part || !part->slices.empty() || part->typeCode != entry->typeCode ||
+        part->shape != shapeOf(resolved))
+      fail(Fault::Model, "its slice of shape {} is missing or does not match",
+           describe(shapeOf(resolved)));
+    if (used.insert(part).second)
+      pieces.push_back({std::move(resolved), readStored(*part, *dtype)});
+  }
+  return assemble(*dtype, wanted, pieces);
+}
+
+Tensor Reader::readStored(const Entry &entry, DType dtype) const {
+  const std::shared_ptr<const MappedFile> &shard = shards[entry.shard];
+  std::string_view bytes = shard->bytes().substr(entry.offset, entry.size);
+  auto decode = [&] {
+    if (dtype == DType::String)
+      return decodeStrings(entry, bytes);
+    checkCrc(Crc().add(bytes), entry.maskedCrc);
+    return wire::decodeNumbers(dtype, entry.shape, bytes, shard);
+  };
+  return withContext(decode, "'{}'",
+                     shardPath(prefix.filename(), entry.shard, shards.size()).string());
+}
+
+} // namespace headrace::checkpoint
