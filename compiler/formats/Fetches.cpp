@@ -56,9 +56,13 @@ std::vector<std::string> defaultFetches(const Graph &graph) {
     read.insert(node.controlInputs.begin(), node.controlInputs.end());
   }
   std::vector<std::string> fetch;
-  for (const auto &[name, node] : graph.nodes)
-    if (!read.contains(name) && isResult(node, graph))
+  for (const auto &[name, node] : graph.nodes) {
+    // A graph that was once a function marks its results with nodes that have no output.
+    if (node.op == "_Retval" && !node.inputs.empty())
+      fetch.push_back(fmt::format("{}:{}", node.inputs[0].node, node.inputs[0].index));
+    else if (!read.contains(name) && isResult(node, graph))
       fetch.push_back(name + ":0");
+  }
   return fetch;
 }
 
