@@ -1,0 +1,16 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+# Debian's CMake package for libzip also demands its command-line tools.
+find_library(ZIP_LIBRARY zip REQUIRED)
+
+headrace_sources(sources .)
+add_executable(headrace-cli ${sources})
+set_target_properties(headrace-cli PROPERTIES OUTPUT_NAME headrace)
+target_link_libraries(headrace-cli PRIVATE headrace CLI11::CLI11 fmt::fmt
+                      nlohmann_json::nlohmann_json Threads::Threads ${ZIP_LIBRARY})
+
+# These run once and are mostly library templates, which take far longer to optimize than to run.
+set_source_files_properties(Explain.cpp Inspect.cpp Main.cpp Report.cpp Verify.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)

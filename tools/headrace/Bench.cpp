@@ -1,0 +1,124 @@
+#include "Files.h"
+#include "Inputs.h"
+#include "Progress.h"
+#include "Report.h"
+#include "Text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <chrono>
+
+namespace headrace::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+/// Without --calls, calls are timed for about this long, and a tenth as long to warm up.
+constexpr double secondsToMeasure = 1;
+constexpr size_t fewestCalls = 10;
+constexpr size_t mostCalls = 100'000;
+constexpr size_t mostProfiledCalls = 1000;
+
+double secondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double secondsTaken(auto &&work) {
+  const Clock::time_point start = Clock::now();
+  work();
+  return secondsSince(start);
+}
+
+/// The times of warm calls, shortest first.
+std::vector<double> timeCalls(Call &call, std::optional<size_t> count) {
+  for (const auto start = Clock::now(); !count && secondsSince(start) < secondsToMeasure / 10;)
+    call.run();
+  std::vector<double> times;
+  const Clock::time_point start = Clock::now();
+  while (times.size() < count.value_or(fewestCalls) ||
+         (!count && times.size() < mostCalls && secondsSince(start) < secondsToMeasure))
+    times.push_back(secondsTaken([&] { call.run(); }));
+  std::ranges::sort(times);
+  return times;
+}
+
+/// getrusage would not do: its figure starts at that of the process that forked this one.
+double peakResidentBytes() {
+  const std::string status = readFile("/proc/self/status");
+  const std::string_view key = "VmHWM:";
+  return std::stod(status.substr(status.find(key) + key.size())) * 1024;
+}
+
+std::string billionsPerSecond(const Report &amount, double seconds) {
+  if (amount.is_null() || amount == 0 || seconds <= 0)
+    return "-";
+  return fmt::format("{:.1f}", amount.get<double>() / seconds / 1e9);
+}
+
+void printProfile(const Report &steps) {
+  std::vector<std::pair<double, const Report *>> byTime;
+  double total = 0;
+  for (const Report &step : steps)
+    total += byTime.emplace_back(step.at("seconds").get<double>(), &step).first;
+  std::ranges::sort(byTime, std::greater<>());
+
+  Table table(">>>><<<<");
+  table.add({"time", "share", "GFLOP/s", "GB/s", "name", "kind", "schedule", "nodes"});
+  for (const auto &[seconds, step] : byTime)
+    table.add({formatSeconds(seconds),
+               fmt::format("{:.1f}%", total > 0 ? 100 * seconds / total : 0),
+               billionsPerSecond(step->at("flops"), seconds),
+               billionsPerSecond(step->at("bytes"), seconds), textOf(step->at("name")),
+               textOf(step->at("kind")), textOf(step->at("schedule")), listOf(step->at("nodes"))});
+  table.print("Profile");
+}
+
+} // namespace
+
+void bench(const Flags &flags) {
+  const Clock::time_point start = Clock::now();
+  const Model model = loadModel(flags);
+  const double load = secondsSince(start);
+
+  Inputs inputs(flags, Inputs::ShapeMeans::RandomValues);
+  Call call = inputs.bindToCall(model);
+  const double compile =
+      withProgress("compiling", [&] { return secondsTaken([&] { call.prepare(); }); });
+  const double firstCall = secondsTaken([&] { call.run(); });
+  const std::vector<double> times =
+      withProgress("timing", [&] { return timeCalls(call, flags.calls); });
+  const double median = times[times.size() / 2], p99 = times[times.size() * 99 / 100];
+  const double peak = peakResidentBytes();
+
+  Report report = {{"signature", call.signatureName()},
+                   {"load_ms", load * 1e3},
+                   {"compile_ms", compile * 1e3},
+                   {"first_call_ms", firstCall * 1e3},
+                   {"calls", times.size()},
+                   {"median_ms", median * 1e3},
+                   {"p99_ms", p99 * 1e3},
+                   {"peak_bytes", static_cast<uint64_t>(peak)}};
+  if (flags.profile) {
+    const size_t runs = std::min(times.size(), mostProfiledCalls);
+    report.update(Report::parse(withProgress("profiling", [&] { return call.profile(runs); })));
+  }
+  if (flags.json) {
+    printJson(report);
+    return;
+  }
+
+  fmt::print("Signature {}, {} calls\n", printable(call.signatureName()), times.size());
+  Table table("<>");
+  table.add({"load", formatSeconds(load)});
+  table.add({"compile", formatSeconds(compile)});
+  table.add({"first call", formatSeconds(firstCall)});
+  table.add({"median call", formatSeconds(median)});
+  table.add({"p99 call", formatSeconds(p99)});
+  table.add({"peak memory", formatBytes(peak)});
+  table.print();
+  if (flags.profile)
+    printProfile(report.at("steps"));
+}
+
+} // namespace headrace::cli

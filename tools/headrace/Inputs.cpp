@@ -1,0 +1,101 @@
+#include "Inputs.h"
+
+#include "Failure.h"
+#include "Files.h"
+#include "Npy.h"
+#include "Text.h"
+
+namespace headrace::cli {
+namespace {
+
+/// The calls that have this input. If none has, the first one's complaint lists what it expects.
+std::vector<Call *> callsWithInput(std::span<Call> calls, const std::string &name) {
+  std::vector<Call *> found;
+  std::exception_ptr complaint;
+  for (Call &call : calls) {
+    try {
+      call.findInput(name.c_str());
+      found.push_back(&call);
+    } catch (const Error &) {
+      complaint = complaint ? complaint : std::current_exception();
+    }
+  }
+  if (found.empty())
+    std::rethrow_exception(complaint);
+  return found;
+}
+
+const hr_tensor_spec &specOf(std::span<Call> calls, const std::string &name) {
+  const Call &call = *callsWithInput(calls, name).front();
+  return *hr_call_input_spec(call.get(), call.findInput(name.c_str()));
+}
+
+/// The inputs of the first call, which a file may leave unnamed, and those of the others by name.
+Side inputSide(std::span<Call> calls) {
+  return {"input", "instances", "inputs", calls.front().inputs(),
+          [calls](const std::string &name) { return specOf(calls, name); }};
+}
+
+} // namespace
+
+Model loadModel(const Flags &flags) {
+  Options options;
+  for (const auto &[name, value] : flags.options)
+    options.set(name, value);
+  return Model(flags.model, options);
+}
+
+Inputs::Inputs(const Flags &flags, ShapeMeans shapeMeans)
+    : flags(flags), shapeMeans(shapeMeans), chosenSignature(flags.signature) {
+  if (!flags.inputsFile)
+    return;
+  file.emplace(*flags.inputsFile);
+  if (!chosenSignature)
+    chosenSignature = file->signatureName();
+}
+
+Call Inputs::bindToCall(const Model &model) {
+  Call call(model, chosenSignature ? chosenSignature->c_str() : nullptr);
+  bind({&call, 1});
+  return call;
+}
+
+std::vector<Call> Inputs::bindToEverySignature(const Model &model) {
+  std::vector<Call> calls;
+  for (const std::string &name : model.signatures())
+    calls.emplace(name == "serving_default" ? calls.begin() : calls.end(), model, name.c_str());
+  if (calls.empty())
+    fail("{} has no signatures", quote(flags.model));
+  bind(calls);
+  return calls;
+}
+
+void Inputs::bind(std::span<Call> calls) {
+  if (file) {
+    for (NamedArray &input : file->arrays(inputSide(calls)))
+      bindArray(calls, std::move(input));
+    file.reset(); // Its bytes would count in the peak memory.
+  }
+  for (const InputFlag &input : flags.inputs) {
+    const std::string bytes = readFile(input.path);
+    bindArray(calls,
+              {input.name, withContext(quote(input.path), [&] { return decodeNpy(bytes); })});
+  }
+  for (const auto &[name, shape] : flags.shapes) {
+    // This comes first even for values, so that a wrong shape is refused before it is allocated.
+    for (Call *call : callsWithInput(calls, name))
+      call->setInputShape(name.c_str(), shape);
+    if (shapeMeans == ShapeMeans::RandomValues) {
+      const hr_tensor_spec &spec = specOf(calls, name);
+      bindArray(calls, {name, Array::random(spec.dtype, shape, spec.name)});
+    }
+  }
+}
+
+void Inputs::bindArray(std::span<Call> calls, NamedArray input) {
+  const Array &kept = arrays.emplace_back(std::move(input.array));
+  for (Call *call : callsWithInput(calls, input.name))
+    call->setInput(input.name.c_str(), kept.view());
+}
+
+} // namespace headrace::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "Commands.h"
+#include "TensorFile.h"
+
+namespace headrace::cli {
+
+Model loadModel(const Flags &flags);
+
+/// What --inputs, --input and --shape supply, each overriding the one before. It owns the memory
+/// that it binds, so it must outlive the runs.
+class Inputs {
+public:
+  enum class ShapeMeans : uint8_t { RandomValues, ShapeOnly };
+
+  Inputs(const Flags &flags, ShapeMeans shapeMeans);
+
+  /// The signature that --signature or the inputs' file names, if any.
+  const std::optional<std::string> &signature() const { return chosenSignature; }
+  bool empty() const { return !file && flags.inputs.empty() && flags.shapes.empty(); }
+
+  /// A call of the chosen or the default signature, with every input bound.
+  Call bindToCall(const Model &model);
+
+  /// A call of each signature. An input goes to all those that have one of its name.
+  std::vector<Call> bindToEverySignature(const Model &model);
+
+private:
+  void bind(std::span<Call> calls);
+  void bindArray(std::span<Call> calls, NamedArray input);
+
+  const Flags &flags;
+  ShapeMeans shapeMeans;
+  std::optional<TensorFile> file;
+  std::optional<std::string> chosenSignature;
+  std::vector<Array> arrays;
+};
+
+} // namespace headrace::cli

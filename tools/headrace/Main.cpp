@@ -1,0 +1,217 @@
+#include "Commands.h"
+#include "Failure.h"
+#include "Text.h"
+
+#include <CLI/CLI.hpp>
+
+#include <charconv>
+#include <cstring>
+
+using namespace headrace::cli;
+
+namespace {
+
+constexpr int exitFailure = 1;
+constexpr int exitBadUsage = 2;
+
+enum class UnknownSizes : uint8_t { Refused, Allowed };
+
+/// The whole of `text` as a number that is not negative.
+template <typename T>
+std::optional<T> parseNumber(std::string_view text) {
+  T value{};
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), value);
+  if (problem == std::errc() && end == text.end() && value >= 0)
+    return value;
+  return std::nullopt;
+}
+
+size_t parseCount(const std::string &text) {
+  const int count = parseNumber<int>(text).value_or(0);
+  if (count == 0)
+    throw CLI::ValidationError("expected a positive whole number, not " + quote(text));
+  return count;
+}
+
+double parseTolerance(const std::string &text) {
+  if (const std::optional<double> tolerance = parseNumber<double>(text))
+    return *tolerance;
+  throw CLI::ValidationError("expected a number that is not negative, not " + quote(text));
+}
+
+InputFlag parseInput(const std::string &text) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos)
+    throw CLI::ValidationError("expected NAME=FILE.npy, not " + quote(text));
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+ShapeFlag parseShape(const std::string &text, UnknownSizes unknownSizes) {
+  const auto malformed = [&] {
+    return CLI::ValidationError("expected NAME=1x224x224x3, not " + quote(text));
+  };
+  const size_t equals = text.rfind('=');
+  if (equals == 0 || equals == std::string::npos || text.ends_with('x'))
+    throw malformed();
+  ShapeFlag flag{text.substr(0, equals), {}};
+  std::istringstream sizes(text.substr(equals + 1));
+  for (std::string word; std::getline(sizes, word, 'x');) {
+    if (word == "?" && unknownSizes == UnknownSizes::Refused)
+      throw CLI::ValidationError("only compile and explain take '?' for a size");
+    const std::optional<int64_t> size = word == "?" ? -1 : parseNumber<int64_t>(word);
+    if (!size)
+      throw malformed();
+    flag.shape.push_back(*size);
+  }
+  return flag;
+}
+
+/// Declares one command's flags, which are parsed into `flags`.
+class Command {
+public:
+  Command(CLI::App &app, Flags &flags, const char *name, void (*action)(const Flags &),
+          const char *help)
+      : parser(app.add_subcommand(name, help)), flags(flags) {
+    parser->callback([action, &flags] { action(flags); });
+    parser->add_option("MODEL", flags.model, "A SavedModel, a GraphDef or a .hrx file")->required();
+    repeatable(option("tags", "A,B", "The MetaGraph; default: the only one, or serve"));
+    repeatable(option("fetch", "NODE:0", "A GraphDef's output, repeatable; default: its sinks"));
+  }
+
+  /// For the commands that compile a signature.
+  Command &compiles(UnknownSizes unknownSizes) {
+    text("--signature", "NAME", "Default: serving_default, or the only one", flags.signature);
+    text("--inputs", "FILE", "A .npz file, or JSON as for TensorFlow Serving", flags.inputsFile);
+    repeatable(value("--input", "NAME=FILE.npy", "One input, repeatable",
+                     [&inputs = flags.inputs](auto &text) { inputs.push_back(parseInput(text)); }));
+    repeatable(value("--shape", "NAME=1x2x3",
+                     unknownSizes == UnknownSizes::Allowed
+                         ? "An input's shape, with ? for any size; repeatable"
+                         : "Seeded random values for an input, repeatable",
+                     [&shapes = flags.shapes, unknownSizes](auto &text) {
+                       shapes.push_back(parseShape(text, unknownSizes));
+                     }));
+    option("threads", "N", "Most threads that run the model")->each(parseCount);
+    repeatable(option("cpu", "NAME", "A CPU to compile for, repeatable; default: this one"));
+    repeatable(option("oplist", "OPS", "Ops to compile: names, or tier1, tier2, all"));
+    option("min-cluster-size", "N", "Smaller clusters run on the host")
+        ->check(CLI::TypeValidator<unsigned>(""));
+    option("cache-dir", "DIR", "The compile cache, in place of HEADRACE_CACHE_DIR");
+    return *this;
+  }
+
+  Command &reports() {
+    parser->add_flag("--json", flags.json, "Print JSON");
+    return *this;
+  }
+
+  Command &repeats(const char *help) {
+    value("--calls", "N", help, [&calls = flags.calls](auto &text) { calls = parseCount(text); });
+    return *this;
+  }
+
+  /// A flag whose values `store` checks and keeps.
+  CLI::Option *value(const std::string &name, const char *placeholder, const char *help,
+                     const std::function<void(const std::string &)> &store) {
+    return parser->add_option(name)->description(help)->type_name(placeholder)->each(store);
+  }
+
+  CLI::Option *text(const char *name, const char *placeholder, const char *help,
+                    std::optional<std::string> &target) {
+    return value(name, placeholder, help, [&target](auto &text) { target = text; });
+  }
+
+  /// A flag that goes to the library under the same name.
+  CLI::Option *option(const std::string &name, const char *placeholder, const char *help) {
+    return value("--" + name, placeholder, help, [&options = flags.options, name](auto &text) {
+      options.emplace_back(name, text);
+    });
+  }
+
+  CLI::App *operator->() const { return parser; }
+
+private:
+  static void repeatable(CLI::Option *option) { option->take_all(); }
+
+  CLI::App *parser;
+  Flags &flags;
+};
+
+void declareCommands(CLI::App &app, Flags &flags) {
+  Command(app, flags, "inspect", inspect, "List signatures, variables and ops").reports();
+
+  Command(app, flags, "run", run, "Run a signature")
+      .compiles(UnknownSizes::Refused)
+      .repeats("Call this many times and keep the last outputs")
+      .text("--output", "FILE", "A .npz or .json file; default: print the outputs", flags.output)
+      ->each([](const std::string &path) {
+        if (!path.ends_with(".npz") && !path.ends_with(".json"))
+          throw CLI::ValidationError("expected a name ending in .npz or .json, not " + quote(path));
+      });
+
+  Command(app, flags, "bench", bench, "Time loading, compiling and calling")
+      .compiles(UnknownSizes::Refused)
+      .repeats("Calls to time; default: about a second's worth")
+      .reports()
+      ->add_flag("--profile", flags.profile, "Also list the kernels by time");
+
+  Command(app, flags, "explain", explain, "Show what the compiler decided")
+      .compiles(UnknownSizes::Allowed)
+      .reports()
+      .option("dump-ir", "DIR", "Keep the IR after each pass that changed it");
+
+  Command verifier(app, flags, "verify", verify, "Compare with the reference evaluator");
+  verifier.compiles(UnknownSizes::Refused).reports();
+  verifier.text("--expected", "FILE", "Compare with saved answers instead", flags.expected);
+  verifier.value("--tolerance", "X", "Error allowed, over the largest magnitude; default: 1e-4",
+                 [&flags](auto &text) { flags.tolerance = parseTolerance(text); });
+
+  Command(app, flags, "compile", compile, "Compile ahead of time")
+      .compiles(UnknownSizes::Allowed)
+      .text("--output", "FILE.hrx", "Where to write the compiled model", flags.output)
+      ->required();
+}
+
+/// A message keeps its line breaks, but no other control characters.
+void printError(const char *message) {
+  std::fflush(stdout);
+  std::fputs("error: ", stderr);
+  std::istringstream lines(message);
+  for (std::string line; std::getline(lines, line);)
+    std::fprintf(stderr, "%s\n", printable(line).c_str());
+}
+
+int runCommandLine(int argc, char **argv) {
+  Flags flags;
+  CLI::App app("Runs TensorFlow models without TensorFlow.", "headrace");
+  app.set_version_flag("--version", fmt::format("headrace {}", hr_version()));
+  app.require_subcommand(0, 1);
+  declareCommands(app, flags);
+  try {
+    app.parse(argc, argv);
+    if (app.get_subcommands().empty())
+      throw CLI::RequiredError("a command");
+  } catch (const CLI::Success &request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError &error) {
+    printError(
+        fmt::format("{}\nnote: --help lists the commands and their flags", error.what()).c_str());
+    return exitBadUsage;
+  }
+  if (std::fflush(stdout) != 0)
+    fail("cannot write to standard output: {}", std::strerror(errno));
+  return 0;
+}
+
+} // namespace
+
+int main(int argc, char **argv) {
+  try {
+    return runCommandLine(argc, argv);
+  } catch (const std::bad_alloc &) {
+    printError("out of memory");
+  } catch (const std::exception &error) {
+    printError(error.what());
+  }
+  return exitFailure;
+}

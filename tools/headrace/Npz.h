@@ -1,0 +1,16 @@
+#pragma once
+
+#include "Array.h"
+
+#include <string_view>
+
+namespace headrace::cli {
+
+inline bool isZip(std::string_view file) { return file.starts_with("PK"); }
+
+std::vector<NamedArray> decodeNpz(std::string_view file);
+
+/// Replaces `path` atomically.
+void writeNpz(const std::string &path, std::span<const NamedView> tensors);
+
+} // namespace headrace::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <thread>
+
+namespace headrace::cli {
+
+/// While it lives, and once a second has passed, shows "compiling... 3 s" on a terminal's stderr.
+class Progress {
+public:
+  explicit Progress(std::string activity);
+
+private:
+  std::jthread ticker;
+};
+
+decltype(auto) withProgress(std::string activity, auto &&work) {
+  const Progress progress(std::move(activity));
+  return work();
+}
+
+} // namespace headrace::cli

@@ -1,0 +1,35 @@
+#include "TensorFile.h"
+
+#include "Failure.h"
+#include "Files.h"
+#include "NpyHeader.h"
+#include "Npz.h"
+#include "TensorText.h"
+#include "Text.h"
+
+namespace headrace::cli {
+
+TensorFile::TensorFile(std::string file) : path(std::move(file)), bytes(readFile(path)) {
+  if (bytes.starts_with(npyMagic))
+    fail("{}: a .npy file does not name its array; use --input NAME=FILE, or a .npz file",
+         quote(path));
+  if (!isZip(bytes))
+    withContext(quote(path), [&] { json.emplace(bytes); });
+}
+
+std::optional<std::string> TensorFile::signatureName() const {
+  return withContext(quote(path), [&] { return json ? json->signatureName() : std::nullopt; });
+}
+
+std::vector<NamedArray> TensorFile::arrays(const Side &side) const {
+  return withContext(quote(path), [&] { return json ? json->arrays(side) : decodeNpz(bytes); });
+}
+
+void TensorFile::write(const std::string &path, std::span<const NamedView> tensors) {
+  if (path.ends_with(".json"))
+    writeAtomically(path, formatResponse(tensors));
+  else
+    writeNpz(path, tensors);
+}
+
+} // namespace headrace::cli

@@ -1,0 +1,97 @@
+#include "Compare.h"
+#include "Failure.h"
+#include "Inputs.h"
+#include "Progress.h"
+#include "Report.h"
+#include "TensorText.h"
+#include "Text.h"
+
+namespace headrace::cli {
+namespace {
+
+Side outputSide(const Call &call) {
+  const std::vector<hr_tensor_spec> specs = call.outputs();
+  return {"output", "predictions", "outputs", specs, [specs](const std::string &name) {
+            for (const hr_tensor_spec &spec : specs)
+              if (name == spec.name)
+                return spec;
+            fail("there is no output {}; the outputs are {}", quote(name), listNames(specs));
+          }};
+}
+
+Report compareOutput(const std::string &name, const TensorView &got, const TensorView &expected,
+                     double tolerance) {
+  Report output = {{"name", name}, {"matches", false}, {"error", nullptr}};
+  if (formatType(got) != formatType(expected)) {
+    output["problem"] = fmt::format("got {}, expected {}", formatType(got), formatType(expected));
+    return output;
+  }
+  const Comparison comparison = compare(got, expected, tolerance);
+  output["matches"] = comparison.matches;
+  if (std::isfinite(comparison.error))
+    output["error"] = comparison.error;
+  return output;
+}
+
+Report compareWithFile(Call &call, const std::string &path, double tolerance) {
+  const std::vector<NamedArray> answers = TensorFile(path).arrays(outputSide(call));
+  if (answers.empty())
+    fail("{} holds no answers", quote(path));
+  call.run();
+  Report report = {{"matches", true}, {"outputs", Report::array()}};
+  for (const auto &[name, expected] : answers) {
+    Report output = compareOutput(name, call.output(name.c_str()), expected.view(), tolerance);
+    if (output.at("matches") == false)
+      report["matches"] = false;
+    report["outputs"].push_back(std::move(output));
+  }
+  return report;
+}
+
+std::string describeError(const Report &comparison) {
+  if (comparison.contains("problem"))
+    return textOf(comparison.at("problem"));
+  const Report &error = comparison.at("error");
+  return error.is_null() ? "error not finite" : fmt::format("error {:.3g}", error.get<double>());
+}
+
+[[noreturn]] void failWithDifferences(const Report &report, const Flags &flags) {
+  std::string names;
+  for (const Report &output : report.at("outputs"))
+    if (output.at("matches") == false)
+      names += (names.empty() ? "" : ", ") + quote(textOf(output.at("name")));
+  std::string note;
+  if (const auto first = report.find("first_difference"); first != report.end())
+    note = fmt::format("\nnote: the first node that differs is {} ({}), {}",
+                       quote(textOf(first->at("node"))), textOf(first->at("op")),
+                       describeError(*first));
+  fail("the outputs differ from {} at a tolerance of {}: {}{}",
+       flags.expected ? quote(*flags.expected) : "the reference evaluator", flags.tolerance, names,
+       note);
+}
+
+} // namespace
+
+void verify(const Flags &flags) {
+  const Model model = loadModel(flags);
+  Inputs inputs(flags, Inputs::ShapeMeans::RandomValues);
+  Call call = inputs.bindToCall(model);
+  const Report report = withProgress("verifying", [&] {
+    return flags.expected ? compareWithFile(call, *flags.expected, flags.tolerance)
+                          : Report::parse(call.verify(flags.tolerance));
+  });
+
+  if (flags.json) {
+    printJson(report);
+  } else {
+    Table table("<<<");
+    for (const Report &output : report.at("outputs"))
+      table.add({textOf(output.at("name")), output.at("matches") == true ? "matches" : "DIFFERS",
+                 describeError(output)});
+    table.print();
+  }
+  if (report.at("matches") == false)
+    failWithDifferences(report, flags);
+}
+
+} // namespace headrace::cli
