@@ -1,0 +1,46 @@
+"""One exception for each `hr_error_kind`."""
+
+
+class Error(Exception):
+    """The base of every failure that Headrace reports."""
+
+
+class ModelError(Error):
+    """The model's files are missing, damaged or inconsistent."""
+
+
+class UnsupportedError(Error):
+    """The model is valid, but needs something that Headrace lacks."""
+
+
+class InputError(Error):
+    """A bad signature name, input or option."""
+
+
+class RunError(Error):
+    """An op failed on these inputs, as it would in TensorFlow."""
+
+
+class ResourceError(Error):
+    """Memory ran out, or a file could not be written."""
+
+
+class InternalError(Error):
+    """A bug in Headrace."""
+
+
+class UnknownSignatureError(InputError, KeyError):
+    """Also a KeyError, since it comes from a mapping."""
+
+    __str__ = InputError.__str__  # KeyError's would put the message in quotes.
+
+
+# The extension looks its exceptions up here.
+BY_KIND = {
+    1: ModelError,
+    2: UnsupportedError,
+    3: InputError,
+    4: RunError,
+    5: ResourceError,
+    6: InternalError,
+}

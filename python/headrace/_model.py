@@ -1,0 +1,159 @@
+"""Models and their signatures. A call goes straight to the extension, which they subclass."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from . import _native
+from ._errors import UnknownSignatureError
+
+_Path = str | os.PathLike[str]
+_Names = str | Iterable[str]
+
+
+class TensorSpec(NamedTuple):
+    """What a signature declares. An unknown size or rank is None."""
+
+    name: str
+    dtype: str
+    shape: tuple[int | None, ...] | None
+
+
+class _LoadedModel(_native.LoadedModel):
+    """Pickles as what it takes to load the same files again."""
+
+    def __init__(self, path: str, options: list[tuple[str, str]]) -> None:
+        super().__init__(path, options)
+        self.path = os.path.abspath(path)
+        self.options = options
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _LoadedModel, (self.path, self.options)
+
+
+class _Callable(_native.Callable):
+    """What a signature shares with a model, which stands for its default signature.
+
+    Every method takes inputs as a call does: by keyword, in a dict, or alone if there is only one.
+    Where it needs only shapes, a tuple such as `(None, 3)` is one.
+    """
+
+    def __init__(self, loaded: _LoadedModel, signature: str | None) -> None:
+        super().__init__(loaded, signature)
+        self._loaded = loaded
+
+    @property
+    def inputs(self) -> dict[str, TensorSpec]:
+        return {spec[0]: TensorSpec(*spec) for spec in self._input_specs()}
+
+    @property
+    def outputs(self) -> dict[str, TensorSpec]:
+        return {spec[0]: TensorSpec(*spec) for spec in self._output_specs()}
+
+    def prepare(self, /, *inputs: object, **named: object) -> None:
+        """Compiles now, so that no call has to. An input left out has its declared shape."""
+        self._prepare(inputs, named)
+
+    def explain(self, /, *inputs: object, **named: object) -> dict[str, Any]:
+        """What the compiler decided for these shapes, as `headrace explain --json` reports it."""
+        return dict(json.loads(self._explain(inputs, named)))
+
+
+class Signature(_Callable):
+    """One entry point of a model. Many threads may call it at once."""
+
+    def __init__(self, loaded: _LoadedModel, name: str) -> None:
+        super().__init__(loaded, name)
+        self.name = name
+
+    def compile(self, path: _Path, /, *inputs: object, **named: object) -> None:
+        """Writes a .hrx file with this signature alone, for these shapes."""
+        self._compile(path, inputs, named)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Signature, (self._loaded, self.name)
+
+    def __repr__(self) -> str:
+        return f"<headrace.Signature {self.name!r} of {self._loaded.path!r}>"
+
+
+class _Signatures(Mapping[str, Signature]):
+    def __init__(self, loaded: _LoadedModel) -> None:
+        self._by_name = {name: Signature(loaded, name) for name in loaded.signature_names()}
+
+    def __getitem__(self, name: str) -> Signature:
+        if name not in self._by_name:
+            raise UnknownSignatureError(f"there is no signature {name!r}; the model has {[*self]}")
+        return self._by_name[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self._by_name)
+
+    def __repr__(self) -> str:
+        return repr(self._by_name)
+
+
+class Model(_Callable):
+    """What `load` returns. Calling it calls `serving_default`, or the only signature."""
+
+    def __init__(self, loaded: _LoadedModel) -> None:
+        super().__init__(loaded, None)
+        self.signatures: Mapping[str, Signature] = _Signatures(loaded)
+
+    def inspect(self) -> dict[str, Any]:
+        """Signatures, variables and ops, as `headrace inspect --json` reports them."""
+        return dict(json.loads(self._loaded.inspect()))
+
+    def compile(self, path: _Path, /, *inputs: object, **named: object) -> None:
+        """Writes a .hrx file with every signature or, given shapes, the default one for those."""
+        if inputs or named:
+            self._compile(path, inputs, named)
+        else:
+            self._loaded.compile(path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._loaded,)
+
+    def __repr__(self) -> str:
+        return f"<headrace.Model {self._loaded.path!r}>"
+
+
+def load(
+    path: _Path,
+    *,
+    threads: int | None = None,
+    tags: _Names = (),
+    fetch: _Names = (),
+    cpu: _Names = (),
+    oplist: _Names = (),
+    min_cluster_size: int | None = None,
+    cache_dir: _Path | None = None,
+) -> Model:
+    """Opens a SavedModel, a GraphDef or a .hrx file. Nothing is compiled until it is needed.
+
+    Args:
+        threads: Most threads that run the model; by default, as affinity and cgroups allow.
+        tags: The MetaGraph; by default the only one, or `serve`.
+        fetch: A GraphDef's outputs; by default its sinks.
+        cpu: The CPUs to compile for; by default this one.
+        oplist: The ops to compile, by name or as `tier1`, `tier2` or `all`.
+        min_cluster_size: Smaller clusters run on the host.
+        cache_dir: The compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off.
+    """
+    lists = {"tags": tags, "fetch": fetch, "cpu": cpu, "oplist": oplist}
+    options = [
+        (option, name)
+        for option, names in lists.items()
+        for name in ([names] if isinstance(names, str) else names)
+    ]
+    if threads is not None:
+        options.append(("threads", str(threads)))
+    if min_cluster_size is not None:
+        options.append(("min-cluster-size", str(min_cluster_size)))
+    if cache_dir is not None:
+        options.append(("cache-dir", os.path.abspath(cache_dir) if cache_dir else ""))
+    return Model(_LoadedModel(os.fspath(path), options))

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "Binding.h"
+
+#include <list>
+
+namespace headrace::python {
+
+/// A signature that many Python threads may call. Each borrows a Binding from a pool, which the GIL
+/// guards, so there are as many as there have been simultaneous calls.
+class Callable {
+public:
+  /// Without a signature's name it is the default one. Nothing is checked until the first use.
+  Callable(std::shared_ptr<Model> model, std::optional<std::string> signature)
+      : model(std::move(model)), signature(std::move(signature)) {}
+  Callable(const Callable &) = delete;
+  Callable &operator=(const Callable &) = delete;
+
+  nb::dict call(nb::handle positional, nb::handle keywords);
+
+  void prepare(const nb::tuple &positional, const nb::dict &keywords);
+  nb::object explain(const nb::tuple &positional, const nb::dict &keywords);
+  void compile(const std::filesystem::path &path, const nb::tuple &positional,
+               const nb::dict &keywords);
+
+  /// Lists of (name, dtype, shape).
+  nb::list inputSpecs();
+  nb::list outputSpecs();
+
+private:
+  class Lease;
+
+  std::shared_ptr<Model> model;
+  std::optional<std::string> signature;
+  std::list<Binding> idle;
+};
+
+} // namespace headrace::python

@@ -1,0 +1,103 @@
+#define HEADRACE_IMPORTS_NUMPY
+#include "Callable.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+
+using namespace headrace;
+using namespace headrace::python;
+
+namespace {
+
+/// Callables share the model in C++, so that Python's collector sees no cycle to wait for.
+struct LoadedModel {
+  LoadedModel(const std::filesystem::path &path,
+              const std::vector<std::pair<nb::object, nb::object>> &settings) {
+    Options options;
+    for (const auto &[name, value] : settings)
+      options.set(nameFromPython(name), nameFromPython(value));
+    model = withoutGil([&] { return std::make_shared<Model>(path, options); });
+  }
+
+  nb::list signatureNames() const {
+    nb::list names;
+    for (const std::string &name : model->signatures())
+      names.append(toPython(name));
+    return names;
+  }
+
+  nb::object inspect() const {
+    return toPython(withoutGil([&] { return model->inspect(); }));
+  }
+
+  void compile(const std::filesystem::path &path) const {
+    withoutGil([&] { model->compile(path); });
+  }
+
+  std::shared_ptr<Model> model;
+};
+
+void initCallable(Callable *self, const LoadedModel &loaded, nb::handle signature) {
+  new (self) Callable(loaded.model, signature.is_none() ? std::nullopt
+                                                        : std::optional(nameFromPython(signature)));
+}
+
+void translateError(const std::exception_ptr &exception, void *) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error &error) {
+    setPythonError(error);
+  }
+}
+
+/// The type's own slot, since a `__call__` method would unpack and repack the keywords.
+PyObject *callSlot(PyObject *self, PyObject *positional, PyObject *keywords) {
+  try {
+    try {
+      if (!nb::inst_ready(self))
+        throw Error(HR_ERROR_INPUT, "this object has no model; get one from headrace.load");
+      return nb::inst_ptr<Callable>(self)->call(positional, keywords).release().ptr();
+    } catch (const Error &error) {
+      setPythonError(error);
+    }
+  } catch (nb::python_error &error) {
+    error.restore();
+  } catch (const std::bad_alloc &) {
+    PyErr_NoMemory();
+  } catch (const std::exception &error) {
+    PyErr_SetString(PyExc_SystemError, error.what());
+  }
+  return nullptr;
+}
+
+const std::array<PyType_Slot, 2> callableSlots = {
+    {{Py_tp_call, reinterpret_cast<void *>(callSlot)}, {}}};
+
+} // namespace
+
+NB_MODULE(_native, module) {
+  if (_import_array() < 0)
+    throw nb::python_error();
+  // A daemon thread may rightly hold a model at exit.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translateError);
+  module.attr("__version__") = hr_version();
+
+  nb::class_<LoadedModel>(module, "LoadedModel")
+      .def(nb::init<const std::filesystem::path &,
+                    const std::vector<std::pair<nb::object, nb::object>> &>())
+      .def("signature_names", &LoadedModel::signatureNames)
+      .def("inspect", &LoadedModel::inspect)
+      .def("compile", &LoadedModel::compile);
+
+  nb::class_<Callable>(module, "Callable", nb::type_slots(callableSlots.data()))
+      .def("__init__", initCallable, nb::arg("model"), nb::arg("signature").none())
+      .def("_input_specs", &Callable::inputSpecs)
+      .def("_output_specs", &Callable::outputSpecs)
+      .def("_prepare", &Callable::prepare)
+      .def("_explain", &Callable::explain)
+      .def("_compile", &Callable::compile);
+}

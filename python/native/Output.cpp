@@ -1,0 +1,55 @@
+#include "Output.h"
+
+#include "DTypes.h"
+
+#include <cstring>
+
+namespace headrace::python {
+namespace {
+
+/// Up to here a copy costs less than taking the memory and making the next run allocate more.
+constexpr size_t mostBytesCopied = 4096;
+
+/// Without `data`, the array gets memory of its own.
+nb::object newArray(const TensorView &tensor, void *data = nullptr) {
+  auto *type = reinterpret_cast<PyArray_Descr *>(numpyTypeOf(tensor.dtype()).release().ptr());
+  return own(PyArray_NewFromDescr(&PyArray_Type, type, tensor.get()->rank, tensor.shape().data(),
+                                  nullptr, data, data ? NPY_ARRAY_CARRAY : 0, nullptr));
+}
+
+nb::object copyStrings(const TensorView &tensor) {
+  nb::object array = newArray(tensor);
+  auto **element = static_cast<PyObject **>(PyArray_DATA(asArray(array)));
+  for (const hr_string string : tensor.values<hr_string>())
+    *element++ = nb::bytes(string.data, string.size).release().ptr();
+  return array;
+}
+
+nb::object copyNumbers(const TensorView &tensor) {
+  nb::object array = newArray(tensor);
+  if (const size_t bytes = tensor.byteSize())
+    std::memcpy(PyArray_DATA(asArray(array)), tensor.data(), bytes);
+  return array;
+}
+
+nb::object adopt(Tensor taken) {
+  auto *tensor = new Tensor(std::move(taken));
+  nb::capsule owner(tensor, [](void *tensor) noexcept { delete static_cast<Tensor *>(tensor); });
+  nb::object array = newArray(tensor->view(), const_cast<void *>(tensor->view().data()));
+  if (PyArray_SetBaseObject(asArray(array), owner.release().ptr()) != 0)
+    throw nb::python_error();
+  return array;
+}
+
+} // namespace
+
+nb::object takeOutput(Call &call, const char *name) {
+  const TensorView tensor = call.output(name);
+  if (tensor.dtype() == HR_STRING)
+    return copyStrings(tensor);
+  if (tensor.byteSize() <= mostBytesCopied)
+    return copyNumbers(tensor);
+  return adopt(call.takeOutput(name));
+}
+
+} // namespace headrace::python
