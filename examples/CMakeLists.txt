@@ -1,0 +1,5 @@
+add_executable(classify-c classify.c)
+target_link_libraries(classify-c PRIVATE headrace-runtime)
+
+add_executable(classify-cpp classify.cpp)
+target_link_libraries(classify-cpp PRIVATE headrace)
