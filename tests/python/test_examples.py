@@ -1,0 +1,74 @@
+"""The demo, the example programs, and the libraries as an embedder meets them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+C_CHECKS = re.findall(r"CHECK\((\w+)\),", (ROOT / "tests" / "c" / "Api.c").read_text())
+
+
+def run(*words, status=0):
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def compiled(command, spiral, tmp_path_factory):
+    path = tmp_path_factory.mktemp("compiled") / "spiral.hrx"
+    command("compile", spiral.model, "--output", path)
+    return path
+
+
+def assert_classifies(printed, spiral):
+    found = re.findall(r"point (\d) is on arm (\d) \((.*)\)", printed)
+    assert [(point, arm) for point, arm, _ in found] == [("0", "0"), ("1", "1"), ("2", "2")]
+    certainties = [float(certainty) for *_, certainty in found]
+    assert certainties == pytest.approx(spiral.probabilities.diagonal(), abs=2e-4)
+
+
+def test_make_demo_prints_the_result_and_the_time(build_dir):
+    printed = run("make", "-C", ROOT, "demo", f"BUILD={build_dir}").stdout
+    assert "probabilities: float32[3, 3]\n[[0.998" in printed
+    assert re.search(r"median call +[\d.]+ [um]?s", printed)
+
+
+def test_the_c_example_runs_a_compiled_model(build_dir, compiled, spiral):
+    assert_classifies(run(build_dir / "bin" / "classify-c", compiled).stdout, spiral)
+
+
+def test_the_cpp_example_runs_a_saved_model(build_dir, spiral):
+    assert_classifies(run(build_dir / "bin" / "classify-cpp", spiral.model).stdout, spiral)
+
+
+def test_the_cpp_example_catches_errors(build_dir):
+    assert "nowhere" in run(build_dir / "bin" / "classify-cpp", "nowhere", status=1).stderr
+
+
+def test_the_runtime_asks_for_a_compiled_model(build_dir, spiral):
+    assert ".hrx" in run(build_dir / "bin" / "classify-c", spiral.model, status=1).stderr
+
+
+@pytest.mark.parametrize("check", C_CHECKS)
+@pytest.mark.parametrize("library", ["headrace", "headrace-runtime"])
+def test_c_api(build_dir, spiral, compiled, library, check):
+    model = spiral.model if library == "headrace" else compiled
+    assert run(build_dir / "bin" / f"c-api-{library}", model, check).stdout == "ok\n"
+
+
+def test_the_runtime_links_no_llvm(build_dir):
+    library = build_dir / "lib" / "libheadrace-runtime.so"
+    assert not re.search(r"LLVM|MLIR", run("ldd", library).stdout)
+    symbols = run("nm", "--demangle", library).stdout
+    assert "hr_call_run" in symbols and not re.search(r"\b(llvm|mlir|lld)::", symbols)
+
+
+@pytest.mark.parametrize("library", ["libheadrace.so", "libheadrace-runtime.so"])
+def test_a_library_exports_the_c_api_and_nothing_else(build_dir, library):
+    header = (ROOT / "include" / "headrace" / "headrace.h").read_text()
+    declared = set(re.findall(r"^HR_API .*?(hr_\w+)\(", header, re.MULTILINE))
+    listing = run("nm", "--dynamic", "--defined-only", build_dir / "lib" / library).stdout
+    assert {line.split()[-1].split("@")[0] for line in listing.splitlines()} == declared
