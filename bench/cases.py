@@ -1,0 +1,52 @@
+"""Reads case folders and compares answers.
+
+A case is a folder with `model/`, `inputs.npz`, `expected.npz` (TensorFlow's answer) and
+`case.json`, which gives its group and tolerances.
+"""
+
+import json
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+Array = npt.NDArray[Any]
+
+
+class Case:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.resolve()
+        self.name = self.folder.name
+        self.model = self.folder / "model"
+        self.about = json.loads((self.folder / "case.json").read_text())
+
+    def arrays(self, which: str) -> dict[str, Array]:
+        with np.load(self.folder / f"{which}.npz") as file:
+            return dict(file)
+
+    def difference(self, outputs: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
+        """What is wrong with these outputs, if anything."""
+        for name, want in expected.items():
+            if name not in outputs:
+                return f"no output named {name!r}, got {sorted(outputs)}"
+            if problem := self._array_difference(np.asarray(outputs[name]), np.asarray(want)):
+                return f"{name}: {problem}"
+        return None
+
+    def _array_difference(self, got: Array, want: Array) -> str | None:
+        if (got.dtype, got.shape) != (want.dtype, want.shape):
+            return f"{got.dtype}{got.shape}, expected {want.dtype}{want.shape}"
+        atol = self.about["scaled_tolerance"] * np.abs(want[np.isfinite(want)]).max(initial=0)
+        wrong = ~np.isclose(got, want, self.about.get("rtol", 0), atol, equal_nan=True)
+        if not wrong.any():
+            return None
+        at = tuple(int(i) for i in np.argwhere(wrong)[0])
+        return f"{wrong.sum()} values differ, first at {at}: {got[at]}, expected {want[at]}"
+
+
+def find(folder: Path, names: Collection[str]) -> list[Case]:
+    """The cases in a folder that have one of these names or groups."""
+    found = [Case(file.parent) for file in sorted(folder.glob("*/case.json"))]
+    return [case for case in found if case.name in names or case.about["group"] in names]
