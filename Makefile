@@ -1,0 +1,97 @@
+# Every target does its own set-up on Debian 12.
+#
+#   make demo     build the command and run a small trained model; needs no Python packages
+#   make build    build the libraries, the tools and the examples
+#   make venv     also build the Python package, for build/venv/bin/python
+#   make test     run every test
+#   make lint     check formatting, naming and types; `make format` fixes what it can
+#   make bench    race TensorFlow and XLA, and measure against the machine's peak
+
+BUILD ?= build
+PYTHON ?= python3
+JOBS ?= $(shell nproc)
+
+BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22 \
+  liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev libprotozero-dev \
+  libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev libcli11-dev libfmt-dev \
+  libsnappy-dev libzip-dev libxxhash-dev libisal-dev
+TEST_PACKAGES := libgtest-dev python3-dev python3-venv
+LINT_PACKAGES := clang-tidy-22 clang-format-22
+
+VENV := $(abspath $(BUILD))/venv
+HEADRACE := $(BUILD)/bin/headrace
+CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
+COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
+CASES := $(BUILD)/bench-cases
+C_SOURCES = $(shell find . \( -path './build*' -o -path './.?*' \) -prune -o -type f \
+  \( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp' \) -print)
+
+.NOTPARALLEL:
+.PHONY: build demo venv test lint format bench build-packages test-packages lint-packages
+
+build: build-packages
+	$(CONFIGURE) > /dev/null
+	$(COMPILE)
+
+demo: build-packages
+	$(CONFIGURE) > /dev/null
+	$(COMPILE) --target headrace-cli headrace-opt
+	@printf '\nWhich of three spiral arms is each point on?\n'
+	$(HEADRACE) run examples/spiral/model --inputs examples/spiral/inputs.json
+	@echo
+	$(HEADRACE) bench examples/spiral/model --inputs examples/spiral/inputs.json
+
+venv: $(VENV)/requirements.txt
+	$(CONFIGURE) -DHEADRACE_TESTS=ON -DHEADRACE_PYTHON=$(VENV)/bin/python > /dev/null
+	$(COMPILE)
+	echo $(abspath $(BUILD))/python > \
+	  "$$($(VENV)/bin/python -c 'import site; print(site.getsitepackages()[0])')/headrace.pth"
+
+test: venv
+	$(VENV)/bin/python scripts/run_tests.py $(BUILD)
+
+# clang-tidy reads the generated and precompiled headers, so this needs a build.
+lint: lint-packages venv
+	@echo clang-format-22 --dry-run
+	@clang-format-22 --dry-run --Werror $(C_SOURCES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	@echo clang-tidy-22
+	@$(VENV)/bin/python scripts/tidy.py --jobs $(JOBS) $(BUILD) $(filter %.c %.cpp,$(C_SOURCES))
+
+format: lint-packages $(VENV)/requirements.txt
+	@echo clang-format-22 -i
+	@clang-format-22 -i $(C_SOURCES)
+	$(VENV)/bin/ruff check --fix-only
+	$(VENV)/bin/ruff format
+
+bench: venv $(CASES)/complete $(BUILD)/bin/fma-peak
+	$(VENV)/bin/python bench/race.py $(CASES)
+	$(VENV)/bin/python bench/race.py $(CASES) --only model --engines headrace,tensorflow \
+	  --measure first_ms
+	$(VENV)/bin/python bench/peak.py $(BUILD)/bin/fma-peak
+	$(VENV)/bin/python bench/symbolic.py $(CASES)/ranker
+
+build-packages:
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+
+test-packages:
+	@scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+lint-packages:
+	@scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES) $(LINT_PACKAGES)
+
+# The copy records what is installed.
+$(VENV)/requirements.txt: requirements.txt | test-packages
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
+	cp $< $@
+
+$(CASES)/complete: bench/zoo.py bench/recipe.py $(VENV)/requirements.txt
+	$(VENV)/bin/python bench/zoo.py $(CASES)
+	touch $@
+
+$(BUILD)/bin/fma-peak: bench/FmaPeak.cpp | build-packages
+	mkdir -p $(@D)
+	clang++-22 -std=c++20 -O2 -march=native -pthread $< -o $@
