@@ -3,10 +3,15 @@
 #include <unistd.h>
 
 namespace headrace::python {
+namespace {
 
-nb::object toPython(std::string_view name) {
-  return own(PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "surrogateescape"));
+nb::object decodeUtf8(std::string_view bytes, const char *errorHandler) {
+  return own(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), errorHandler));
 }
+
+} // namespace
+
+nb::object toPython(std::string_view name) { return decodeUtf8(name, "surrogateescape"); }
 
 std::string nameFromPython(nb::handle name) {
   if (PyUnicode_Check(name.ptr())) {
@@ -21,10 +26,7 @@ std::string nameFromPython(nb::handle name) {
 void setPythonError(const Error &error) {
   const nb::object types = nb::module_::import_("headrace._errors").attr("BY_KIND");
   const nb::object type = types[nb::int_(static_cast<int>(error.kind()))];
-  const std::string_view message = error.what();
-  PyErr_SetObject(
-      type.ptr(),
-      own(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace")).ptr());
+  PyErr_SetObject(type.ptr(), decodeUtf8(error.what(), "backslashreplace").ptr());
 }
 
 GilRelease::~GilRelease() {

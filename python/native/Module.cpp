@@ -78,6 +78,7 @@ const std::array<PyType_Slot, 2> callableSlots = {
 
 } // namespace
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares the parameter.
 NB_MODULE(_native, module) {
   if (_import_array() < 0)
     throw nb::python_error();
