@@ -13,7 +13,9 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
-                    -ffunction-sections -fdata-sections)
+                    -ffunction-sections -fdata-sections "SHELL:-Xclang -fno-pch-timestamp")
+# Integers wrap around in TensorFlow.
+add_compile_options(-fwrapv)
 add_link_options(-fuse-ld=lld -Wl,--gc-sections)
 
 include(cmake/Targets.cmake)

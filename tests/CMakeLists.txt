@@ -1,5 +1,15 @@
 find_package(GTest REQUIRED)
 
-headrace_sources(sources unit/formats)
-add_executable(formats-tests ${sources})
-target_link_libraries(formats-tests PRIVATE headrace_formats GTest::gtest_main)
+function(headrace_unit_tests name library)
+  headrace_sources(sources unit/${name})
+  add_executable(${name}-tests ${sources})
+  target_compile_options(${name}-tests PRIVATE -O0)
+  target_link_libraries(${name}-tests PRIVATE ${library} GTest::gtest_main)
+endfunction()
+
+headrace_unit_tests(formats headrace_formats)
+headrace_unit_tests(runtime headrace_runtime)
+
+configure_file(lit/lit.cfg.py.in lit/lit.cfg.py @ONLY)
+
+add_subdirectory(c)

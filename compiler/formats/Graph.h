@@ -93,6 +93,7 @@ struct Function {
   std::string name;
   std::vector<Argument> arguments;
   std::vector<Edge> results; ///< In the order of the function's outputs.
+  std::vector<std::string> resultNames;
   std::vector<TypeCode> resultTypes;
   std::vector<std::string> controlResults; ///< Nodes that run even if no result needs them.
   Nodes nodes;

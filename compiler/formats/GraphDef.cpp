@@ -67,6 +67,7 @@ Function decodeFunction(std::string_view message, int64_t producer, const Owner 
     if (!result)
       fail(Fault::Model, "its output '{}' has no value", name);
     function.results.push_back(Edge::parse(result.mapped()));
+    function.resultNames.push_back(name);
     function.resultTypes.push_back(type);
   }
   return function;

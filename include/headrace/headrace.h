@@ -145,8 +145,8 @@ HR_API const hr_tensor_spec *hr_call_output_spec(const hr_call *call, size_t ind
 HR_API hr_error *hr_call_find_input(const hr_call *call, const char *name, size_t *index);
 
 /// Binds an input, named as for hr_call_find_input, and checks it against the signature. Numbers
-/// are not copied: they must stay valid while the call runs, and are never written. float64 and
-/// int64 values are converted for a float32 or int32 input, if they fit.
+/// are not copied: they must stay valid while the call runs, and are never written. Strings are
+/// copied. float64 and int64 values are converted for a float32 or int32 input, if they fit.
 HR_API hr_error *hr_call_set_input(hr_call *call, const char *name, const hr_tensor *tensor);
 
 /// Gives an input only a shape, in which -1 stands for any size. That is enough for

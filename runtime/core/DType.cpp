@@ -1,5 +1,6 @@
 #include "runtime/core/DType.h"
 
+#include <algorithm>
 #include <array>
 #include <string>
 
@@ -47,6 +48,11 @@ std::optional<DType> dtypeFromCode(int64_t code) {
 }
 
 const char *nameOf(DType dtype) { return traitsOf(dtype).name; }
+
+std::optional<DType> dtypeNamed(std::string_view name) {
+  auto isNamed = [&](const Traits &row) { return row.name && row.name == name; };
+  return dtypeFromCode(std::ranges::find_if(traits, isNamed) - traits.begin());
+}
 
 size_t sizeOf(DType dtype) { return traitsOf(dtype).size; }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 namespace headrace {
 
@@ -49,6 +50,7 @@ enum Family : uint8_t {
 std::optional<DType> dtypeFromCode(int64_t code);
 
 const char *nameOf(DType dtype);
+std::optional<DType> dtypeNamed(std::string_view name);
 
 /// Bytes in one element of a Tensor, whose strings are `std::string`.
 size_t sizeOf(DType dtype);

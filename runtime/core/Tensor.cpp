@@ -71,11 +71,13 @@ Tensor Tensor::fromBytes(DType dtype, Shape shape, std::string_view bytes,
   return aligned;
 }
 
-void Tensor::copyFrom(const void *source) const {
+void copyElements(DType dtype, const void *source, int64_t count, void *target) {
   if (dtype == DType::String)
-    std::copy_n(static_cast<const std::string *>(source), size(), static_cast<std::string *>(data));
+    std::copy_n(static_cast<const std::string *>(source), count,
+                static_cast<std::string *>(target));
   else
-    std::copy_n(static_cast<const char *>(source), byteSize(), static_cast<char *>(data));
+    std::copy_n(static_cast<const char *>(source), count * sizeOf(dtype),
+                static_cast<char *>(target));
 }
 
 } // namespace headrace

@@ -33,6 +33,8 @@ constexpr size_t alignUp(size_t bytes, size_t alignment = bufferAlignment) {
 /// Uninitialized, aligned memory.
 std::shared_ptr<void> allocateBytes(size_t bytes);
 
+void copyElements(DType dtype, const void *source, int64_t count, void *target);
+
 /// A dense row-major array. Copies share their elements.
 struct Tensor {
   DType dtype = DType::Float32;
@@ -58,7 +60,7 @@ struct Tensor {
   }
 
   /// Overwrites the elements with as many from `source`.
-  void copyFrom(const void *source) const;
+  void copyFrom(const void *source) const { copyElements(dtype, source, size(), data); }
 };
 
 } // namespace headrace

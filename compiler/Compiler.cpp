@@ -1,0 +1,127 @@
+#include "compiler/Compiler.h"
+
+#include "compiler/Pipeline.h"
+#include "compiler/codegen/EmitVariant.h"
+#include "compiler/codegen/Nest.h"
+#include "compiler/codegen/native/Native.h"
+#include "compiler/dialect/Types.h"
+#include "compiler/graph/Specialize.h"
+#include "compiler/import/Import.h"
+#include "compiler/import/Weights.h"
+
+#include "mlir/IR/Threading.h"
+#include "llvm/Support/ThreadPool.h"
+
+namespace headrace {
+namespace {
+
+/// Ends the function after `count` nodes, with the tensors that the rest would have used.
+void truncate(func::FuncOp function, ArrayRef<Operation *> nodes, size_t count) {
+  Operation *last = nodes[count - 1];
+  SetVector<Value> crossing;
+  for (Operation *op : nodes.take_front(count))
+    for (Value result : op->getResults())
+      if (op->getNumOperands() > 0 && isIn(dtypeOf(result), Values) &&
+          llvm::any_of(result.getUsers(),
+                       [&](Operation *user) { return last->isBeforeInBlock(user); }))
+        crossing.insert(result);
+  function.front().getTerminator()->setOperands(crossing.getArrayRef());
+  updateType(function);
+}
+
+void checkOutputTypes(func::FuncOp function, const Signature &signature) {
+  for (auto [type, spec] : llvm::zip_equal(function.getResultTypes(), signature.outputs))
+    if (dtypeOf(type) != spec.dtype)
+      fail(Fault::Model, "the output '{}' is declared as {}, but is {}", spec.name,
+           nameOf(spec.dtype), nameOf(dtypeOf(type)));
+}
+
+/// Leaves the module with nothing but the kernels, dealt out to modules of their own.
+SmallVector<ModuleOp> dealKernels(ModuleOp module, size_t mostParts) {
+  SmallVector<ModuleOp> parts;
+  size_t dealt = 0;
+  for (func::FuncOp function : llvm::to_vector(module.getOps<func::FuncOp>())) {
+    if (!function->hasAttr(kernelKindAttr)) {
+      function.erase();
+      continue;
+    }
+    if (parts.size() < mostParts)
+      module.push_back(parts.emplace_back(ModuleOp::create(function.getLoc())));
+    Block *body = parts[dealt++ % mostParts].getBody();
+    function->moveBefore(body, body->end());
+  }
+  return parts;
+}
+
+std::vector<uint8_t> emitLibrary(ModuleOp module, PassRunner &runner, const Job &job) {
+  // A few parts for each thread even out their work, and each has a fixed cost in LLVM.
+  SmallVector<ModuleOp> parts = dealKernels(module, job.threads == 1 ? 1 : 4 * job.threads);
+  if (parts.empty())
+    return {};
+  runner.runOnParts(createLowerToLlvm());
+
+  SmallVector<std::string> objects(parts.size());
+  SmallVector<std::exception_ptr> errors(parts.size());
+  parallelFor(module.getContext(), 0, parts.size(), [&](size_t part) {
+    try {
+      objects[part] = emitObject(parts[part], job.target);
+    } catch (...) {
+      errors[part] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr &error : errors)
+    if (error)
+      std::rethrow_exception(error);
+  return linkLibrary(objects);
+}
+
+} // namespace
+
+Compiled compile(const Job &job) {
+  // Each job has its own context and threads, so nothing outlives it, or has to survive a fork.
+  llvm::DefaultThreadPool pool(llvm::hardware_concurrency(job.threads));
+  DialectRegistry registry;
+  registerDialects(registry);
+  registerTranslations(registry);
+  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  if (job.threads > 1)
+    context.setThreadPool(pool);
+  context.loadAllAvailableDialects();
+  context.printOpOnDiagnostic(false);
+  context.getLoadedDialect<hr::HrDialect>()->readWeight = [&](const std::string &name) {
+    return readWeight(job.model, name);
+  };
+
+  SmallVector<bool> fed = llvm::map_to_vector(
+      job.inputs, [](const Input &input) { return input.known != Input::Known::Nothing; });
+  OwningOpRef<ModuleOp> module = importSignature(job.model, job.signature, fed, context);
+  job.target.attachTo(*module);
+  PassRunner runner(*module, job.options.dumpIr);
+  runner.run(flatteningPasses());
+  auto entry = module->lookupSymbol<func::FuncOp>(entryName);
+  checkOutputTypes(entry, job.signature);
+
+  Compiled compiled{std::make_unique<format::VariantT>()};
+  format::VariantT &variant = *compiled.variant;
+  variant.isa = job.target.isa;
+  variant.cpu = job.target.cpu;
+  SmallVector<Operation *> nodes(llvm::make_pointer_range(entry.front().without_terminator()));
+  compiled.nodeCount = nodes.size();
+  if (job.stopAfter) {
+    compiled.lastNode = tf::nodeOf(nodes[*job.stopAfter - 1]->getLoc());
+    compiled.lastOp = tf::originOf(nodes[*job.stopAfter - 1]->getLoc());
+    truncate(entry, nodes, *job.stopAfter);
+  }
+  variant.inputs = specialize(entry, job.inputs, job.shapes);
+  runner.note("specialize");
+
+  FormClustersOptions clustering{job.options.minClusterSize,
+                                 SmallVector<std::string>(ArrayRef(job.options.oplist))};
+  runner.run(compilingPasses({job.speculate, job.reference, clustering}));
+  compiled.speculated = entry->hasAttr(speculatedAttr);
+  emitVariant(entry, variant);
+  variant.code = emitLibrary(*module, runner, job);
+  return compiled;
+}
+
+} // namespace headrace

@@ -1,0 +1,44 @@
+/// The compiler's one entry. Its users need no MLIR.
+#pragma once
+
+#include "compiler/codegen/Target.h"
+#include "compiler/formats/SourceModel.h"
+#include "runtime/model/Model.h"
+
+namespace headrace {
+
+/// The model's signatures, variables and ops. A GraphDef's inputs are the placeholders that its
+/// outputs need.
+ModelInfo describeModel(const formats::SourceModel &model);
+
+struct Job {
+  const formats::SourceModel &model;
+  const Signature &signature;
+  std::span<const Input> inputs;
+  /// What to compile for: each input's shape, or one with fewer sizes known.
+  std::vector<Shape> shapes;
+  const Options &options;
+  Target target;
+  unsigned threads = 1;
+
+  /// Guard that sizes which might broadcast are equal, where that makes for better code.
+  bool speculate = true;
+  /// Compile nothing, and leave it all to the reference evaluator.
+  bool reference = false;
+  /// Stop after so many nodes, and return every tensor that later ones would need.
+  std::optional<size_t> stopAfter;
+};
+
+struct Compiled {
+  std::unique_ptr<format::VariantT> variant;
+  /// Whether a job that may not speculate would give other code.
+  bool speculated = false;
+
+  /// How many nodes the signature has; and with `stopAfter`, the last one that was kept.
+  size_t nodeCount = 0;
+  std::string lastNode, lastOp;
+};
+
+Compiled compile(const Job &job);
+
+} // namespace headrace

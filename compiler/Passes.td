@@ -1,0 +1,177 @@
+include "mlir/Pass/PassBase.td"
+
+class ModulePass<string name> : Pass<name, "::mlir::ModuleOp">;
+class FunctionPass<string name> : Pass<name, "::mlir::func::FuncOp">;
+
+//===----------------------------------------------------------------------===//
+// graph/
+//===----------------------------------------------------------------------===//
+
+def InlineCalls : ModulePass<"inline-calls"> {
+  let summary = "Replace each call by its function's body";
+}
+
+def FreezeVariables : FunctionPass<"freeze-variables"> {
+  let summary = "Turn reads of saved variables into weights";
+}
+
+def SplitComposites : FunctionPass<"split-composites"> {
+  let summary = "Rewrite every TensorFlow op into primitives";
+  let description = [{
+    Needs arguments of known rank. Shapes are inferred on the way, small constants fold, shape
+    arithmetic becomes arithmetic on sizes, and what needs no input is marked as frozen.
+  }];
+}
+
+def SimplifySizes : FunctionPass<"simplify-sizes"> {
+  let summary = "Use equalities between sizes to remove checks and dynamic broadcasts";
+  let options = [
+    Option<"constraintsOnly", "constraints-only", "bool", "false",
+           "Only remove checks; leave sizes and broadcasts as they are">,
+    Option<"speculate", "speculate", "bool", "false",
+           "Guard that sizes which might broadcast are equal">,
+  ];
+}
+
+def SimplifyPrimitives : FunctionPass<"simplify-primitives"> {
+  let summary = "Fold padding into windows and transposes into products";
+}
+
+def FoldScales : FunctionPass<"fold-scales"> {
+  let summary = "Fold frozen scales and shifts after a product into its weights and one bias";
+}
+
+//===----------------------------------------------------------------------===//
+// place/
+//===----------------------------------------------------------------------===//
+
+def FormClusters : FunctionPass<"form-clusters"> {
+  let summary = "Gather the ops to compile into clusters, and leave the rest to the host";
+  let description = [{
+    Works on TensorFlow ops and on primitives. Each cluster's `hr.operand_constraints` says, for
+    the values that it uses in order, whether compiling it takes their rank, shape or value.
+  }];
+  let options = [
+    Option<"minClusterSize", "min-cluster-size", "unsigned", "1", "Fewest nodes in a cluster">,
+    ListOption<"oplist", "oplist", "std::string", "Op names, tier1, tier2 or all (the default)">,
+  ];
+}
+
+//===----------------------------------------------------------------------===//
+// codegen/fusion/
+//===----------------------------------------------------------------------===//
+
+def PrepareProducts : FunctionPass<"prepare-products"> {
+  let summary = "Give products the form that their generator takes, and pack their weights";
+}
+
+def SplitReductions : FunctionPass<"split-reductions"> {
+  let summary = "Reduce a large tensor to one number in two steps, so that threads share the first";
+}
+
+def FusePrimitives : FunctionPass<"fuse-primitives"> {
+  let summary = "Group each cluster's primitives into kernels";
+}
+
+//===----------------------------------------------------------------------===//
+// codegen/lower/
+//===----------------------------------------------------------------------===//
+
+def OutlineKernels : ModulePass<"outline-kernels"> {
+  let summary = "Lower each fusion to a function of linalg ops, and launch that";
+  let description = [{ Equal kernels become one function. }];
+}
+
+//===----------------------------------------------------------------------===//
+// codegen/buffers/
+//===----------------------------------------------------------------------===//
+
+def AssignBuffers : ModulePass<"assign-buffers"> {
+  let summary = "Give each tensor between kernels a buffer, freed after its last use";
+  let description = [{ Each result is copied to a buffer of its own, which the caller will own. }];
+}
+
+def ForwardBuffers : ModulePass<"forward-buffers"> {
+  let summary = "Let an all-parallel op write into an input that dies there";
+}
+
+def RemoveCopies : FunctionPass<"remove-copies"> {
+  let summary = "Use a buffer in place of its copy, when it is freed right after copying";
+}
+
+//===----------------------------------------------------------------------===//
+// codegen/loops/
+//===----------------------------------------------------------------------===//
+
+def LegalizeBooleans : FunctionPass<"legalize-booleans"> {
+  let summary = "Keep a kernel's booleans in memory as bytes";
+}
+
+def ScalarizeOperands : FunctionPass<"scalarize-operands"> {
+  let summary = "Load a linalg op's rank-0 inputs once, before it";
+}
+
+def TileReductions : FunctionPass<"tile-reductions"> {
+  let summary = "Tile reductions, together with the ops that feed them and use them";
+  let description = [{ A size of 0 follows the CPU. }];
+  let options = [
+    Option<"vectorSize", "vector-size", "int64_t", "0", "Lanes in a row's partial results">,
+    Option<"tileSize1d", "tile-size-1d", "int64_t", "0", "Elements of a row in one step">,
+    ListOption<"tileSizes2d", "tile-sizes-2d", "int64_t",
+               "Rows and columns in one step of a column reduction">,
+  ];
+}
+
+def FuseFills : FunctionPass<"fuse-fills"> {
+  let summary = "Initialize each tile's accumulators inside the tile loop";
+}
+
+def PlaceTemporaries : FunctionPass<"place-temporaries"> {
+  let summary = "Shrink a kernel's temporaries to one tile, on the stack or in scratch memory";
+}
+
+def TileElementwise : FunctionPass<"tile-elementwise"> {
+  let summary = "Tile the innermost dimension of all-parallel ops";
+  let options = [
+    Option<"tileSize", "tile-size", "int64_t", "0", "Elements in one step; 0 follows the CPU">,
+  ];
+}
+
+def PeelLoops : FunctionPass<"peel-loops"> {
+  let summary = "Run a tile loop's full tiles apart from its last, partial one";
+}
+
+def VectorizeTiles : FunctionPass<"vectorize-tiles"> {
+  let summary = "Turn each tile into vector ops";
+}
+
+def DistributeLoops : FunctionPass<"distribute-loops"> {
+  let summary = "Give each task its share of a kernel's parallel loops";
+}
+
+//===----------------------------------------------------------------------===//
+// codegen/vector/
+//===----------------------------------------------------------------------===//
+
+def LowerMultiReductions : FunctionPass<"lower-multi-reductions"> {
+  let summary = "Rewrite vector.multi_reduction as elementwise ops and 1-D reductions";
+}
+
+def ApproximateMath : FunctionPass<"approximate-math"> {
+  let summary = "Replace float32 functions by polynomials";
+  let options = [
+    ListOption<"oplist", "oplist", "std::string", "Functions to replace, or all (the default)">,
+  ];
+}
+
+def SelectArithmetic : FunctionPass<"select-arithmetic"> {
+  let summary = "Fuse multiplies into adds, and spell other arithmetic as the CPU does it best";
+}
+
+//===----------------------------------------------------------------------===//
+// codegen/native/
+//===----------------------------------------------------------------------===//
+
+def LowerToLlvm : ModulePass<"lower-to-llvm"> {
+  let summary = "Give kernels the runtime's calling convention, in the LLVM dialect";
+}

@@ -1,0 +1,146 @@
+// Arrays, and the elementwise primitives on them.
+
+#include "compiler/builder/Array.h"
+
+#include "runtime/evaluator/Wide.h"
+
+namespace headrace {
+namespace {
+
+/// If each operand is a broadcast along the same axes or of a scalar, one of those broadcasts.
+hr::BroadcastOp commonBroadcast(ArrayRef<Array> operands) {
+  hr::BroadcastOp common;
+  for (const Array &operand : operands) {
+    auto op = operand.value().getDefiningOp<hr::BroadcastOp>();
+    if (!op || !op.getStretched().empty())
+      return nullptr;
+    if (!common || common.getAxes().empty())
+      common = op;
+    else if (!op.getAxes().empty() && op.getAxes() != common.getAxes())
+      return nullptr;
+  }
+  return common;
+}
+
+/// `operands` have one shape.
+Array createElementwise(Function function, DType dtype, ArrayRef<Array> operands) {
+  const Array &first = operands.front();
+  // Computing before broadcasting is less work, and keeps per-channel constants small. An op that
+  // can fail stays put, since the broadcast may be empty.
+  if (hr::BroadcastOp common = commonBroadcast(operands); common && !failureOf(function, dtype)) {
+    Sizes shape = pick(first.shape(), common.getAxes());
+    SmallVector<Array, 3> sources;
+    for (const Array &operand : operands)
+      sources.push_back(
+          broadcastTo(operand.with(operand.value().getDefiningOp()->getOperand(0)), shape));
+    return broadcast(createElementwise(function, dtype, sources), first.shape(), common.getAxes());
+  }
+  SmallVector<Value> values =
+      llvm::map_to_vector(operands, [](const Array &x) { return x.value(); });
+  return first.with(first.builder().create<hr::ElementwiseOp>(dtype, first.shape(),
+                                                              traitsOf(function).name, values));
+}
+
+} // namespace
+
+Array::Array(GraphBuilder &builder, Value value)
+    : graph(&builder), ssa(value), elements(dtypeOf(value)) {
+  if (!isa<RankedTensorType>(value.getType()))
+    fail(Fault::Unsupported, "an operand's rank is unknown");
+  sizes = shapeOf(value);
+}
+
+int64_t Array::normalizeAxis(int64_t axis, int64_t rank) {
+  if (axis < -rank || axis >= rank)
+    fail(Fault::Input, "there is no axis {} in a tensor of rank {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+Array Array::scalar(double number) const { return headrace::scalar(*graph, elements, number); }
+
+Array scalar(GraphBuilder &builder, DType dtype, double number) {
+  if (!isIn(dtype, Numbers | Bools))
+    fail(Fault::Unsupported, "the op does not take {}", nameOf(dtype));
+  Tensor tensor = Tensor::allocate(dtype, {});
+  narrow<double>({&number, 1}, tensor);
+  return {builder, builder.constant(tensor)};
+}
+
+Array sizeScalar(GraphBuilder &builder, DType dtype, const Size &size) {
+  DType integers = isIn(dtype, SignedInts) ? dtype : DType::Int64;
+  return convert({builder, builder.fromSizes(integers, {}, size)}, dtype);
+}
+
+Array sizeVector(GraphBuilder &builder, DType dtype, ArrayRef<Size> sizes) {
+  Array vector(builder, builder.fromSizes(isIn(dtype, Ints) ? dtype : DType::Int64,
+                                          std::ssize(sizes), sizes));
+  return convert(vector, dtype);
+}
+
+Array iota(GraphBuilder &builder, DType dtype, const Size &count) {
+  DType integers = dtype == DType::Int64 || dtype == DType::Float64 ? DType::Int64 : DType::Int32;
+  return convert({builder, builder.create<hr::IotaOp>(integers, count)}, dtype);
+}
+
+void requireRank(const Array &x, int64_t rank, StringRef role) {
+  if (x.rank() != rank)
+    fail(Fault::Input, "{} has shape {}; expected rank {}", role.str(), describe(x.shape()), rank);
+}
+
+void requireType(const Array &x, unsigned families) {
+  if (!isIn(x.dtype(), families))
+    fail(Fault::Unsupported, "the op does not take {}", nameOf(x.dtype()));
+}
+
+void requireSameType(const Array &a, const Array &b) {
+  if (a.dtype() != b.dtype())
+    fail(Fault::Model, "the operands have the types {} and {}; expected one type",
+         nameOf(a.dtype()), nameOf(b.dtype()));
+}
+
+Sizes broadcastShape(GraphBuilder &builder, ArrayRef<Size> a, ArrayRef<Size> b) {
+  Sizes shape(a.size() > b.size() ? a : b);
+  for (auto [size, x, y] : llvm::zip(llvm::reverse(shape), llvm::reverse(a), llvm::reverse(b))) {
+    size = broadcastSize(x, y);
+    if (x != y && x != 1 && y != 1)
+      builder.require(format::Relation::Broadcastable, x, y,
+                      "the shapes " + describe(a) + " and " + describe(b) +
+                          " do not broadcast: sizes {0} and {1} differ");
+  }
+  return shape;
+}
+
+Array apply(Function function, ArrayRef<Operand> operands) {
+  const FunctionTraits &traits = traitsOf(function);
+  size_t firstValue = function == Function::Select ? 1 : 0;
+  const Array &like = llvm::find_if(operands.drop_front(firstValue), [](const Operand &operand) {
+                        return operand.array.value();
+                      })->array;
+  requireType(like, traits.families);
+
+  SmallVector<Array, 3> arrays;
+  Sizes shape;
+  for (const Operand &operand : operands) {
+    const Array &array =
+        arrays.emplace_back(operand.array.value() ? operand.array : like.scalar(operand.number));
+    if (arrays.size() > firstValue)
+      requireSameType(like, array);
+    else
+      requireType(array, Bools);
+    shape = broadcastShape(like.builder(), shape, array.shape());
+  }
+  for (Array &array : arrays)
+    array = broadcastTo(array, shape);
+  bool compares = traits.result == FunctionTraits::Result::Bool;
+  return createElementwise(function, compares ? DType::Bool : like.dtype(), arrays);
+}
+
+Array convert(const Array &x, DType dtype) {
+  if (x.dtype() == dtype)
+    return x;
+  if (!isIn(x.dtype(), Numbers | Bools) || !isIn(dtype, Numbers | Bools))
+    fail(Fault::Unsupported, "cannot cast {} to {}", nameOf(x.dtype()), nameOf(dtype));
+  return createElementwise(Function::Cast, dtype, x);
+}
+
+} // namespace headrace

@@ -1,0 +1,203 @@
+#include "compiler/builder/Builder.h"
+
+#include "runtime/core/ThreadPool.h"
+#include "runtime/evaluator/Wide.h"
+#include "runtime/program/Guards.h"
+
+namespace headrace {
+namespace {
+
+using format::Relation;
+
+/// TensorFlow's kernels stop at 8; this leaves room for the axes that rewrites add.
+constexpr size_t largestRank = 32;
+
+int64_t elementsOf(Value value) { return cast<ShapedType>(value.getType()).getNumElements(); }
+
+/// The stored op that a known value expands, or null for an iota.
+Operation *storageOf(Value value) {
+  Operation *op = value.getDefiningOp();
+  while (op && !hr::isStored(op))
+    op = op->getNumOperands() ? op->getOperand(0).getDefiningOp() : nullptr;
+  return op;
+}
+
+/// Whether an op on known operands is better computed once and kept than computed in each call.
+bool isWorthFreezing(hr::PrimitiveOp op) {
+  constexpr int64_t smallElements = 1 << 20, fewProducts = 1 << 24;
+  int64_t elements = elementsOf(op->getResult(0)), stored = 0;
+  if (isa<hr::PackOp>(op))
+    return true;
+  if (isa<hr::BroadcastOp, hr::IotaOp>(op))
+    return false;
+  if (isa<hr::ReshapeOp>(op))
+    return hr::isStored(op->getOperand(0).getDefiningOp());
+  // The evaluator is slow at these; the bound is generous, as an operand is at least one row.
+  if (isa<hr::ContractOp, hr::ConvolveOp, hr::PoolOp>(op))
+    return elements <= fewProducts / std::max<int64_t>(elementsOf(op->getOperand(0)), 1);
+  for (Value operand : hr::tensorsOf(op)) {
+    elements = std::max(elements, elementsOf(operand));
+    if (Operation *storage = storageOf(operand))
+      stored += elementsOf(storage->getResult(0));
+  }
+  return elements <= std::max(smallElements, 2 * stored);
+}
+
+bool isSmall(Value value) {
+  auto type = cast<ShapedType>(value.getType());
+  return type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
+}
+
+} // namespace
+
+std::optional<bool> decide(Relation relation, const Size &a, const Size &b) {
+  if (std::optional<int64_t> x = a.number(), y = b.number(); x && y)
+    return holds(relation, *x, *y);
+  bool equal = a == b, different = provablyAtMost(a + 1, b) || provablyAtMost(b + 1, a);
+  switch (relation) {
+  case Relation::Equal:
+  case Relation::NotEqual:
+    return equal || different ? std::optional(equal == (relation == Relation::Equal))
+                              : std::nullopt;
+  case Relation::AtMost:
+    return provablyAtMost(a, b) || different ? std::optional(provablyAtMost(a, b)) : std::nullopt;
+  default:
+    return equal || a == 1 || b == 1 ? std::optional(true) : std::nullopt;
+  }
+}
+
+GraphBuilder::GraphBuilder(Block &entry)
+    : entry(entry), ops(OpBuilder::atBlockBegin(&entry)), location(ops.getUnknownLoc()) {}
+
+void GraphBuilder::moveTo(Operation *op) {
+  ops.setInsertionPoint(op);
+  location = op->getLoc();
+}
+
+Value GraphBuilder::index(const Size &size) {
+  for (const auto &[known, value] : materialized)
+    if (known == size)
+      return value;
+  OpBuilder prologue = OpBuilder::atBlockBegin(&entry);
+  return materialized.emplace_back(size, size.materialize(prologue, ops.getUnknownLoc())).second;
+}
+
+SmallVector<Value> GraphBuilder::indices(ArrayRef<Size> sizes) {
+  return llvm::map_to_vector(sizes, [&](const Size &size) { return index(size); });
+}
+
+void GraphBuilder::check(Relation relation, const Size &a, const Size &b, const Twine &message,
+                         bool isGuard) {
+  std::optional<bool> verdict = decide(relation, a, b);
+  if (verdict == true)
+    return;
+  if (verdict == false) {
+    auto text = [](const Size &size) {
+      std::optional<int64_t> number = size.number();
+      return number ? std::to_string(*number) : "?";
+    };
+    throw Error(isGuard ? Fault::Unsupported : Fault::Input,
+                fillMessage(message.str(), text(a), text(b)));
+  }
+  hr::CheckOp::create(ops, location, format::EnumNameRelation(relation), index(a), index(b),
+                      message.str(), isGuard);
+}
+
+void GraphBuilder::require(Relation relation, const Size &a, const Size &b, const Twine &message) {
+  check(relation, a, b, message, /*isGuard=*/false);
+}
+
+void GraphBuilder::assume(Relation relation, const Size &a, const Size &b, const Twine &message) {
+  check(relation, a, b, message, /*isGuard=*/true);
+}
+
+RankedTensorType GraphBuilder::resultType(DType dtype, ArrayRef<Size> shape) {
+  if (shape.size() > largestRank)
+    fail(Fault::Unsupported, "a tensor has rank {}; the most is {}", shape.size(), largestRank);
+  Shape numbers;
+  for (const Size &size : shape)
+    numbers.push_back(size.number().value_or(1));
+  elementCount(numbers);
+  return RankedTensorType::get(staticShapeOf(shape), typeOf(dtype, context()));
+}
+
+Value GraphBuilder::constant(const Tensor &tensor) {
+  return hr::ConstantOp::create(ops, location, toAttribute(tensor, context()));
+}
+
+Value GraphBuilder::fromSizes(DType dtype, ArrayRef<int64_t> shape, ArrayRef<Size> values) {
+  if (!symbolicSizesOf(values).empty())
+    return createUnfolded<hr::FromSizesOp>(dtype, Sizes(shape), indices(values));
+  Tensor tensor = Tensor::allocate(dtype, shape.vec());
+  narrow<int64_t>(staticShapeOf(values), tensor);
+  return constant(tensor);
+}
+
+Value GraphBuilder::fold(hr::PrimitiveOp op) {
+  Value result = op->getResult(0);
+  OperandRange tensors = hr::tensorsOf(op);
+  auto replace = [&](Value folded) {
+    values.erase(result);
+    op->erase();
+    return folded;
+  };
+  if (!op.getSizes().empty() || !symbolicSizesOf(sizesOf(hr::parametersOf(op))).empty())
+    return result;
+
+  if (!llvm::all_of(tensors, hr::isKnown)) {
+    std::optional<Sizes> sizes = isSmall(result) ? foldSizes(op) : std::nullopt;
+    return sizes ? replace(fromSizes(dtypeOf(result), cast<ShapedType>(result.getType()).getShape(),
+                                     *sizes))
+                 : result;
+  }
+  bool fromConstants = llvm::all_of(tensors, [](Value tensor) {
+    return isSmall(tensor) && !isa_and_present<hr::WeightOp, hr::PrimitiveOp>(storageOf(tensor));
+  });
+  if (!isWorthFreezing(op))
+    return result;
+  op->setAttr(hr::frozenAttr, ops.getUnitAttr());
+  if (fromConstants && isSmall(result) && !isa<hr::PackOp>(op))
+    if (std::optional<Tensor> value = valueOf(result))
+      return replace(constant(*value));
+  return result;
+}
+
+std::optional<Tensor> GraphBuilder::valueOf(Value wanted) {
+  if (!hr::isKnown(wanted))
+    return std::nullopt;
+  FlushDenormals flush;
+  // A chain of frozen ops can be as long as the model, so this keeps its own stack.
+  for (SmallVector<Value> stack = {wanted}; !stack.empty();) {
+    Value value = stack.back();
+    if (values.contains(value)) {
+      stack.pop_back();
+    } else if (auto constant = value.getDefiningOp<hr::ConstantOp>()) {
+      values[value] = toTensor(cast<DenseElementsAttr>(constant.getValue()));
+    } else if (auto weight = value.getDefiningOp<hr::WeightOp>()) {
+      const auto &readWeight = cast<hr::HrDialect>(weight->getDialect())->readWeight;
+      if (!readWeight)
+        return std::nullopt;
+      values[value] = readWeight(weight.getName().str());
+    } else {
+      auto op = value.getDefiningOp<hr::PrimitiveOp>();
+      size_t depth = stack.size();
+      std::vector<Tensor> operands;
+      for (Value operand : hr::tensorsOf(op)) {
+        if (auto found = values.find(operand); found != values.end())
+          operands.push_back(found->second);
+        else
+          stack.push_back(operand);
+      }
+      if (stack.size() > depth)
+        continue;
+      Tensor result =
+          Tensor::allocate(dtypeOf(value), cast<ShapedType>(value.getType()).getShape().vec());
+      evaluate(hr::primitiveOf(op), {operands, staticShapeOf(sizesOf(hr::parametersOf(op)))},
+               result);
+      values[value] = result;
+    }
+  }
+  return values[wanted];
+}
+
+} // namespace headrace

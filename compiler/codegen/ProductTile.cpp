@@ -1,0 +1,67 @@
+#include "compiler/codegen/ProductTile.h"
+
+#include "compiler/dialect/Types.h"
+
+namespace headrace {
+
+ProductShape ProductShape::of(Operation *op) {
+  Sizes result = shapeOf(op->getResult(0)), input = shapeOf(op->getOperand(0));
+  int64_t rank = std::ssize(result);
+  ProductShape shape{.endRow = rank - 1,
+                     .elementBytes = static_cast<int64_t>(sizeOf(dtypeOf(op->getResult(0))))};
+  if (auto convolution = dyn_cast<hr::ConvolveOp>(op)) {
+    shape.groups = static_cast<int64_t>(convolution.getGroups());
+    shape.depth = floorDiv(input.back(), shape.groups) * productOf(Sizes(convolution.getWindow()));
+  } else {
+    auto product = cast<hr::ContractOp>(op);
+    auto isRow = [&](int64_t label) { return !llvm::is_contained(product.getRhsLabels(), label); };
+    while (shape.endRow > 0 && !isRow(shape.endRow - 1))
+      --shape.endRow;
+    for (shape.firstRow = shape.endRow; shape.firstRow > 0 && isRow(shape.firstRow - 1);)
+      --shape.firstRow;
+    shape.depth = input[llvm::find(product.getLhsLabels(), rank) - product.getLhsLabels().begin()];
+  }
+  shape.rows = productOf(ArrayRef(result).slice(shape.firstRow, shape.endRow - shape.firstRow));
+  shape.columns = floorDiv(result.back(), shape.groups);
+  return shape;
+}
+
+ProductTile ProductTile::choose(const ProductShape &shape, const Target &target) {
+  // Each row's address takes a general register.
+  constexpr int64_t mostRows = 12, mostVectors = 8;
+  // An unknown size is taken to be middling, and a multiple of nothing in particular.
+  auto tiles = [](const Size &size, int64_t tile, double usual) {
+    std::optional<int64_t> number = size.number();
+    return number ? static_cast<double>(llvm::divideCeil(*number, tile))
+                  : usual / static_cast<double>(tile) + 0.5;
+  };
+
+  ProductTile best;
+  double fewestCycles = HUGE_VAL;
+  for (int64_t vectors = 1; vectors <= mostVectors; ++vectors) {
+    for (int64_t rows = 1; rows <= mostRows && (rows + 1) * vectors < target.vectorRegisters();
+         ++rows) {
+      ProductTile tile{rows, vectors, target.lanes(shape.elementBytes)};
+      // A step is bound by its multiplies, its loads or the latency of one, and loses a little to
+      // each load, more so for the weights, which stream from the second-level cache.
+      double step =
+          static_cast<double>(std::max({rows * vectors, rows + 2 * vectors, int64_t{8}})) / 2 +
+          0.2 * static_cast<double>(vectors) + 0.15 * static_cast<double>(rows);
+      double cycles =
+          step * tiles(shape.rows, rows, 128) * tiles(shape.columns, tile.columns(), 128);
+      if (cycles < fewestCycles) {
+        best = tile;
+        fewestCycles = cycles;
+      }
+    }
+  }
+  return best;
+}
+
+bool isDepthwise(hr::ConvolveOp op) {
+  auto groups = static_cast<int64_t>(op.getGroups());
+  return groups > 1 && !op.getPacked() && shapeOf(op.getFilter()).end()[-2] == 1 &&
+         op.getFilter().getType().hasStaticShape();
+}
+
+} // namespace headrace

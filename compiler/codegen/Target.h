@@ -1,0 +1,30 @@
+#pragma once
+
+#include "runtime/program/Program.h"
+
+namespace mlir {
+class Operation;
+} // namespace mlir
+
+namespace headrace {
+
+/// The CPU that code is made for. Schedules depend on nothing else but shapes.
+struct Target {
+  format::Isa isa = format::Isa::Avx2;
+  /// LLVM's name. It only tunes the code, which uses no more than `isa`.
+  std::string cpu = "x86-64-v3";
+  int64_t l2Bytes = 512 << 10;
+
+  /// "native", "avx2", "avx512", or any x86-64 CPU that LLVM knows.
+  static Target named(std::string_view name);
+
+  /// The target of the module that holds `op`; AVX2 if it names none.
+  static Target of(mlir::Operation *op);
+  void attachTo(mlir::Operation *module) const;
+
+  int64_t vectorBytes() const { return int64_t{16} << static_cast<int>(isa); }
+  int64_t lanes(int64_t elementBytes) const { return vectorBytes() / elementBytes; }
+  int64_t vectorRegisters() const { return isa == format::Isa::Avx512 ? 32 : 16; }
+};
+
+} // namespace headrace

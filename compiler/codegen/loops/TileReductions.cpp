@@ -1,0 +1,185 @@
+#include "compiler/codegen/loops/Tiling.h"
+
+namespace headrace {
+
+#define GEN_PASS_DEF_TILEREDUCTIONS
+#include "Passes.h.inc"
+
+namespace {
+
+constexpr auto parallel = utils::IteratorType::parallel, reduction = utils::IteratorType::reduction;
+
+/// Whether the output is the same for every trip of the last loop.
+bool isAccumulator(const View &output) { return output.strides.back() == 0; }
+
+/// Whether vectors should run across results, as that is the way the input lies in memory.
+bool runsAcrossResults(ArrayRef<linalg::GenericOp> ops, int64_t kept) {
+  int64_t votes = 0;
+  for (linalg::GenericOp op : ops) {
+    Nest nest = Nest::of(op);
+    if (nest.rank() == kept)
+      continue;
+    if (kept == 0 || !llvm::all_of(nest.outputs, isAccumulator))
+      return false;
+    for (const View &input : nest.inputs)
+      if (input.strides[kept - 1] != 0 && input.strides.back() != 0)
+        votes += (input.strides[kept - 1] == 1) - (input.strides.back() == 1);
+  }
+  return votes > 0;
+}
+
+class ReductionTiler {
+public:
+  ReductionTiler(const TileReductionsOptions &options, ArrayRef<linalg::GenericOp> ops,
+                 linalg::GenericOp first)
+      : options(options), ops(ops), builder(ops.back()), first(first),
+        kept(first.getNumParallelLoops()) {}
+
+  void run() {
+    Sizes results = Nest::of(first).sizes;
+    results.truncate(kept);
+    Axes blocks(kept, 1);
+    if (runsAcrossResults(ops, kept)) {
+      blocks.back() = bandOf(results.back());
+      builder.parallel(results, blocks, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
+        for (linalg::GenericOp op : ops)
+          tileBand(op, starts, extents.back());
+      });
+    } else if (kept > 0) {
+      builder.parallel(results, blocks, [&](ArrayRef<Size> row, ArrayRef<Size>) {
+        for (linalg::GenericOp op : ops)
+          tileRow(op, row);
+      });
+    } else {
+      for (linalg::GenericOp op : ops) {
+        builder.setInsertionPoint(op);
+        tileRow(op, {});
+      }
+    }
+    for (linalg::GenericOp op : ops)
+      op.erase();
+  }
+
+private:
+  int64_t columnStep() const {
+    return options.tileSizes2d.empty() ? stepFor(first) : options.tileSizes2d[1];
+  }
+
+  /// Wide enough to read long runs of each row, and narrow enough that threads get a few each.
+  int64_t bandOf(const Size &columns) const {
+    constexpr int64_t usual = 256, widest = 512;
+    int64_t wanted = columns.number() ? std::min(columns.number().value_or(0) / 4, widest) : usual;
+    return llvm::alignTo(std::max<int64_t>(wanted, 1), columnStep());
+  }
+
+  /// A band of results takes in a few rows at a time, so each is loaded and stored less often.
+  void tileBand(linalg::GenericOp op, ArrayRef<Size> starts, const Size &width) {
+    Nest nest = Nest::of(op);
+    int64_t column = kept - 1, row = nest.rank() - 1;
+    if (nest.rank() == kept)
+      return void(builder.clonePart(op, nest.part(starts, column, width)));
+    builder.loops(ArrayRef(nest.sizes).drop_front(kept).drop_back(), [&](ArrayRef<Size> outer) {
+      builder.tileLoop(
+          nest.sizes[row], options.tileSizes2d.empty() ? 4 : options.tileSizes2d[0],
+          [&](const Size &top, const Size &rows) {
+            builder.tileLoop(width, columnStep(), [&](const Size &left, const Size &columns) {
+              Sizes origin(starts);
+              llvm::append_range(origin, outer);
+              origin[column] += left;
+              origin.push_back(top);
+              createTile(builder, op, nest.part(origin, {row, column}, {rows, columns}));
+            });
+          });
+    });
+  }
+
+  /// Each lane keeps a partial result of its own, and those are combined at the end of the row.
+  void tileRow(linalg::GenericOp op, ArrayRef<Size> row) {
+    Nest whole = Nest::of(op);
+    Sizes origin(row);
+    origin.resize(whole.rank());
+    if (op.getNumReductionLoops() == 0) {
+      Axes dims(ArrayRef(axesBelow(whole.rank())).drop_front(kept));
+      return void(builder.clonePart(op, whole.part(origin, dims, pick(whole.sizes, dims))));
+    }
+
+    int64_t last = whole.rank() - 1, lanes = options.vectorSize ? options.vectorSize : lanesFor(op);
+    int64_t step = options.tileSize1d ? options.tileSize1d : stepFor(op);
+    step = llvm::alignTo(std::clamp<int64_t>(whole.sizes[last].number().value_or(step), 1, step),
+                         lanes);
+    SmallVector<Value> partials(whole.outputs.size());
+    for (auto [index, output] : llvm::enumerate(whole.outputs))
+      if (combinerOf(op, index))
+        partials[index] = createPartials(combinerOf(op, index), step);
+
+    builder.loops(ArrayRef(whole.sizes).drop_front(kept).drop_back(), [&](ArrayRef<Size> outer) {
+      builder.tileLoop(whole.sizes[last], step, [&](const Size &start, const Size &count) {
+        Sizes position(row);
+        llvm::append_range(position, outer);
+        position.push_back(start);
+        Nest tile = whole.part(position, last, count);
+        tile.iterators = {parallel};
+        for (auto [output, partial] : llvm::zip(tile.outputs, partials))
+          output = partial ? View{partial, 0, {1}} : output;
+        createTile(builder, op, tile);
+      });
+    });
+    for (auto [index, output] : llvm::enumerate(whole.outputs))
+      if (partials[index])
+        combinePartials(combinerOf(op, index), {partials[index], 0, {lanes, 1}},
+                        {step / lanes, lanes},
+                        {output.buffer, output.offset + dot(origin, output.strides), {0, 0}});
+  }
+
+  Value createPartials(Operation *combiner, int64_t count) {
+    std::optional<TypedAttr> identity = arith::getNeutralElement(combiner);
+    if (!identity)
+      fail(Fault::Internal, "cannot reduce with '{}'", combiner->getName().getStringRef().str());
+    Value partials = builder.allocate(identity->getType(), count);
+    builder.fill(arith::ConstantOp::create(builder, *identity), {partials, 0, {1}}, Size(count))
+        ->setAttr(tileAttr, builder.getUnitAttr());
+    return partials;
+  }
+
+  void combinePartials(Operation *combiner, const View &partials, ArrayRef<Size> sizes,
+                       const View &result) {
+    Type type = combiner->getResult(0).getType();
+    auto body = std::make_unique<Block>();
+    body->addArguments({type, type}, {builder.getLoc(), builder.getLoc()});
+    OpBuilder inner(builder.getContext());
+    inner.setInsertionPointToEnd(body.get());
+    Operation *combined = inner.clone(*combiner);
+    combined->setOperands(body->getArguments());
+    linalg::YieldOp::create(inner, builder.getLoc(), combined->getResults());
+    builder.generic({Sizes(sizes), {reduction, reduction}, {partials}, {result}}, std::move(body))
+        ->setAttr(tileAttr, builder.getUnitAttr());
+  }
+
+  const TileReductionsOptions &options;
+  ArrayRef<linalg::GenericOp> ops;
+  LoopBuilder builder;
+  linalg::GenericOp first;
+  int64_t kept; ///< How many loops run over the results. They come first, in every op.
+};
+
+struct TileReductions : HeadracePass<impl::TileReductionsBase<TileReductions>> {
+  using HeadracePass::HeadracePass;
+
+  void transform() override {
+    TileReductionsOptions options{vectorSize, tileSize1d, {tileSizes2d.begin(), tileSizes2d.end()}};
+    if (vectorSize < 0 || tileSize1d < 0 ||
+        (!tileSizes2d.empty() && (tileSizes2d.size() != 2 || *llvm::min_element(tileSizes2d) < 1)))
+      fail(Fault::Input, "tile sizes must be positive, and tile-sizes-2d takes two");
+    SmallVector<linalg::GenericOp> ops(getOperation().getOps<linalg::GenericOp>());
+    auto *first = llvm::find_if(ops, [](linalg::GenericOp op) {
+      return op.getNumReductionLoops() > 0 && !op->hasAttr(tileAttr);
+    });
+    if (first == ops.end())
+      return;
+    ReductionTiler(options, ops, *first).run();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace headrace

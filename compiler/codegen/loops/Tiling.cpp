@@ -1,0 +1,54 @@
+#include "compiler/codegen/loops/Tiling.h"
+
+namespace headrace {
+
+int64_t lanesFor(linalg::LinalgOp op) { return Target::of(op).lanes(widestElementOf(op)); }
+
+int64_t stepFor(linalg::LinalgOp op) {
+  constexpr int64_t fewOps = 12;
+  auto isLong = [](Operation &step) {
+    return isa<hr::LogisticOp>(step) ||
+           (isa<math::MathDialect>(step.getDialect()) && !isa<math::AbsFOp>(step));
+  };
+  bool isShort =
+      llvm::none_of(*op.getBlock(), isLong) && std::ssize(op.getBlock()->getOperations()) <= fewOps;
+  return lanesFor(op) * (isShort ? 4 : 2);
+}
+
+linalg::GenericOp createTile(LoopBuilder &builder, linalg::LinalgOp op, const Nest &part) {
+  linalg::GenericOp tile = builder.clonePart(op, part);
+  tile->setAttr(tileAttr, builder.getUnitAttr());
+  return tile;
+}
+
+std::optional<BufferSlice> BufferSlice::of(Value buffer, scf::ParallelOp loop) {
+  std::optional<Sizes> strides;
+  for (Operation *user : buffer.getUsers()) {
+    if (!loop->isAncestor(user))
+      continue;
+    auto view = dyn_cast<memref::ReinterpretCastOp>(user);
+    if (!view || view.getOffsets().empty())
+      return std::nullopt;
+    Sizes own;
+    for (Value position : loop.getInductionVars())
+      own.push_back(Size::of(view.getOffsets()[0]).coefficientOf(position).value_or(0));
+    if (llvm::is_contained(own, 0) || (strides && own != *strides))
+      return std::nullopt;
+    strides = own;
+  }
+  if (!strides)
+    return std::nullopt;
+  Sizes positions = sizesOf(loop.getInductionVars());
+  int64_t step = Size::of(loop.getStep().back()).number().value_or(1);
+  return BufferSlice{dot(positions, *strides),
+                     extentOf(Size::of(loop.getUpperBound().back()), step, positions.back()) *
+                         strides->back(),
+                     strides->back() * step};
+}
+
+scf::ParallelOp tileLoopOf(func::FuncOp function) {
+  auto loops = function.getOps<scf::ParallelOp>();
+  return loops.empty() ? nullptr : *loops.begin();
+}
+
+} // namespace headrace

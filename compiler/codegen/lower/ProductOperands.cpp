@@ -1,0 +1,170 @@
+#include "compiler/codegen/lower/ProductOperands.h"
+
+#include "compiler/codegen/lower/Stage.h"
+
+namespace headrace {
+namespace {
+
+Sizes splitIndex(const Size &index, ArrayRef<Size> shape) {
+  Sizes digits;
+  Size outer;
+  for (auto [size, stride] : llvm::zip(shape, stridesOf(shape))) {
+    Size inner = size == 1 ? outer : floorDiv(index, stride);
+    digits.push_back(inner - outer * size);
+    outer = inner;
+  }
+  return digits;
+}
+
+} // namespace
+
+ProductOperands::ProductOperands(Kernel &kernel, Operation *anchor)
+    : kernel(kernel), b(kernel.builder), lhs(kernel.bufferOf(anchor->getOperand(0))),
+      rhs(kernel.bufferOf(anchor->getOperand(1))) {
+  ProductShape shape = ProductShape::of(anchor);
+  Sizes result = kernel.shape(anchor->getResult(0));
+  rowAxis = shape.firstRow;
+  rowShape = Sizes(ArrayRef(result).slice(shape.firstRow, shape.endRow - shape.firstRow));
+  space = Sizes(ArrayRef(result).take_front(shape.firstRow));
+  space.push_back(productOf(rowShape));
+  llvm::append_range(space, ArrayRef(result).drop_back().drop_front(shape.endRow));
+  space.append({shape.groups, kernel.local(shape.columns)});
+  elementBytes = shape.elementBytes;
+  lhsStrides = rhsStrides = Sizes(space.size());
+  if (auto convolution = dyn_cast<hr::ConvolveOp>(anchor))
+    describeConvolution(convolution);
+  else
+    describeContraction(cast<hr::ContractOp>(anchor), shape);
+}
+
+void ProductOperands::describeContraction(hr::ContractOp op, const ProductShape &shape) {
+  Sizes result = kernel.shape(op);
+  int64_t depth = std::ssize(result), column = depth - 1;
+  auto stridesByLabel = [&](ArrayRef<Size> sizes, ArrayRef<int64_t> labels) {
+    Sizes strides(depth + 1);
+    for (auto [label, stride] : llvm::zip(labels, stridesOf(sizes)))
+      strides[label] = stride;
+    return strides;
+  };
+  Sizes left = stridesByLabel(kernel.shape(op.getLhs()), op.getLhsLabels()), right;
+  isPacked = op.getPacked();
+  if (isPacked) {
+    Axes batches = llvm::filter_to_vector(axesBelow(column), [&](int64_t label) {
+      return llvm::is_contained(op.getRhsLabels(), label);
+    });
+    right = stridesByLabel(pick(result, batches), batches);
+  } else {
+    right = stridesByLabel(kernel.shape(op.getRhs()), op.getRhsLabels());
+  }
+
+  for (int64_t label = 0; label < column; ++label) {
+    if (label >= shape.firstRow && label < shape.endRow) {
+      rowStrides.push_back(left[label]);
+      continue;
+    }
+    int64_t axis = label < shape.firstRow ? label : label - shape.endRow + rowAxis + 1;
+    lhsStrides[axis] = left[label];
+    rhsStrides[axis] = right[label];
+  }
+  rhsStrides.back() = right[column];
+  rhsDepthStride = right[depth];
+  depthStride = left[depth];
+  tapDepth = distinctDepth = kernel.local(shape.depth);
+}
+
+void ProductOperands::describeConvolution(hr::ConvolveOp op) {
+  Sizes image = kernel.shape(op.getInput()), strides = stridesOf(image);
+  window.assign(op.getWindow());
+  steps.assign(op.getStrides());
+  dilations.assign(op.getDilations());
+  padding = kernel.local(op.getPadding());
+  imageSizes = Sizes(ArrayRef(image).drop_front().drop_back());
+  imageStrides = Sizes(ArrayRef(strides).drop_front().drop_back());
+  isPadded = !op.getInside();
+  isPacked = op.getPacked();
+
+  rowStrides = {strides.front()};
+  for (auto [stride, step] : llvm::zip(imageStrides, steps))
+    rowStrides.push_back(stride * step);
+  size_t groupAxis = space.size() - 2;
+  tapDepth = distinctDepth = lhsStrides[groupAxis] = floorDiv(image.back(), space[groupAxis]);
+  depthStride = rhsStrides.back() = 1;
+  rhsStrides[groupAxis] = isPacked ? 1 : space.back();
+  rhsDepthStride = space[groupAxis] * space.back();
+  // Neighbouring taps are then one run, which matters when channels are few.
+  if (!isPadded && dilations.back() == 1 && space[groupAxis] == 1)
+    tapDepth *= std::exchange(window.back(), 1);
+}
+
+void ProductOperands::prepareBlock(int64_t longestRun) {
+  if (!isPadded)
+    return;
+  Type element = getElementTypeOrSelf(lhs);
+  zeros = b.allocate(element, longestRun);
+  b.fill(arith::ConstantOp::create(b, b.getZeroAttr(element)), {zeros, 0, {1}}, Size(longestRun));
+}
+
+SmallVector<ProductOperands::Row, 0> ProductOperands::rowsAt(ArrayRef<Size> position,
+                                                             int64_t count) {
+  SmallVector<Row, 0> rows;
+  Size first = b.pin(position[rowAxis]),
+       batch = b.pin(dot(position, lhsStrides) - dot(padding, imageStrides));
+  for (int64_t row = 0; row < count; ++row) {
+    bool isWhole = row == 0 || space[rowAxis].isMultipleOf(count);
+    Sizes index =
+        splitIndex(isWhole ? first + row : b.pin(min(first + row, space[rowAxis] - 1)), rowShape);
+    rows.push_back({b.pin(batch + dot(index, rowStrides))});
+    for (size_t axis = 0; isPadded && axis < window.size(); ++axis)
+      rows.back().corner.push_back(b.pin(index[axis + 1] * steps[axis] - padding[axis]));
+  }
+  return rows;
+}
+
+SmallVector<Value> ProductOperands::runsOf(ArrayRef<Row> rows, const Size &tap,
+                                           const Size &offset) {
+  Sizes shift = splitIndex(b.pin(tap), Sizes(ArrayRef(window)));
+  for (auto [distance, dilation] : llvm::zip(shift, dilations))
+    distance = b.pin(distance * dilation);
+  Size start = b.pin(dot(shift, imageStrides) + offset * depthStride);
+
+  // The sizes of these views are never used.
+  auto from = [&](Value buffer, const Size &at) -> Value {
+    return memref::ReinterpretCastOp::create(b, buffer, OpFoldResult(b.index(at)),
+                                             OpFoldResult(b.index(0)),
+                                             OpFoldResult(b.getIndexAttr(1)));
+  };
+  return llvm::map_to_vector(rows, [&](const Row &row) {
+    Value run = from(lhs, row.offset + start), isInside;
+    for (auto [corner, distance, size] : llvm::zip(row.corner, shift, imageSizes)) {
+      Value here = b.isInside(corner + distance, size);
+      isInside = isInside ? arith::AndIOp::create(b, isInside, here) : here;
+    }
+    return isInside ? arith::SelectOp::create(b, isInside, run, from(zeros, 0)) : run;
+  });
+}
+
+View ProductOperands::panel(ArrayRef<Size> position, const Size &depth, ArrayRef<Size> extents,
+                            ArrayRef<int64_t> capacity) {
+  int64_t width = capacity[1];
+  if (isPacked) {
+    Size matrix = dot(position.drop_back(), ArrayRef(rhsStrides).drop_back()),
+         rows = tapDepth * taps();
+    return {rhs, (matrix * ceilDiv(space.back(), width) * width + position.back()) * rows +
+                     depth * width};
+  }
+  Value buffer = b.allocate(getElementTypeOrSelf(rhs), capacity[0] * width);
+  Stage copy(kernel, digitsOf(extents));
+  Size source = dot(position, rhsStrides) + (depth + copy.index()[0]) * rhsDepthStride +
+                copy.index()[1] * rhsStrides.back();
+  copy.store(buffer, dot(copy.index(), {width, 1}), copy.load(rhs, source));
+  copy.finish();
+  return {buffer, 0};
+}
+
+Value multiplyAdd(LoopBuilder &builder, Value a, Value b, Value c) {
+  if (isa<FloatType>(getElementTypeOrSelf(a)))
+    return vector::FMAOp::create(builder, a, b, c);
+  return arith::AddIOp::create(builder, arith::MulIOp::create(builder, a, b), c);
+}
+
+} // namespace headrace

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "compiler/codegen/ProductTile.h"
+#include "compiler/codegen/lower/Kernel.h"
+
+namespace headrace {
+
+/// Where a product kernel finds its operands. This is all that a contraction and a convolution
+/// differ in: a convolution's row is one pixel, its depth is a run of channels for each tap of the
+/// window, and a tap that falls in the padding reads zeros. No im2col buffer is made.
+class ProductOperands {
+public:
+  ProductOperands(Kernel &kernel, Operation *anchor);
+
+  /// The result's shape with its rows as one axis, and its last axis as groups and columns.
+  Sizes space;
+  int64_t rowAxis = 0;
+
+  Size tapDepth;      ///< The part of the depth that each tap has.
+  Size depthStride;   ///< Between a row's elements.
+  Size distinctDepth; ///< How much of the left operand each further row brings in.
+  int64_t elementBytes = 0;
+  bool isPacked = false;
+
+  Size taps() const { return productOf(Sizes(ArrayRef(window))); }
+
+  struct Row {
+    Size offset;
+    Sizes corner; ///< Where its window starts, if that may be outside.
+  };
+
+  /// Sets up what a block needs, for runs of at most `longestRun`.
+  void prepareBlock(int64_t longestRun);
+  /// The rows from `position` of `space` on. Past the last row, that one repeats.
+  SmallVector<Row, 0> rowsAt(ArrayRef<Size> position, int64_t count);
+  /// For each row, a buffer that starts `offset` into the tap.
+  SmallVector<Value> runsOf(ArrayRef<Row> rows, const Size &tap, const Size &offset);
+
+  /// The part of the right operand, [depth, columns] = `extents`, that starts at `depth` and at the
+  /// column of `position`, with rows as long as `capacity`'s. Packs it now unless it is packed.
+  View panel(ArrayRef<Size> position, const Size &depth, ArrayRef<Size> extents,
+             ArrayRef<int64_t> capacity);
+
+private:
+  void describeContraction(hr::ContractOp op, const ProductShape &shape);
+  void describeConvolution(hr::ConvolveOp op);
+
+  Kernel &kernel;
+  LoopBuilder &b;
+  Value lhs, rhs, zeros;
+
+  // Strides along each axis of `space`, but for the rows. Those of packed weights count matrices.
+  Sizes lhsStrides, rhsStrides;
+  Size rhsDepthStride;
+  Sizes rowShape, rowStrides;
+
+  // For each axis of a convolution's window.
+  Axes window, steps, dilations;
+  Sizes padding, imageSizes, imageStrides;
+  bool isPadded = false;
+};
+
+/// a * b + c, on vectors of floats or integers.
+Value multiplyAdd(LoopBuilder &builder, Value a, Value b, Value c);
+
+} // namespace headrace

@@ -1,0 +1,131 @@
+// Kernels around reductions. Their loops are the kept axes, then the reduced ones, and they come
+// in passes: one over the whole input for each round of reductions, with the work on the results
+// in between. Tiling later puts all the passes over one row together.
+
+#include "compiler/codegen/fusion/Groups.h"
+#include "compiler/codegen/lower/Stage.h"
+
+namespace headrace {
+namespace {
+
+/// The values to store in each pass. Odd passes go over the input, and even ones over the results.
+using Passes = std::map<unsigned, SmallVector<Value>>;
+
+bool isOverInput(unsigned pass) { return pass % 2 == 1; }
+
+/// The earliest pass in which each op can run; 0 for one that needs no reduction.
+DenseMap<Operation *, unsigned> earliestPasses(Block &body) {
+  DenseMap<Operation *, unsigned> earliest;
+  for (Operation &op : body.without_terminator()) {
+    unsigned pass = 0;
+    for (Value operand : op.getOperands())
+      pass = std::max(pass, earliest.lookup(operand.getDefiningOp()) +
+                                isa_and_present<hr::ReduceOp>(operand.getDefiningOp()) *
+                                    (operand.getParentBlock() == &body));
+    earliest[&op] =
+        isa<hr::ReduceOp>(op) || (isa<hr::BroadcastOp>(op) && pass > 0) ? pass | 1 : pass;
+  }
+  return earliest;
+}
+
+/// A temporary over the whole input shrinks to one row only if `rowsAreRuns` of memory.
+Passes planPasses(Kernel &kernel, bool rowsAreRuns) {
+  DenseMap<Operation *, unsigned> earliest = earliestPasses(kernel.body());
+  // The passes that compute each op, and whether they all do so at their own position.
+  DenseMap<Operation *, std::set<unsigned>> neededIn;
+  DenseSet<Operation *> misaligned;
+  Passes passes;
+  for (Operation &op : llvm::reverse(kernel.body().without_terminator())) {
+    std::set<unsigned> needed = neededIn[&op];
+    unsigned own = earliest[&op];
+    bool isResult = kernel.outputOf(op.getResult(0)) != nullptr,
+         isReduced = own > 0 && !isOverInput(own);
+    std::optional<unsigned> storedIn;
+    if (isa<hr::ReduceOp>(op) || isResult)
+      storedIn = own;
+    else if (isReduced && !isa<hr::ReshapeOp>(op) && needed != std::set{own})
+      storedIn = own;
+    else if (rowsAreRuns && !isReduced && needed.size() > 1 && costOf(&op) >= costWorthStoring &&
+             !misaligned.contains(&op) && llvm::all_of(needed, isOverInput))
+      storedIn = *needed.begin();
+    if (storedIn) {
+      passes[*storedIn].insert(passes[*storedIn].begin(), op.getResult(0));
+      needed = {*storedIn};
+    }
+    for (Value operand : op.getOperands()) {
+      neededIn[operand.getDefiningOp()].insert(needed.begin(), needed.end());
+      if (misaligned.contains(&op) || !isa<hr::ElementwiseOp, hr::ReduceOp>(op))
+        misaligned.insert(operand.getDefiningOp());
+    }
+  }
+  return passes;
+}
+
+class ReductionGenerator {
+public:
+  ReductionGenerator(Kernel &kernel, hr::ReduceOp first)
+      : kernel(kernel), shape(kernel.shape(first.getInput())),
+        order(axesBelow(std::ssize(shape), first.getAxes())), keptAxes(order.size()),
+        keptShape(pick(shape, order)) {
+    llvm::append_range(order, first.getAxes());
+  }
+
+  void run() {
+    Digits digits = digitsOf(pick(shape, order));
+    SmallVector<linalg::GenericOp> ops;
+    Passes passes = planPasses(kernel, llvm::is_sorted(order));
+    for (const auto &[pass, values] : passes) {
+      Stage stage(kernel,
+                  Digits(ArrayRef(digits).take_front(isOverInput(pass) ? digits.size() : keptAxes)),
+                  keptAxes);
+      SmallVector<Value> buffers = llvm::map_to_vector(
+          values, [&](Value value) { return write(stage, value, isOverInput(pass)); });
+      ops.push_back(stage.finish());
+      for (auto [value, buffer] : llvm::zip(values, buffers))
+        kernel.stored[value] = buffer;
+    }
+    collapseLoops(ops);
+    size_t count = llvm::count_if(llvm::make_first_range(passes), isOverInput);
+    kernel.finish("reduction", fmt::format("{} pass{}", count, count == 1 ? "" : "es"));
+  }
+
+private:
+  Value write(Stage &stage, Value value, bool isOverInput) {
+    Sizes kept(ArrayRef(stage.index()).take_front(keptAxes)), full(shape.size());
+    for (auto [axis, position] : llvm::zip(order, stage.index()))
+      full[axis] = position;
+    Size keptOffset = dot(kept, stridesOf(keptShape)), count = productOf(kernel.shape(value));
+    Value buffer = kernel.outputOf(value);
+    if (!buffer)
+      buffer = kernel.builder.allocate(kernel.elementType(value), count);
+
+    if (auto reduction = value.getDefiningOp<hr::ReduceOp>()) {
+      Function function = hr::functionOf(reduction);
+      kernel.builder.fill(ScalarBuilder(kernel.builder, dtypeOf(value)).identity(function),
+                          {buffer, 0, {1}}, count);
+      stage.accumulate(buffer, keptOffset, stage.element(reduction.getInput(), full), function,
+                       dtypeOf(value));
+    } else if (isOverInput) {
+      stage.store(buffer, dot(full, stridesOf(shape)), stage.element(value, full));
+    } else {
+      stage.store(buffer, keptOffset,
+                  stage.element(value, stage.reindex(kept, keptShape, kernel.shape(value))));
+    }
+    return buffer;
+  }
+
+  Kernel &kernel;
+  Sizes shape;
+  Axes order; ///< The input's axis for each of the stages'.
+  size_t keptAxes;
+  Sizes keptShape;
+};
+
+} // namespace
+
+void generateReductions(Kernel &kernel, hr::ReduceOp first) {
+  kernel.elements = productOf(shapeOf(first.getInput()));
+  ReductionGenerator(kernel, first).run();
+}
+
+} // namespace headrace

@@ -1,0 +1,18 @@
+/// From the LLVM dialect to a shared object.
+#pragma once
+
+#include "compiler/Precompiled.h"
+#include "compiler/codegen/Target.h"
+
+namespace headrace {
+
+/// Lets modules of the context be translated. Call it before any thread does.
+void registerTranslations(DialectRegistry &registry);
+
+/// A relocatable ELF object with the module's functions. Threads may call this side by side.
+std::string emitObject(ModuleOp module, const Target &target);
+
+/// Links the objects into a shared one, which may need libm and nothing else of its own.
+std::vector<uint8_t> linkLibrary(ArrayRef<std::string> objects);
+
+} // namespace headrace

@@ -1,0 +1,85 @@
+#include "compiler/Passes.h"
+#include "compiler/codegen/Nest.h"
+#include "compiler/codegen/Target.h"
+#include "compiler/codegen/vector/Number.h"
+
+namespace headrace {
+
+#define GEN_PASS_DEF_SELECTARITHMETIC
+#include "Passes.h.inc"
+
+namespace {
+
+/// a + b or a - b as one FMA, if either is a product that nothing else needs; or null.
+Value fuseMultiply(Number a, Number b, bool subtracts) {
+  auto productIn = [](Value value) {
+    auto product = value.getDefiningOp<arith::MulFOp>();
+    return product && product->hasAttr(fusableAttr) && product->hasOneUse() ? product : nullptr;
+  };
+  if (arith::MulFOp product = productIn(a))
+    return Number(a.where(), product.getLhs())
+        .fma(Number(a.where(), product.getRhs()), subtracts ? -b : b);
+  if (arith::MulFOp product = productIn(b)) {
+    Number factor(a.where(), product.getLhs());
+    return (subtracts ? -factor : factor).fma(Number(a.where(), product.getRhs()), a);
+  }
+  return nullptr;
+}
+
+/// x86 has an instruction that keeps a NaN in one operand only. LLVM spends several more on
+/// ordering -0 and +0, which TensorFlow does not do.
+Value extremum(Number a, Number b, bool isMaximum) {
+  auto isNumber = [](Value value) {
+    llvm::APFloat constant(0.0);
+    return matchPattern(value, m_ConstantFloat(&constant)) && !constant.isNaN();
+  };
+  if (isNumber(b))
+    std::swap(a, b);
+  Number result = isMaximum ? b.atLeast(a) : b.atMost(a);
+  return isNumber(a) ? result : result.unless(a.isNan(), a);
+}
+
+/// The replacement for `op`, or null.
+Value select(Operation *op, bool hasFma) {
+  ImplicitLocOpBuilder builder(op->getLoc(), op);
+  auto operand = [&](unsigned index) { return Number(builder, op->getOperand(index)); };
+  if (isa<arith::AddFOp, arith::SubFOp>(op) && hasFma)
+    return fuseMultiply(operand(0), operand(1), isa<arith::SubFOp>(op));
+  if (isa<math::FmaOp>(op) && !hasFma)
+    return operand(0) * operand(1) + operand(2);
+  if (isa<arith::MaximumFOp, arith::MinimumFOp>(op))
+    return extremum(operand(0), operand(1), isa<arith::MaximumFOp>(op));
+  if (isa<hr::LogisticOp>(op)) {
+    Number denominator = operand(0).op<math::ExpOp>(Value(-operand(0))) + 1;
+    return denominator.like(1) / denominator;
+  }
+  if (isa<hr::BroadcastSizeOp>(op))
+    return operand(0).unless(operand(0).op<arith::CmpIOp>(arith::CmpIPredicate::eq,
+                                                          op->getOperand(0),
+                                                          Value(operand(0).like(1))),
+                             operand(1));
+  // A size may be 0. The quotient is then unused, as the loops over that size are empty.
+  if (isa<arith::DivUIOp, arith::FloorDivSIOp>(op) &&
+      getElementTypeOrSelf(op->getResult(0)).isIndex() &&
+      !matchPattern(op->getOperand(1), m_Constant()))
+    op->setOperand(1, arith::MaxUIOp::create(builder, op->getOperand(1), operand(1).like(1)));
+  return nullptr;
+}
+
+struct SelectArithmetic : HeadracePass<impl::SelectArithmeticBase<SelectArithmetic>> {
+  void transform() override {
+    if (!getOperation()->hasAttr(kernelKindAttr))
+      return;
+    bool hasFma = Target::of(getOperation()).isa >= format::Isa::Avx2;
+    for (Operation *op : collect(getOperation())) {
+      if (Value replacement = select(op, hasFma)) {
+        op->getResult(0).replaceAllUsesWith(replacement);
+        op->erase();
+      }
+    }
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace headrace

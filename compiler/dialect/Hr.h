@@ -1,0 +1,61 @@
+#pragma once
+
+#include "runtime/program/Program.h"
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/BuiltinTypes.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace headrace::hr {
+mlir::LogicalResult verifyPrimitive(mlir::Operation *op);
+} // namespace headrace::hr
+
+#include "HrDialect.h.inc"
+#include "HrInterfaces.h.inc"
+#define GET_OP_CLASSES
+#include "HrOps.h.inc"
+
+namespace headrace {
+// The compiler is written in MLIR's terms throughout.
+using namespace mlir;
+} // namespace headrace
+
+namespace headrace::hr {
+
+/// Marks a primitive that is computed once, when the model loads, since it needs no input.
+constexpr llvm::StringLiteral frozenAttr = "hr.frozen";
+/// On a primitive outside every cluster, why it runs on the host.
+constexpr llvm::StringLiteral hostReasonAttr = "hr.host_reason";
+/// On a launch, the number of the cluster that it came from.
+constexpr llvm::StringLiteral clusterAttr = "hr.cluster";
+
+/// The op as the reference evaluator takes it.
+Primitive primitiveOf(PrimitiveOp op);
+OperandRange tensorsOf(PrimitiveOp op);
+OperandRange parametersOf(PrimitiveOp op);
+
+/// Of an elementwise op, a reduction or a pool.
+Function functionOf(Operation *op);
+/// The op that defines `value`, if it is the elementwise `function`.
+ElementwiseOp definedBy(Value value, Function function);
+
+/// The error that the primitive gives for some values of its operands, or null if there is none.
+const char *failureOf(Operation *op);
+
+format::Relation relationOf(CheckOp check);
+
+/// Whether the op's result is in memory before any call: a constant, a weight, or frozen.
+bool isStored(Operation *op);
+
+/// Whether `value` needs no input: it is stored, or a cheap expansion of something that is.
+bool isKnown(Value value);
+
+/// The one number that `value` holds throughout, as an attribute; or null.
+TypedAttr splatOf(Value value);
+
+} // namespace headrace::hr

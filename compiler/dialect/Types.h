@@ -1,0 +1,21 @@
+/// Between MLIR's types and attributes and the runtime's.
+#pragma once
+
+#include "compiler/dialect/Tf.h"
+
+namespace headrace {
+
+Type typeOf(DType dtype, MLIRContext *context);
+
+/// Of a type, or of its elements.
+DType dtypeOf(Type type);
+inline DType dtypeOf(Value value) { return dtypeOf(value.getType()); }
+
+/// `unknownSize` becomes `?`, and no shape an unranked tensor.
+TensorType tensorTypeOf(DType dtype, const PartialShape &shape, MLIRContext *context);
+
+/// Of a tensor of numbers or booleans.
+DenseElementsAttr toAttribute(const Tensor &tensor, MLIRContext *context);
+Tensor toTensor(DenseElementsAttr attribute);
+
+} // namespace headrace

@@ -1,0 +1,71 @@
+// What can be said of a model before any of it is imported.
+
+#include "compiler/Compiler.h"
+#include "compiler/import/NodeResults.h"
+#include "compiler/import/Prune.h"
+#include "runtime/core/Error.h"
+
+namespace headrace {
+namespace {
+
+/// Gives a GraphDef's signature the inputs and the output types that its file does not declare.
+void completeSignature(Signature &signature, const formats::Graph &graph, const PrunedGraph &pruned,
+                       bool isSupported) {
+  auto typeOf = [&](const formats::Node &node, int64_t index) {
+    auto results = withContext([&] { return resultsOf(node, graph); }, "node '{}'", node.name);
+    if (index >= std::ssize(results))
+      fail(Fault::Input, "node '{}' has no output {}", node.name, index);
+    return results[index].dtype;
+  };
+  for (const formats::Node *node : pruned.nodes) {
+    if (node->op != "Placeholder" && node->op != "PlaceholderWithDefault")
+      continue;
+    const auto *shape = node->attribute<PartialShape>("shape");
+    signature.inputs.push_back({node->name, tensorName({node->name}), typeOf(*node, 0),
+                                shape ? *shape : std::nullopt, node->op != "Placeholder"});
+  }
+  std::ranges::sort(signature.inputs, {}, &TensorSpec::name);
+  for (TensorSpec &output : signature.outputs)
+    if (formats::Edge edge = formats::Edge::parse(output.tensor); isSupported)
+      output.dtype = typeOf(graph.nodes.at(edge.node), edge.index);
+}
+
+} // namespace
+
+ModelInfo describeModel(const formats::SourceModel &model) {
+  bool isGraphDef = model.format == formats::SourceModel::Format::GraphDef;
+  ModelInfo info{isGraphDef ? "graphdef" : "savedmodel", model.tags};
+  for (const formats::Variable &variable : model.variables)
+    info.variables.push_back({variable.name, "", variable.dtype, variable.shape});
+
+  // What any signature needs, with each node once.
+  PrunedGraph needed;
+  std::set<const formats::Node *> seen;
+  for (const formats::SignatureDef &definition : model.signatures) {
+    Signature &signature = info.signatures.emplace_back(definition.signature);
+    if (!definition.problem.empty()) {
+      info.problems[signature.name] = definition.problem;
+      continue;
+    }
+    std::set<std::string> fed;
+    for (const TensorSpec &input : signature.inputs)
+      fed.insert(input.tensor);
+    PrunedGraph pruned = withContext([&] { return prune(model.graph, signature, fed); },
+                                     "signature '{}'", signature.name);
+    std::string problem = describeUnsupported(pruned.unsupportedOps(model.graph));
+    if (!problem.empty())
+      info.problems[signature.name] = problem;
+    if (isGraphDef)
+      completeSignature(signature, model.graph, pruned, problem.empty());
+    pruned.forEachNode([&](const formats::Node &node) {
+      if (seen.insert(&node).second)
+        needed.nodes.push_back(&node);
+    });
+  }
+  for (const formats::Node *node : needed.nodes)
+    ++info.ops[node->op];
+  info.unsupportedOps = needed.unsupportedOps(model.graph);
+  return info;
+}
+
+} // namespace headrace

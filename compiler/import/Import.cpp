@@ -1,0 +1,156 @@
+#include "compiler/import/Import.h"
+
+#include "compiler/import/NodeResults.h"
+#include "compiler/import/Prune.h"
+#include "compiler/import/Weights.h"
+#include "compiler/ops/OpTable.h"
+
+namespace headrace {
+namespace {
+
+using formats::Node;
+
+/// Fills one function of the module.
+class FunctionImporter {
+public:
+  /// `name` is that in the model's library, and empty for the main graph.
+  FunctionImporter(const formats::SourceModel &model, ModuleOp module, std::string_view name)
+      : model(model), name(name), builder(OpBuilder::atBlockEnd(module.getBody())) {
+    function = func::FuncOp::create(builder, builder.getUnknownLoc(),
+                                    name.empty() ? entryName.str() : symbolOf(name),
+                                    builder.getFunctionType({}, {}));
+    if (!name.empty())
+      function.setPrivate();
+    builder.setInsertionPointToEnd(function.addEntryBlock());
+  }
+
+  /// `tensor` is empty for an argument that nothing reads.
+  void addArgument(const std::string &tensor, DType dtype) {
+    given[tensor] = function.front().addArgument(typeFor(dtype), builder.getUnknownLoc());
+  }
+
+  void finish(const PrunedGraph::Order &nodes, ArrayRef<formats::Edge> results) {
+    for (const Node *node : nodes)
+      withContext([&] { importNode(*node); }, "node '{}' ({})", node->name, node->op);
+    SmallVector<Value> values = lookUp(results);
+    func::ReturnOp::create(builder, builder.getUnknownLoc(), values);
+    function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
+                                             ValueRange(values).getTypes()));
+  }
+
+private:
+  struct Imported {
+    std::vector<NodeResult> results;
+    Operation *op;
+  };
+
+  /// Keeps a library's function apart from the entry.
+  static std::string symbolOf(std::string_view name) { return "tf." + std::string(name); }
+
+  Type typeFor(DType dtype) { return tensorTypeOf(dtype, std::nullopt, builder.getContext()); }
+
+  Value lookUp(const formats::Edge &edge) {
+    if (auto found = given.find(tensorName(edge)); found != given.end() && edge.output.empty())
+      return found->second;
+    const auto &[results, op] = imported.at(edge.node);
+    int64_t first =
+        edge.output.empty()
+            ? 0
+            : std::ranges::find(results, edge.output, &NodeResult::port) - results.begin();
+    if (edge.index >= std::ssize(results) - first)
+      fail(Fault::Model, "the node '{}' has no output {}{}{}", edge.node, edge.output,
+           edge.output.empty() ? "" : ":", edge.index);
+    return op->getResult(first + edge.index);
+  }
+
+  SmallVector<Value> lookUp(ArrayRef<formats::Edge> edges) {
+    return llvm::map_to_vector(edges, [&](const formats::Edge &edge) { return lookUp(edge); });
+  }
+
+  void importNode(const Node &node) {
+    MLIRContext *context = builder.getContext();
+    Location location = tf::nodeLocation(context, node.name, node.op);
+    std::vector<NodeResult> results = resultsOf(node, model.graph);
+    const auto *tensor =
+        node.op == "Const" ? node.attribute<formats::TensorProto>("value") : nullptr;
+    if (tensor && (tensor->type.dtype() == DType::String ||
+                   (!tensor->isSplat && elementCount(tensor->shape) > largestInlineConstant))) {
+      Type type = tensorTypeOf(tensor->type.dtype(), tensor->shape, context);
+      imported[node.name] = {
+          results, hr::WeightOp::create(builder, location, type, weightNameOf(name, node))};
+      return;
+    }
+
+    bool callsByName = model.graph.functions.contains(node.op);
+    OperationState state(location, callsByName ? "tf.StatefulPartitionedCall" : "tf." + node.op);
+    state.addOperands(lookUp(node.inputs));
+    for (const NodeResult &result : results)
+      state.addTypes(typeFor(result.dtype));
+    importAttributes(node, state.attributes);
+    if (callsByName)
+      state.attributes.set("f", FlatSymbolRefAttr::get(context, symbolOf(node.op)));
+    imported[node.name] = {results, builder.create(state)};
+  }
+
+  void importAttributes(const Node &node, NamedAttrList &attributes) {
+    MLIRContext *context = builder.getContext();
+    for (const auto &[key, attribute] : node.attributes) {
+      // Annotations are only hints, and a dot marks the attributes of a dialect.
+      if (key.empty() || key.starts_with('_') || key.find('.') != std::string::npos)
+        continue;
+      if (const auto *callee = std::get_if<formats::FunctionName>(&attribute.value))
+        attributes.append(key, FlatSymbolRefAttr::get(context, symbolOf(callee->name)));
+      else if (Attribute value = toAttribute(attribute, context))
+        attributes.append(key, value);
+    }
+    if (auto found = model.variableOfNode.find(node.name);
+        name.empty() && found != model.variableOfNode.end()) {
+      const formats::Variable &variable = model.variables[found->second];
+      attributes.append(savedValueAttr, builder.getStringAttr(weightNameOf(variable)));
+      attributes.append(savedTypeAttr,
+                        TypeAttr::get(tensorTypeOf(variable.dtype, variable.shape, context)));
+    }
+  }
+
+  const formats::SourceModel &model;
+  std::string_view name;
+  OpBuilder builder;
+  func::FuncOp function;
+  llvm::StringMap<Value> given;
+  std::unordered_map<std::string_view, Imported> imported;
+};
+
+} // namespace
+
+OwningOpRef<ModuleOp> importSignature(const formats::SourceModel &model, const Signature &signature,
+                                      ArrayRef<bool> fed, MLIRContext &context) {
+  OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
+  FunctionImporter entry(model, *module, "");
+  std::set<std::string> fedTensors;
+  for (auto [input, isFed] : llvm::zip_equal(signature.inputs, fed)) {
+    entry.addArgument(isFed ? input.tensor : "", input.dtype);
+    if (isFed)
+      fedTensors.insert(input.tensor);
+  }
+
+  PrunedGraph pruned = prune(model.graph, signature, fedTensors);
+  if (std::string problem = describeUnsupported(pruned.unsupportedOps(model.graph));
+      !problem.empty())
+    throw Error(Fault::Unsupported, problem);
+  if (pruned.cycle)
+    fail(Fault::Model, "node '{}' depends on itself", pruned.cycle->name);
+
+  SmallVector<formats::Edge> outputs;
+  for (const TensorSpec &output : signature.outputs)
+    outputs.push_back(formats::Edge::parse(output.tensor));
+  entry.finish(pruned.nodes, outputs);
+  for (const auto &[function, nodes] : pruned.functions) {
+    FunctionImporter importer(model, *module, function->name);
+    for (const formats::Function::Argument &argument : function->arguments)
+      importer.addArgument(tensorName({argument.name}), argument.type.dtype());
+    importer.finish(nodes, function->results);
+  }
+  return module;
+}
+
+} // namespace headrace

@@ -1,0 +1,44 @@
+#include "compiler/import/Weights.h"
+
+#include "runtime/core/Error.h"
+
+namespace headrace {
+namespace {
+
+constexpr StringLiteral variablePrefix = "variable:", constPrefix = "const:";
+
+const formats::TensorProto *findConst(const formats::Graph &graph, StringRef function,
+                                      StringRef node) {
+  auto owner = graph.functions.find(std::string_view(function));
+  const formats::Nodes &nodes = owner == graph.functions.end() ? graph.nodes : owner->second.nodes;
+  auto found = nodes.find(std::string_view(node));
+  return found == nodes.end() ? nullptr : found->second.attribute<formats::TensorProto>("value");
+}
+
+} // namespace
+
+std::string weightNameOf(const formats::Variable &variable) {
+  return variablePrefix.str() + variable.name;
+}
+
+std::string weightNameOf(std::string_view function, const formats::Node &node) {
+  return fmt::format("{}{}:{}", constPrefix.data(), function, node.name);
+}
+
+Tensor readWeight(const formats::SourceModel &model, std::string_view name) {
+  StringRef rest = name;
+  if (rest.consume_front(variablePrefix)) {
+    auto found =
+        std::ranges::find(model.variables, std::string_view(rest), &formats::Variable::name);
+    if (found != model.variables.end())
+      return found->read();
+  } else if (rest.consume_front(constPrefix)) {
+    // No edge can reach a node with a colon in its name.
+    auto [function, node] = rest.rsplit(':');
+    if (const formats::TensorProto *tensor = findConst(model.graph, function, node))
+      return withContext([&] { return tensor->decode(); }, "node '{}'", node.str());
+  }
+  fail(Fault::Model, "the model has no weight '{}'", name);
+}
+
+} // namespace headrace

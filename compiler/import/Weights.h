@@ -1,0 +1,15 @@
+/// The names by which the IR and cached programs refer to a model's weights.
+#pragma once
+
+#include "compiler/formats/SourceModel.h"
+
+namespace headrace {
+
+std::string weightNameOf(const formats::Variable &variable);
+
+/// Of a Const node; `function` is empty in the main graph.
+std::string weightNameOf(std::string_view function, const formats::Node &node);
+
+Tensor readWeight(const formats::SourceModel &model, std::string_view name);
+
+} // namespace headrace

@@ -1,0 +1,206 @@
+#include "compiler/ops/Layers.h"
+
+#include <cmath>
+
+namespace headrace {
+namespace {
+
+using F = Function;
+
+OpDef unary(StringRef name, Array (*rule)(const Array &), StringRef ports = "x -> y:T") {
+  return {name, ports, [rule](const TfOp &op) { return rule(op[0]); }};
+}
+
+OpDef unary(StringRef name, Function function) {
+  return {name, "x -> y:T", [function](const TfOp &op) { return apply(function, {op[0]}); }};
+}
+
+OpDef activation(StringRef name, Array (*rule)(const Array &)) {
+  return unary(name, rule, "features -> activations:T");
+}
+
+OpDef binary(StringRef name, Array (*rule)(const Array &, const Array &),
+             StringRef ports = "x, y -> z:T") {
+  return {name, ports, [rule](const TfOp &op) { return rule(op[0], op[1]); }};
+}
+
+OpDef binary(StringRef name, Function function, StringRef ports = "x, y -> z:T") {
+  return {name, ports, [function](const TfOp &op) { return apply(function, {op[0], op[1]}); }};
+}
+
+constexpr StringLiteral test = "x -> y:bool", comparison = "x, y -> z:bool";
+
+/// Rounding leaves an integer as it is.
+template <Function Rounding>
+Array rounded(const Array &x) {
+  return isIn(x.dtype(), Ints) ? x : apply(Rounding, {x});
+}
+
+/// With `incompatible_shape_error` off, shapes that do not broadcast are simply unequal.
+template <Function Comparison>
+Array equality(const TfOp &op) {
+  Array x = op[0], y = op[1];
+  if (!op.flag("incompatible_shape_error")) {
+    for (auto [a, b] : llvm::zip(llvm::reverse(x.shape()), llvm::reverse(y.shape()))) {
+      if (decide(format::Relation::Broadcastable, a, b) == false)
+        return scalar(op.builder(), DType::Bool, Comparison == F::NotEqual);
+      op.builder().assume(format::Relation::Broadcastable, a, b, "{0} and {1} broadcast");
+    }
+  }
+  return apply(Comparison, {x, y});
+}
+
+Array softplus(const Array &x) { return maximum(x, 0) + apply(F::Log1p, {exp(-abs(x))}); }
+
+Array selu(const Array &x) {
+  constexpr double scale = 1.0507009873554804934, alpha = 1.6732632423543772848;
+  return select(x < 0, (exp(x) - 1) * (scale * alpha), x * scale);
+}
+
+Array addAll(const TfOp &op) {
+  SmallVector<Array> terms = op.operands();
+  Array sum = terms[0];
+  for (const Array &term : llvm::drop_begin(terms)) {
+    requireRank(term, sum.rank(), "a term");
+    for (auto [a, b] : llvm::zip(sum.shape(), term.shape()))
+      op.builder().require(format::Relation::Equal, a, b, "the terms have the sizes {0} and {1}");
+    sum = sum + term;
+  }
+  return sum;
+}
+
+/// The first Select takes a vector as a condition for each row.
+Array selectRows(const TfOp &op) {
+  Array condition = op[0], values = op[1];
+  if (condition.rank() == 1 && values.rank() > 1)
+    condition = perChannel(condition, values, 0);
+  return select(condition, values, op[2]);
+}
+
+Array cast(const TfOp &op) {
+  Array x = op[0];
+  DType to = op.dtype("DstT");
+  if (op.flag("Truncate") && isIn(x.dtype(), Inexacts) && isIn(to, Inexacts) &&
+      sizeOf(to) < sizeOf(x.dtype()))
+    fail(Fault::Unsupported, "a cast that truncates, where it would round, is not supported");
+  return convert(x, to);
+}
+
+Array biasAdd(const TfOp &op) {
+  Array x = op[0];
+  return x + perChannel(op[1], x, hasChannelsFirst(op) ? 1 : -1);
+}
+
+} // namespace
+
+OpDefs elementwiseOps() {
+  using X = const Array &;
+  return {
+      unary("Abs", F::Abs),
+      unary("Neg", F::Neg),
+      unary("Sqrt", F::Sqrt),
+      unary("Rsqrt", F::Rsqrt),
+      unary("Exp", F::Exp),
+      unary("Expm1", F::Expm1),
+      unary("Log", F::Log),
+      unary("Log1p", F::Log1p),
+      unary("Sin", F::Sin),
+      unary("Cos", F::Cos),
+      unary("Tan", F::Tan),
+      unary("Asin", F::Asin),
+      unary("Acos", F::Acos),
+      unary("Atan", F::Atan),
+      unary("Sinh", F::Sinh),
+      unary("Cosh", F::Cosh),
+      unary("Tanh", F::Tanh),
+      unary("Asinh", F::Asinh),
+      unary("Acosh", F::Acosh),
+      unary("Atanh", F::Atanh),
+      unary("Erf", F::Erf),
+      unary("Erfc", F::Erfc),
+      unary("Sigmoid", F::Logistic),
+      unary("Invert", F::Not),
+      unary("Floor", rounded<F::Floor>),
+      unary("Ceil", rounded<F::Ceil>),
+      unary("Round", rounded<F::Round>),
+      unary("Rint", rounded<F::Round>),
+      unary("Square", [](X x) { return x * x; }),
+      unary("Reciprocal", [](X x) { return 1 / x; }),
+      unary("Inv", [](X x) { return 1 / x; }),
+      unary("Sign",
+            [](X x) { return select(x > 0, 1, select(x < 0, -1, select(equal(x, 0), 0, x))); }),
+      unary(
+          "IsNan", [](X x) { return notEqual(x, x); }, test),
+      unary(
+          "IsInf", [](X x) { return equal(abs(x), HUGE_VAL); }, test),
+      unary(
+          "IsFinite", [](X x) { return abs(x) < HUGE_VAL; }, test),
+      unary(
+          "LogicalNot", [](X x) { return !x; }, test),
+      {"Cast", "x -> y:DstT", cast, {{"Truncate", false}}},
+
+      activation("Relu", relu),
+      activation("Relu6", relu6),
+      activation("Elu", elu),
+      activation("Selu", selu),
+      activation("Softplus", softplus),
+      activation("Softsign", [](X x) { return x / (abs(x) + 1); }),
+      {"LeakyRelu",
+       "features -> activations:T",
+       [](const TfOp &op) { return leakyRelu(op[0], op.real("alpha")); },
+       {{"alpha", 0.2}, {"T", DType::Float32}}},
+      {"BiasAdd", "value, bias -> output:T", biasAdd, {{"data_format", "NHWC"}}},
+      binary(
+          "BiasAddV1", [](X x, X bias) { return x + perChannel(bias, x, -1); },
+          "value, bias -> output:T"),
+
+      binary("Add", F::Add),
+      binary("AddV2", F::Add),
+      binary("Sub", F::Sub),
+      binary("Mul", F::Mul),
+      binary("Div", F::Div),
+      binary("RealDiv", F::Div),
+      binary("Mod", F::Rem),
+      binary("TruncateMod", F::Rem),
+      binary("FloorMod", F::FloorMod),
+      binary("Pow", F::Pow),
+      binary("Atan2", F::Atan2, "y, x -> z:T"),
+      binary("Maximum", F::Max),
+      binary("Minimum", F::Min),
+      binary("BitwiseAnd", F::And),
+      binary("BitwiseOr", F::Or),
+      binary("BitwiseXor", F::Xor),
+      binary("FloorDiv",
+             [](X x, X y) {
+               return isIn(x.dtype(), Ints) ? apply(F::FloorDiv, {x, y}) : apply(F::Floor, {x / y});
+             }),
+      binary("SquaredDifference",
+             [](X x, X y) {
+               requireType(x, Reals);
+               Array difference = x - y;
+               return difference * difference;
+             }),
+      binary("DivNoNan", [](X x, X y) { return select(equal(y, 0), 0, x / y); }),
+      binary("MulNoNan", [](X x, X y) { return select(equal(y, 0), 0, x * y); }),
+      {"AddN", "inputs* -> sum:T", addAll},
+
+      binary("Less", F::Less, comparison),
+      binary("LessEqual", F::LessEqual, comparison),
+      binary(
+          "Greater", [](X x, X y) { return x > y; }, comparison),
+      binary(
+          "GreaterEqual", [](X x, X y) { return x >= y; }, comparison),
+      binary("LogicalAnd", F::And, comparison),
+      binary("LogicalOr", F::Or, comparison),
+      {"Equal", comparison, equality<F::Equal>, {{"incompatible_shape_error", true}}},
+      {"NotEqual", comparison, equality<F::NotEqual>, {{"incompatible_shape_error", true}}},
+
+      {"Select", "condition, t, e -> output:T", selectRows},
+      {"SelectV2", "condition, t, e -> output:T",
+       [](const TfOp &op) { return select(op[0], op[1], op[2]); }},
+      {"ClipByValue", "t, clip_value_min, clip_value_max -> output:T",
+       [](const TfOp &op) { return maximum(minimum(op[0], op[2]), op[1]); }},
+  };
+}
+
+} // namespace headrace

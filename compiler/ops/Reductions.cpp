@@ -1,0 +1,70 @@
+#include "compiler/ops/Layers.h"
+
+#include <cmath>
+
+namespace headrace {
+namespace {
+
+using Reduction = std::function<Array(const Array &, ArrayRef<int64_t>)>;
+
+Array reduceOperand(const TfOp &op, const Reduction &reduction) {
+  Array x = op[0];
+  Axes axes = llvm::map_to_vector(op.numbers(1), [&](int64_t axis) { return x.axis(axis); });
+  llvm::sort(axes);
+  if (const int64_t *twice = std::ranges::adjacent_find(axes); twice != axes.end())
+    fail(Fault::Input, "axis {} is listed twice", *twice);
+  Array result = reduction(x, axes);
+  if (!op.flag("keep_dims"))
+    return result;
+  Sizes shape = x.shape();
+  for (int64_t axis : axes)
+    shape[axis] = 1;
+  return reshape(result, shape);
+}
+
+OpDef reduction(StringRef name, const Reduction &rule,
+                StringRef ports = "input, reduction_indices! -> output:T") {
+  return {name,
+          ports,
+          [rule](const TfOp &op) { return reduceOperand(op, rule); },
+          {{"keep_dims", false}}};
+}
+
+Reduction by(Function function) {
+  return [function](const Array &x, ArrayRef<int64_t> axes) { return reduce(function, x, axes); };
+}
+
+/// The first position of the extreme value. NaN is never extreme.
+template <Function Extreme>
+Array positionOf(const TfOp &op) {
+  Array x = op[0].dtype() == DType::Bool ? convert(op[0], DType::UInt8) : op[0];
+  int64_t axis = x.axis(op.number(1));
+  op.builder().require(format::Relation::AtMost, 1, x.size(axis), "the axis to search is empty");
+  if (isIn(x.dtype(), Floats))
+    x = select(equal(x, x), x, Extreme == Function::Max ? -HUGE_VAL : HUGE_VAL);
+  DType dtype = op.dtype("output_type"), counter = dtype == DType::Int64 ? dtype : DType::Int32;
+  Array isExtreme = equal(x, unreduce(reduce(Extreme, x, axis), x, axis));
+  Array positions = broadcast(iota(op.builder(), counter, x.size(axis)), x.shape(), axis);
+  Array past = sizeScalar(op.builder(), counter, x.size(axis));
+  return convert(reduce(Function::Min, select(isExtreme, positions, past), axis), dtype);
+}
+
+} // namespace
+
+OpDefs reductionOps() {
+  constexpr StringLiteral logical = "input, reduction_indices! -> output:bool";
+  constexpr StringLiteral position = "input, dimension! -> output:output_type";
+  return {
+      reduction("Sum", by(Function::Add)),
+      reduction("Prod", by(Function::Mul)),
+      reduction("Max", by(Function::Max)),
+      reduction("Min", by(Function::Min)),
+      reduction("Mean", mean),
+      reduction("All", by(Function::And), logical),
+      reduction("Any", by(Function::Or), logical),
+      {"ArgMax", position, positionOf<Function::Max>, {{"output_type", DType::Int64}}},
+      {"ArgMin", position, positionOf<Function::Min>, {{"output_type", DType::Int64}}},
+  };
+}
+
+} // namespace headrace

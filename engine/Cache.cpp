@@ -1,0 +1,79 @@
+#include "Cache.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Hash.h"
+
+#include <elf.h>
+#include <fmt/ranges.h>
+
+/// The linker puts this at the start of the library that holds this file.
+extern "C" const Elf64_Ehdr __ehdr_start; // NOLINT(bugprone-reserved-identifier)
+
+namespace headrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The library's notes, among which is the hash of all its code that the linker calls a build id.
+std::string buildNotes() {
+  const auto *base = reinterpret_cast<const char *>(&__ehdr_start);
+  std::string notes;
+  for (const Elf64_Phdr &segment : std::span(
+           reinterpret_cast<const Elf64_Phdr *>(base + __ehdr_start.e_phoff), __ehdr_start.e_phnum))
+    if (segment.p_type == PT_NOTE)
+      notes.append(base + segment.p_vaddr, segment.p_filesz);
+  return notes;
+}
+
+fs::path defaultFolder() {
+  if (const char *folder = std::getenv("HEADRACE_CACHE_DIR"))
+    return folder;
+  if (const char *caches = std::getenv("XDG_CACHE_HOME"); caches && *caches)
+    return fs::path(caches) / "headrace";
+  const char *home = std::getenv("HOME");
+  return home && *home ? fs::path(home) / ".cache" / "headrace" : fs::path();
+}
+
+} // namespace
+
+Cache::Cache(const Options &options)
+    : folder(options.cacheDir ? fs::path(*options.cacheDir) : defaultFolder()) {}
+
+fs::path Cache::pathOf(const Job &job) const {
+  std::vector<bool> fed;
+  for (const Input &input : job.inputs)
+    fed.push_back(input.known != Input::Known::Nothing);
+  std::string key = fmt::format("{} {} {} {} {} {} {} {} {} {} {}", fingerprint(buildNotes()),
+                                job.model.fingerprint, fingerprint(job.signature.name), job.shapes,
+                                fmt::join(fed, ","), job.speculate, job.options.oplist,
+                                job.options.minClusterSize, job.target.cpu,
+                                job.target.vectorBytes(), job.target.l2Bytes);
+  return folder / (fingerprint(key) + ".variant");
+}
+
+std::unique_ptr<format::VariantT> Cache::load(const Job &job) const {
+  // Someone who asks for the IR wants to see it made.
+  if (folder.empty() || !job.options.dumpIr.empty())
+    return nullptr;
+  try {
+    return std::move(readProgramFile(pathOf(job)).program->signatures.at(0)->variants.at(0));
+  } catch (const std::exception &) {
+    return nullptr;
+  }
+}
+
+void Cache::store(const Job &job, const format::VariantT &variant) const {
+  if (folder.empty())
+    return;
+  format::ProgramT program;
+  program.signatures.emplace_back(toFormat(job.signature))->variants.push_back(deepCopy(variant));
+  try {
+    // Entries are native code, which nobody else may replace.
+    if (fs::create_directories(folder))
+      fs::permissions(folder, fs::perms::owner_all);
+    writeProgramFile(pathOf(job), program);
+  } catch (const std::runtime_error &) { // NOLINT(bugprone-empty-catch): the next run compiles.
+  }
+}
+
+} // namespace headrace

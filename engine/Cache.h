@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compiler/Compiler.h"
+
+namespace headrace {
+
+/// Compiled variants on disk. An entry holds recipes for its weights, not the weights, so it is
+/// small. The cache is only ever a shortcut: whatever goes wrong with it, the model is compiled.
+class Cache {
+public:
+  explicit Cache(const Options &options);
+
+  /// Null if there is no sound entry for `job`.
+  std::unique_ptr<format::VariantT> load(const Job &job) const;
+  void store(const Job &job, const format::VariantT &variant) const;
+
+private:
+  std::filesystem::path pathOf(const Job &job) const;
+
+  std::filesystem::path folder; ///< Empty when the cache is off.
+};
+
+} // namespace headrace

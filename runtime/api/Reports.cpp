@@ -1,0 +1,197 @@
+#include "runtime/api/Reports.h"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <set>
+
+namespace headrace {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Names come from the model, and need not be UTF-8.
+std::string toText(const Json &json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json shapeJson(const PartialShape &shape) {
+  if (!shape)
+    return nullptr;
+  Json sizes = Json::array();
+  for (int64_t size : *shape)
+    sizes.push_back(size == unknownSize ? Json() : Json(size));
+  return sizes;
+}
+
+Json specsJson(const std::vector<TensorSpec> &specs) {
+  Json list = Json::array();
+  for (const TensorSpec &spec : specs) {
+    Json &entry = list.emplace_back(Json{{"name", spec.name}});
+    if (!spec.tensor.empty())
+      entry["tensor"] = spec.tensor;
+    entry["dtype"] = nameOf(spec.dtype);
+    entry["shape"] = shapeJson(spec.shape);
+  }
+  return list;
+}
+
+/// `registers` is empty while sizes are unknown.
+Json stepJson(const format::VariantT &variant, const format::InstructionT &instruction,
+              std::span<const int64_t> registers) {
+  Json step = {{"name", "copy"}, {"kind", "copy"}, {"schedule", ""}};
+  if (const format::LaunchT *launch = instruction.action.AsLaunch()) {
+    const format::KernelT &kernel = *variant.kernels[launch->kernel];
+    step = {{"name", kernel.symbol}, {"kind", kernel.kind}, {"schedule", kernel.schedule}};
+  } else if (const format::EvaluateT *host = instruction.action.AsEvaluate()) {
+    step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
+  }
+  step["nodes"] = instruction.nodes;
+  step["flops"] = registers.empty() ? Json() : Json(registers[instruction.flops]);
+  step["bytes"] = registers.empty() ? Json() : Json(registers[instruction.bytes]);
+  return step;
+}
+
+std::string describeSize(const format::VariantT &variant, const Signature &signature,
+                         int32_t index) {
+  const format::SizeStep &step = variant.sizes[index];
+  if (step.op() == format::SizeOp::Number)
+    return std::to_string(step.a());
+  if (step.op() == format::SizeOp::Input)
+    return fmt::format("{}.shape[{}]", signature.inputs[step.a()].name, step.b());
+  return fmt::format("{}({}, {})", format::EnumNameSizeOp(step.op()),
+                     describeSize(variant, signature, static_cast<int32_t>(step.a())),
+                     describeSize(variant, signature, static_cast<int32_t>(step.b())));
+}
+
+Json guardsJson(const format::VariantT &variant, const Signature &signature) {
+  Json guards = Json::array();
+  for (size_t index = 0; index < variant.inputs.size(); ++index)
+    if (variant.inputs[index]->specialized)
+      guards.push_back(fmt::format("{} has this value", signature.inputs[index].name));
+  for (const auto &check : variant.checks)
+    if (check->guard)
+      guards.push_back(fillMessage(check->message, describeSize(variant, signature, check->a),
+                                   describeSize(variant, signature, check->b)));
+  return guards;
+}
+
+Json clustersJson(const format::VariantT &variant) {
+  std::map<int32_t, std::vector<std::string>> nodes;
+  std::set<std::pair<int32_t, std::string>> seen;
+  for (const auto &instruction : variant.instructions)
+    for (const std::string &node : instruction->nodes)
+      if (instruction->cluster >= 0 && seen.emplace(instruction->cluster, node).second)
+        nodes[instruction->cluster].push_back(node);
+  Json clusters = Json::array();
+  for (const auto &[cluster, names] : nodes)
+    clusters.push_back({{"nodes", names}});
+  return clusters;
+}
+
+/// One entry for each node, however many primitives it became.
+Json hostOpsJson(const format::VariantT &variant) {
+  Json ops = Json::array();
+  std::set<std::string> seen;
+  for (const auto &instruction : variant.instructions)
+    if (const format::EvaluateT *host = instruction->action.AsEvaluate();
+        host && seen.insert(instruction->nodes.front()).second)
+      ops.push_back(
+          {{"op", host->op}, {"node", instruction->nodes.front()}, {"reason", host->reason}});
+  return ops;
+}
+
+} // namespace
+
+std::string inspectReport(const Model &model) {
+  const ModelInfo &info = model.info();
+  Json signatures = Json::array(), unsupported = Json::array();
+  for (const Signature &signature : info.signatures) {
+    Json &entry = signatures.emplace_back(Json{{"name", signature.name},
+                                               {"inputs", specsJson(signature.inputs)},
+                                               {"outputs", specsJson(signature.outputs)}});
+    if (auto problem = info.problems.find(signature.name); problem != info.problems.end())
+      entry["problem"] = problem->second;
+  }
+  for (const UnsupportedOp &op : info.unsupportedOps)
+    unsupported.push_back({{"op", op.op}, {"count", op.count}, {"node", op.node}});
+  return toText({{"format", info.format},
+                 {"tags", info.tags},
+                 {"signatures", signatures},
+                 {"variables", specsJson(info.variables)},
+                 {"ops", info.ops},
+                 {"unsupported_ops", unsupported}});
+}
+
+std::string explainReport(const Call &call) {
+  Request request = call.shapesRequest();
+  std::shared_ptr<const format::VariantT> variant = call.model().variantFor(request);
+  std::vector<int64_t> registers;
+  Json arenaBytes;
+  if (ArenaPlanner planner; hasAllSizes(request.inputs)) {
+    computeSizes(*variant, request.inputs, registers);
+    arenaBytes = planArena(*variant, registers, planner);
+  }
+
+  Json inputs = Json::array(), kernels = Json::array(), variables = Json::array();
+  for (size_t index = 0; index < variant->inputs.size(); ++index)
+    if (!variant->inputs[index]->absent)
+      inputs.push_back({{"name", call.signature().inputs[index].name},
+                        {"shape", shapeJson(variant->inputs[index]->shape)}});
+  for (const auto &instruction : variant->instructions)
+    if (instruction->action.AsLaunch())
+      kernels.push_back(stepJson(*variant, *instruction, registers));
+  for (const TensorSpec &variable : call.model().info().variables)
+    variables.push_back({{"name", variable.name},
+                         {"layout", "unsharded"},
+                         {"bytes_per_device",
+                          elementCount(variable.shape.value_or(Shape())) * sizeOf(variable.dtype)},
+                         {"updated_in_place", false}});
+
+  // The format has no instruction for a branch or a collective, so a variant has none.
+  return toText({{"signature", call.signature().name},
+                 {"cpu", variant->cpu},
+                 {"inputs", inputs},
+                 {"guards", guardsJson(*variant, call.signature())},
+                 {"clusters", clustersJson(*variant)},
+                 {"kernels", kernels},
+                 {"host_ops", hostOpsJson(*variant)},
+                 {"conditionals", 0},
+                 {"variables", variables},
+                 {"collectives", Json::array()},
+                 {"arena_bytes", arenaBytes}});
+}
+
+std::string profileReport(Call &call, size_t runs) {
+  std::vector<std::vector<double>> timings(std::max<size_t>(runs, 1));
+  for (std::vector<double> &seconds : timings)
+    call.run(&seconds);
+
+  const format::VariantT &variant = call.executor().variant();
+  Json steps = Json::array();
+  for (size_t index = 0; index < variant.instructions.size(); ++index) {
+    std::vector<double> seconds;
+    seconds.reserve(timings.size());
+    for (const std::vector<double> &run : timings)
+      seconds.push_back(run[index]);
+    std::ranges::sort(seconds);
+    steps.push_back(stepJson(variant, *variant.instructions[index], call.executor().sizes()));
+    steps.back()["seconds"] = seconds[seconds.size() / 2];
+  }
+  return toText({{"steps", steps}});
+}
+
+std::string verifyReport(const Verification &verification) {
+  Json report = {
+      {"matches", std::ranges::all_of(verification.outputs, &Verification::Difference::matches)},
+      {"outputs", Json::array()}};
+  for (const Verification::Difference &output : verification.outputs)
+    report["outputs"].push_back(
+        {{"name", output.name}, {"matches", output.matches}, {"error", output.error}});
+  if (const auto &node = verification.firstNode)
+    report["first_difference"] = {{"node", node->name}, {"op", node->op}, {"error", node->error}};
+  return toText(report);
+}
+
+} // namespace headrace

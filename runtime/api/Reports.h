@@ -1,0 +1,17 @@
+/// The JSON behind `inspect`, `explain`, `bench --profile` and `verify`.
+#pragma once
+
+#include "runtime/model/Call.h"
+
+namespace headrace {
+
+std::string inspectReport(const Model &model);
+
+/// Reads only the variant that would run, so it says the same of a .hrx file.
+std::string explainReport(const Call &call);
+
+std::string profileReport(Call &call, size_t runs);
+
+std::string verifyReport(const Verification &verification);
+
+} // namespace headrace

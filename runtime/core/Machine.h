@@ -1,0 +1,15 @@
+/// What this machine offers.
+#pragma once
+
+#include <filesystem>
+
+namespace headrace {
+
+/// How many threads can run at once, within the affinity mask and the cgroup's CPU quota.
+unsigned availableThreads();
+
+/// The tightest CPU quota, rounded up, from the cgroup `group` under `root` to the root itself;
+/// or 0 if there is none. Reads both versions of cgroups.
+unsigned cgroupThreadLimit(const std::filesystem::path &root, const std::filesystem::path &group);
+
+} // namespace headrace

@@ -1,0 +1,164 @@
+#include "runtime/core/ThreadPool.h"
+
+#include <immintrin.h>
+#include <pthread.h>
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace headrace {
+namespace {
+
+/// Long enough to bridge the gap between two calls, since a wake-up costs tens of microseconds.
+constexpr std::chrono::microseconds spinTime{300};
+
+/// Counts forks, after each of which a pool's workers are gone.
+std::atomic<unsigned> forks = 0;
+
+/// Spins until `done`, but for no longer than `spinTime`.
+template <typename Done>
+bool spinUntil(Done done) {
+  auto deadline = std::chrono::steady_clock::time_point::max();
+  for (unsigned spins = 1; !done(); ++spins) {
+    _mm_pause();
+    if (spins % 64 != 0)
+      continue;
+    auto now = std::chrono::steady_clock::now();
+    if (now > deadline)
+      return false;
+    deadline = std::min(deadline, now + spinTime);
+  }
+  return true;
+}
+
+} // namespace
+
+FlushDenormals::FlushDenormals() : saved(_mm_getcsr()) {
+  _mm_setcsr(saved | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+}
+
+FlushDenormals::~FlushDenormals() { _mm_setcsr(saved); }
+
+struct ThreadPool::Crew {
+  /// The tasks that nobody has taken yet. Taking one proves that its job is still the current one.
+  struct alignas(8) Range {
+    uint32_t begin = 0, end = 0;
+  };
+  struct alignas(128) Share {
+    std::atomic<Range> left;
+  };
+
+  explicit Crew(unsigned threads) : shares(threads) {}
+  Crew(const Crew &) = delete;
+  Crew &operator=(const Crew &) = delete;
+
+  ~Crew() {
+    stopping = true;
+    wake();
+    for (std::thread &worker : workers)
+      worker.join();
+  }
+
+  void wake() {
+    ++wakeUps;
+    wakeUps.notify_all();
+  }
+
+  bool hasWork(unsigned thread) const {
+    Range range = shares[thread].left;
+    return range.begin < range.end;
+  }
+
+  /// Takes tasks from the front of the thread's own share, then from the backs of the others.
+  void work(unsigned thread) {
+    int64_t finished = 0;
+    for (size_t step = 0; step < shares.size(); ++step) {
+      std::atomic<Range> &left = shares[(thread + step) % shares.size()].left;
+      for (Range range = left; range.begin < range.end;) {
+        Range rest = range;
+        uint32_t task = step == 0 ? rest.begin++ : --rest.end;
+        if (!left.compare_exchange_weak(range, rest))
+          continue;
+        callback(context, task, thread);
+        ++finished;
+        range = rest;
+      }
+    }
+    unfinished -= finished;
+  }
+
+  void serve(unsigned thread) {
+    FlushDenormals flush;
+    while (!stopping) {
+      if (spinUntil([&] { return hasWork(thread) || stopping; })) {
+        work(thread);
+        continue;
+      }
+      uint32_t seen = wakeUps;
+      ++sleepers;
+      if (!hasWork(thread) && !stopping)
+        wakeUps.wait(seen);
+      --sleepers;
+    }
+  }
+
+  const unsigned born = forks;
+  std::vector<Share> shares;
+  std::atomic<bool> stopping = false;
+  std::atomic<uint32_t> wakeUps = 0;
+  std::atomic<unsigned> sleepers = 0;
+
+  alignas(128) std::mutex caller;
+  std::vector<std::thread> workers;
+
+  alignas(128) const void *context = nullptr;
+  Callback callback = nullptr;
+  std::atomic<int64_t> unfinished = 0;
+};
+
+ThreadPool::~ThreadPool() {
+  // A crew from before a fork has threads that cannot be joined, so it is left behind.
+  if (Crew *last = crew; last && last->born == forks)
+    delete last;
+}
+
+ThreadPool::Crew &ThreadPool::currentCrew() {
+  Crew *current = crew;
+  if (current && current->born == forks)
+    return *current;
+  [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  auto fresh = std::make_unique<Crew>(threads);
+  return crew.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
+}
+
+void ThreadPool::dispatch(int64_t tasks, const void *context, Callback callback) {
+  Crew *team = tasks > 1 && threads > 1 ? &currentCrew() : nullptr;
+  auto lock =
+      team ? std::unique_lock(team->caller, std::try_to_lock) : std::unique_lock<std::mutex>();
+  if (!lock) {
+    for (int64_t task = 0; task < tasks; ++task)
+      callback(context, task, 0);
+    return;
+  }
+  while (team->workers.size() + 1 < threads)
+    team->workers.emplace_back(&Crew::serve, team, team->workers.size() + 1);
+
+  team->context = context;
+  team->callback = callback;
+  team->unfinished = tasks;
+  auto boundary = [&](unsigned thread) {
+    return static_cast<uint32_t>((tasks * thread + threads - 1) / threads);
+  };
+  for (unsigned thread = threads; thread-- > 0;)
+    team->shares[thread].left = {boundary(thread), boundary(thread + 1)};
+  if (team->sleepers > 0)
+    team->wake();
+  team->work(0);
+  while (!spinUntil([&] { return team->unfinished == 0; }))
+    std::this_thread::yield();
+}
+
+} // namespace headrace

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+namespace headrace {
+
+/// Treats denormals as zero on this thread while it lives, as TensorFlow's threads do.
+class FlushDenormals {
+public:
+  FlushDenormals();
+  FlushDenormals(const FlushDenormals &) = delete;
+  FlushDenormals &operator=(const FlushDenormals &) = delete;
+  ~FlushDenormals();
+
+private:
+  unsigned saved;
+};
+
+/// Runs tasks on the caller's thread and on workers that spin briefly, then sleep.
+///
+/// Each thread starts on its own contiguous share, so consecutive kernels find their rows in the
+/// same core's cache; one that finishes early takes from the others. Workers start when they are
+/// first needed, and again in a forked child.
+class ThreadPool {
+public:
+  /// `threads` counts the caller's, so a pool of one starts no thread.
+  explicit ThreadPool(unsigned threads) : threads(threads) {}
+  ThreadPool(const ThreadPool &) = delete;
+  ThreadPool &operator=(const ThreadPool &) = delete;
+  ~ThreadPool();
+
+  unsigned size() const { return threads; }
+
+  /// Calls `work(task, thread)` for each task, where no two calls at a time have one `thread`.
+  /// `work` must not throw. While the pool serves another caller, this one does all of its tasks.
+  template <typename Work>
+  void run(int64_t tasks, const Work &work) {
+    dispatch(tasks, &work, [](const void *context, int64_t task, unsigned thread) {
+      (*static_cast<const Work *>(context))(task, thread);
+    });
+  }
+
+private:
+  using Callback = void (*)(const void *context, int64_t task, unsigned thread);
+  struct Crew;
+
+  void dispatch(int64_t tasks, const void *context, Callback callback);
+  Crew &currentCrew();
+
+  unsigned threads;
+  std::atomic<Crew *> crew = nullptr;
+};
+
+} // namespace headrace

@@ -1,0 +1,43 @@
+#include "runtime/evaluator/Rules.h"
+
+namespace headrace {
+
+void evaluate(const Primitive &primitive, Operands operands, const Tensor &result) {
+  using namespace evaluator;
+  if (result.size() == 0)
+    return;
+  switch (primitive.kind) {
+  case PrimitiveKind::Elementwise:
+    return elementwise(primitive, operands, result);
+  case PrimitiveKind::Reduce:
+    return reduce(primitive, operands, result);
+  case PrimitiveKind::Contract:
+    return contract(primitive, operands, result);
+  case PrimitiveKind::Convolve:
+    return convolve(primitive, operands, result);
+  case PrimitiveKind::Pool:
+    return pool(primitive, operands, result);
+  case PrimitiveKind::Transpose:
+    return transpose(primitive, operands, result);
+  case PrimitiveKind::Reshape:
+    return result.copyFrom(operands.tensors[0].data);
+  case PrimitiveKind::Broadcast:
+    return broadcast(primitive, operands, result);
+  case PrimitiveKind::Slice:
+    return slice(primitive, operands, result);
+  case PrimitiveKind::Pad:
+    return pad(primitive, operands, result);
+  case PrimitiveKind::Concat:
+    return concat(primitive, operands, result);
+  case PrimitiveKind::Gather:
+    return gather(primitive, operands, result);
+  case PrimitiveKind::Iota:
+    return iota(primitive, operands, result);
+  case PrimitiveKind::FromSizes:
+    return fromSizes(primitive, operands, result);
+  case PrimitiveKind::Pack:
+    return pack(primitive, operands, result);
+  }
+}
+
+} // namespace headrace

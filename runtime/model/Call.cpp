@@ -1,0 +1,221 @@
+#include "runtime/model/Call.h"
+
+#include "runtime/core/Error.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace headrace {
+namespace {
+
+size_t findSpec(const std::vector<TensorSpec> &specs, std::string_view name, const char *role,
+                const Signature &signature) {
+  auto found = std::ranges::find(specs, name, &TensorSpec::name);
+  if (found == specs.end())
+    found = std::ranges::find_if(specs, [&](const TensorSpec &spec) {
+      return spec.tensor.starts_with(name) &&
+             (spec.tensor.size() == name.size() || spec.tensor.substr(name.size()) == ":0");
+    });
+  if (found == specs.end())
+    fail(Fault::Input, "signature '{}' has no {} '{}'; it has {}", signature.name, role, name,
+         listNames(specs));
+  return found - specs.begin();
+}
+
+/// NumPy and JSON give 64 bits where most models take 32.
+template <typename To, typename From>
+Tensor narrowed(const TensorSpec &spec, const Shape &shape, const From *values) {
+  Tensor tensor = Tensor::allocate(spec.dtype, shape);
+  for (To &element : tensor.elements<To>()) {
+    From value = *values++;
+    element = static_cast<To>(value);
+    if (std::is_integral_v<To> ? element != value : std::isinf(element) && !std::isinf(value))
+      fail(Fault::Input, "input '{}' holds {}, which does not fit the expected type {}", spec.name,
+           value, nameOf(spec.dtype));
+  }
+  return tensor;
+}
+
+} // namespace
+
+Call::Call(std::shared_ptr<Model> model, std::string_view signatureName)
+    : owner(std::move(model)), request{owner->findSignature(signatureName)} {
+  for (const TensorSpec &spec : signature().inputs)
+    request.inputs.push_back({.tensor = {spec.dtype}});
+  for (const TensorSpec &spec : signature().outputs)
+    outputs.push_back({spec.dtype});
+  outputMemory.resize(outputs.size());
+}
+
+size_t Call::findInput(std::string_view name) const {
+  return findSpec(signature().inputs, name, "input", signature());
+}
+
+size_t Call::findOutput(std::string_view name) const {
+  return findSpec(signature().outputs, name, "output", signature());
+}
+
+void Call::bindShape(size_t index, std::span<const int64_t> shape) {
+  const TensorSpec &spec = signature().inputs[index];
+  Input &input = request.inputs[index];
+  input.known = Input::Known::Nothing;
+  input.tensor.owner.reset();
+  if (spec.shape && spec.shape->size() != shape.size())
+    fail(Fault::Input, "input '{}' has rank {} (shape {}); expected rank {} (shape {})", spec.name,
+         shape.size(), describe(shape), spec.shape->size(), describe(*spec.shape));
+  for (size_t axis = 0; spec.shape && axis < shape.size(); ++axis)
+    if (int64_t wanted = (*spec.shape)[axis];
+        wanted != unknownSize && shape[axis] != unknownSize && wanted != shape[axis])
+      fail(Fault::Input,
+           "input '{}' has size {} in dimension {} (shape {}); expected {} (shape {})", spec.name,
+           shape[axis], axis, describe(shape), wanted, describe(*spec.shape));
+  if (!std::ranges::equal(shape, input.tensor.shape)) {
+    input.tensor.shape.assign(shape.begin(), shape.end());
+    isBound = false;
+  }
+}
+
+void Call::setInput(size_t index, DType dtype, std::span<const int64_t> shape, const void *data) {
+  const TensorSpec &spec = signature().inputs[index];
+  bool narrowsFloat = dtype == DType::Float64 && spec.dtype == DType::Float32;
+  bool narrowsInt = dtype == DType::Int64 && spec.dtype == DType::Int32;
+  if (dtype != spec.dtype && !narrowsFloat && !narrowsInt)
+    fail(Fault::Input, "input '{}' has type {}; expected {}", spec.name, nameOf(dtype),
+         nameOf(spec.dtype));
+  if (withContext([&] { return elementCount(shape); }, "input '{}'", spec.name) > 0 && !data)
+    fail(Fault::Input, "input '{}' has no data", spec.name);
+  bindShape(index, shape);
+
+  Input &input = request.inputs[index];
+  if (narrowsFloat)
+    input.tensor = narrowed<float>(spec, input.tensor.shape, static_cast<const double *>(data));
+  else if (narrowsInt)
+    input.tensor = narrowed<int32_t>(spec, input.tensor.shape, static_cast<const int64_t *>(data));
+  else
+    input.tensor.data = const_cast<void *>(data);
+  input.known = Input::Known::Value;
+}
+
+void Call::setInput(size_t index, const Tensor &tensor) {
+  setInput(index, tensor.dtype, tensor.shape, tensor.data);
+  if (Tensor &bound = request.inputs[index].tensor; bound.data == tensor.data)
+    bound.owner = tensor.owner;
+}
+
+void Call::setInputShape(size_t index, std::span<const int64_t> shape) {
+  const TensorSpec &spec = signature().inputs[index];
+  if (std::ranges::any_of(shape, [](int64_t size) { return size < unknownSize; }))
+    fail(Fault::Input, "input '{}' cannot have the shape {}", spec.name, describe(shape));
+  bindShape(index, shape);
+  Input &input = request.inputs[index];
+  for (size_t axis = 0; spec.shape && axis < shape.size(); ++axis)
+    input.tensor.shape[axis] = std::max(shape[axis], (*spec.shape)[axis]);
+  input.known = Input::Known::Shape;
+  isBound = false;
+}
+
+void Call::clearInputs() {
+  for (Input &input : request.inputs) {
+    input.known = Input::Known::Nothing;
+    input.tensor.owner.reset();
+  }
+}
+
+void Call::setOutput(size_t index, void *data, size_t capacity) {
+  const TensorSpec &spec = signature().outputs[index];
+  if (spec.dtype == DType::String)
+    fail(Fault::Input, "output '{}' holds strings, which cannot go in a caller's buffer",
+         spec.name);
+  outputMemory[index].callers = data;
+  outputMemory[index].callersCapacity = capacity;
+}
+
+Request Call::shapesRequest() const {
+  Request shapes = request;
+  for (size_t index = 0; index < shapes.inputs.size(); ++index) {
+    const TensorSpec &spec = signature().inputs[index];
+    if (shapes.inputs[index].known != Input::Known::Nothing || spec.hasDefault)
+      continue;
+    if (!spec.shape)
+      fail(Fault::Input, "input '{}' of signature '{}' has an unknown rank; give it a shape",
+           spec.name, signature().name);
+    shapes.inputs[index] = {Input::Known::Shape, {spec.dtype, *spec.shape}};
+  }
+  return shapes;
+}
+
+const Request &Call::valuesRequest() const {
+  std::string missing;
+  for (size_t index = 0; index < request.inputs.size(); ++index) {
+    const TensorSpec &spec = signature().inputs[index];
+    Input::Known known = request.inputs[index].known;
+    if (known == Input::Known::Value || (known == Input::Known::Nothing && spec.hasDefault))
+      continue;
+    missing += fmt::format("{}input '{}' is missing; expected {} of {}",
+                           missing.empty() ? "" : "\n", spec.name, nameOf(spec.dtype),
+                           spec.shape ? "shape " + describe(*spec.shape) : "any shape");
+  }
+  if (!missing.empty())
+    throw Error(Fault::Input, missing);
+  return request;
+}
+
+void Call::chooseExecutor() {
+  isBound = false;
+  std::shared_ptr<const Executable> executable = owner->executableFor(request);
+  current = &executors.try_emplace(executable.get(), executable, owner->pool()).first->second;
+  current->bind(request.inputs);
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    outputs[index].shape.clear();
+    for (int32_t size : current->variant().outputs[index]->shape)
+      outputs[index].shape.push_back(current->sizes()[size]);
+  }
+  isBound = true;
+}
+
+void Call::placeOutput(size_t index) {
+  Tensor &output = outputs[index];
+  OutputMemory &memory = outputMemory[index];
+  output.owner.reset();
+  size_t bytes = output.byteSize();
+  if (output.dtype == DType::String) {
+    output = Tensor::allocate(DType::String, output.shape);
+  } else if (memory.callers) {
+    if (bytes > memory.callersCapacity)
+      fail(Fault::Input, "output '{}' of shape {} needs {} bytes, but its buffer has {}",
+           signature().outputs[index].name, describe(output.shape), bytes, memory.callersCapacity);
+    output.data = memory.callers;
+  } else {
+    if (memory.ours[memory.turn].first.use_count() > 1)
+      memory.turn ^= 1;
+    auto &[buffer, capacity] = memory.ours[memory.turn];
+    if (buffer.use_count() != 1 || capacity != bytes)
+      buffer = allocateBytes(capacity = bytes);
+    // Whoever let go of the buffer, on whichever thread, has finished with it.
+    std::atomic_thread_fence(std::memory_order_acquire);
+    output.data = buffer.get();
+    output.owner = buffer;
+  }
+}
+
+void Call::run(std::vector<double> *seconds) {
+  hasRun = false;
+  std::span<const Input> inputs = valuesRequest().inputs;
+  if (!isBound || !matchesPatterns(current->variant(), inputs))
+    chooseExecutor();
+  for (size_t index = 0; index < outputs.size(); ++index)
+    placeOutput(index);
+  if (seconds)
+    seconds->resize(current->variant().instructions.size());
+  current->run(inputs, outputs, seconds ? *seconds : std::span<double>());
+  hasRun = true;
+}
+
+const Tensor &Call::output(size_t index) const {
+  if (!hasRun)
+    fail(Fault::Input, "there is no output '{}' until a run succeeds",
+         signature().outputs[index].name);
+  return outputs[index];
+}
+
+} // namespace headrace

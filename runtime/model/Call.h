@@ -1,0 +1,68 @@
+#pragma once
+
+#include "runtime/model/Model.h"
+
+#include <array>
+
+namespace headrace {
+
+/// One caller's use of a signature: its bound tensors, and an executor for each variant it met.
+class Call {
+public:
+  Call(std::shared_ptr<Model> model, std::string_view signature);
+
+  Model &model() const { return *owner; }
+  const Signature &signature() const { return owner->info().signatures[request.signature]; }
+
+  /// By its name in the signature or in the graph.
+  size_t findInput(std::string_view name) const;
+  size_t findOutput(std::string_view name) const;
+
+  /// Borrows `data`, unless its elements must be converted.
+  void setInput(size_t index, DType dtype, std::span<const int64_t> shape, const void *data);
+  /// Keeps the tensor alive while it is bound.
+  void setInput(size_t index, const Tensor &tensor);
+  void setInputShape(size_t index, std::span<const int64_t> shape);
+  void clearInputs();
+
+  void setOutput(size_t index, void *data, size_t capacity);
+
+  /// The bound inputs, with the declared shapes standing in for the rest.
+  Request shapesRequest() const;
+  /// The bound inputs, which must all have values.
+  const Request &valuesRequest() const;
+
+  /// If `seconds` is given, it gets the time of each instruction.
+  void run(std::vector<double> *seconds = nullptr);
+
+  /// Of the last run.
+  const Executor &executor() const { return *current; }
+  const Tensor &output(size_t index) const;
+
+private:
+  struct OutputMemory {
+    void *callers = nullptr;
+    size_t callersCapacity = 0;
+    /// A caller may hold one result while asking for the next, so two buffers take turns. Fresh
+    /// memory for each call would cost a large output its page faults.
+    std::array<std::pair<std::shared_ptr<void>, size_t>, 2> ours;
+    size_t turn = 0;
+  };
+
+  void bindShape(size_t index, std::span<const int64_t> shape);
+  void chooseExecutor();
+  void placeOutput(size_t index);
+
+  std::shared_ptr<Model> owner;
+  Request request;
+  std::vector<Tensor> outputs;
+  std::vector<OutputMemory> outputMemory;
+  bool hasRun = false;
+
+  std::map<const Executable *, Executor> executors;
+  Executor *current = nullptr;
+  /// Whether `current` is bound to the inputs' shapes.
+  bool isBound = false;
+};
+
+} // namespace headrace

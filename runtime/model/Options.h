@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace headrace {
+
+/// What `hr_options_set` sets, which documents each.
+struct Options {
+  unsigned threads = 0;
+  std::vector<std::string> tags;
+  std::vector<std::string> fetch;
+  std::vector<std::string> cpus;
+  std::vector<std::string> oplist;
+  unsigned minClusterSize = 1;
+  std::optional<std::string> cacheDir;
+  std::string dumpIr;
+
+  void set(std::string_view name, std::string_view value);
+};
+
+} // namespace headrace

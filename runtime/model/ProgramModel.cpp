@@ -1,0 +1,88 @@
+// A model from a .hrx file, which has all the variants that it will ever have.
+
+#include "runtime/core/Error.h"
+#include "runtime/model/Model.h"
+
+#include <algorithm>
+
+namespace headrace {
+namespace {
+
+ModelInfo infoOf(const format::ProgramT &program) {
+  ModelInfo info{"hrx"};
+  for (const auto &signature : program.signatures)
+    info.signatures.push_back(fromFormat(*signature));
+  for (const auto &variable : program.variables)
+    info.variables.push_back(fromFormat(*variable));
+  for (const auto &op : program.ops)
+    info.ops[op->op] = op->count;
+  return info;
+}
+
+class ProgramModel : public Model {
+public:
+  ProgramModel(const ProgramFile &file, const Options &options)
+      : Model(infoOf(*file.program), std::make_unique<ConstantStore>(file), options),
+        misfits(info().signatures.size()) {
+    for (size_t signature = 0; signature < misfits.size(); ++signature) {
+      Misfit &misfit = misfits[signature];
+      for (auto &variant : file.program->signatures[signature]->variants) {
+        if (std::string missing = missingFeatures(variant->isa); !missing.empty()) {
+          misfit.cpu = fmt::format("it is for {}, and this CPU lacks {}", variant->cpu, missing);
+          continue;
+        }
+        misfit.mostGeneral = variant.get();
+        addVariant(signature, std::move(variant));
+      }
+    }
+  }
+
+  void writeProgram(std::span<const Request>, const std::filesystem::path &) override {
+    fail(Fault::Input, "the model is compiled already; compile the SavedModel or GraphDef instead");
+  }
+
+  Verification verify(const Request &, double) override {
+    fail(Fault::Input, "a .hrx file holds no graph for the reference evaluator; verify the "
+                       "SavedModel or GraphDef, or compare with saved answers");
+  }
+
+private:
+  /// What is needed to say why no variant of a signature fits.
+  struct Misfit {
+    const format::VariantT *mostGeneral = nullptr;
+    std::string cpu;
+  };
+
+  std::unique_ptr<format::VariantT> makeVariant(const Request &request) override {
+    const Misfit &misfit = misfits[request.signature];
+    if (!misfit.mostGeneral)
+      fail(Fault::Unsupported, "the compiled code cannot run here: {}", misfit.cpu);
+    const Signature &signature = info().signatures[request.signature];
+    for (size_t i = 0; i < request.inputs.size(); ++i) {
+      const format::InputPatternT &pattern = *misfit.mostGeneral->inputs[i];
+      const Input &input = request.inputs[i];
+      const std::string &name = signature.inputs[i].name;
+      if (matches(pattern, input))
+        continue;
+      if (pattern.absent || input.known == Input::Known::Nothing)
+        fail(Fault::Input, "the file was compiled {} the input '{}'",
+             pattern.absent ? "without" : "to need", name);
+      if (pattern.specialized && pattern.shape == input.tensor.shape)
+        fail(Fault::Input, "input '{}' does not have the value that the file was compiled for",
+             name);
+      fail(Fault::Input, "input '{}' has shape {}, but the file was compiled for {}", name,
+           describe(input.tensor.shape), describe(pattern.shape));
+    }
+    fail(Fault::Input, "the file has no code for these sizes; compile it with these inputs");
+  }
+
+  std::vector<Misfit> misfits;
+};
+
+} // namespace
+
+std::shared_ptr<Model> openProgram(const std::filesystem::path &path, const Options &options) {
+  return std::make_shared<ProgramModel>(readProgramFile(path), options);
+}
+
+} // namespace headrace

@@ -1,0 +1,110 @@
+#include "runtime/program/Guards.h"
+
+#include "runtime/core/Error.h"
+
+#include <algorithm>
+
+namespace headrace {
+namespace {
+
+int64_t combine(format::SizeOp op, int64_t a, int64_t b) {
+  int64_t result = 0;
+  bool overflows = false;
+  switch (op) {
+  case format::SizeOp::Add:
+    overflows = __builtin_add_overflow(a, b, &result);
+    break;
+  case format::SizeOp::Mul:
+    overflows = __builtin_mul_overflow(a, b, &result);
+    break;
+  case format::SizeOp::FloorDiv:
+    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+  case format::SizeOp::Min:
+    return std::min(a, b);
+  case format::SizeOp::Max:
+    return std::max(a, b);
+  default:
+    return a == 1 ? b : a;
+  }
+  if (overflows || result == INT64_MIN)
+    fail(Fault::Run, "a tensor's size overflows 64 bits for these inputs");
+  return result;
+}
+
+} // namespace
+
+bool matches(const format::InputPatternT &pattern, const Input &input) {
+  if (pattern.absent || input.known == Input::Known::Nothing)
+    return pattern.absent && input.known == Input::Known::Nothing;
+  auto sizeFits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
+  if (!std::ranges::equal(pattern.shape, input.tensor.shape, sizeFits))
+    return false;
+  return !pattern.specialized ||
+         (input.known == Input::Known::Value &&
+          std::ranges::equal(pattern.value, std::span(static_cast<uint8_t *>(input.tensor.data),
+                                                      input.tensor.byteSize())));
+}
+
+bool hasAllSizes(std::span<const Input> inputs) {
+  return std::ranges::none_of(inputs, [](const Input &input) {
+    return input.known == Input::Known::Shape &&
+           std::ranges::count(input.tensor.shape, unknownSize);
+  });
+}
+
+bool holds(format::Relation relation, int64_t a, int64_t b) {
+  switch (relation) {
+  case format::Relation::Equal:
+    return a == b;
+  case format::Relation::NotEqual:
+    return a != b;
+  case format::Relation::AtMost:
+    return a <= b;
+  default:
+    return a == b || a == 1 || b == 1;
+  }
+}
+
+std::string fillMessage(std::string message, std::string_view a, std::string_view b) {
+  for (auto [blank, text] : {std::pair{"{0}", a}, std::pair{"{1}", b}})
+    if (size_t at = message.find(blank); at != std::string::npos)
+      message.replace(at, 3, text);
+  return message;
+}
+
+bool matchesPatterns(const format::VariantT &variant, std::span<const Input> inputs) {
+  return std::ranges::equal(variant.inputs, inputs, [](const auto &pattern, const Input &input) {
+    return matches(*pattern, input);
+  });
+}
+
+bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,
+                  std::vector<int64_t> &registers) {
+  registers.clear();
+  for (const format::SizeStep &step : variant.sizes) {
+    if (step.op() == format::SizeOp::Number)
+      registers.push_back(step.a());
+    else if (step.op() == format::SizeOp::Input)
+      registers.push_back(inputs[step.a()].tensor.shape[step.b()]);
+    else
+      registers.push_back(combine(step.op(), registers[step.a()], registers[step.b()]));
+  }
+  for (const auto &check : variant.checks) {
+    int64_t a = registers[check->a], b = registers[check->b];
+    if (holds(check->relation, a, b))
+      continue;
+    if (check->guard)
+      return false;
+    fail(Fault::Input, "node '{}': {}", check->node,
+         fillMessage(check->message, std::to_string(a), std::to_string(b)));
+  }
+  return true;
+}
+
+bool fits(const format::VariantT &variant, std::span<const Input> inputs) {
+  std::vector<int64_t> registers;
+  return matchesPatterns(variant, inputs) &&
+         (!hasAllSizes(inputs) || computeSizes(variant, inputs, registers));
+}
+
+} // namespace headrace

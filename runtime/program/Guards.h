@@ -1,0 +1,38 @@
+/// Whether a variant fits a call, and the sizes that it then has.
+#pragma once
+
+#include "runtime/program/Program.h"
+
+namespace headrace {
+
+/// What a caller has said of one input.
+struct Input {
+  enum class Known : uint8_t { Nothing, Shape, Value };
+
+  Known known = Known::Nothing;
+  /// With only a shape known, some sizes may be `unknownSize`.
+  Tensor tensor;
+};
+
+/// Whether every size of every input that the call feeds is a number.
+bool hasAllSizes(std::span<const Input> inputs);
+
+bool holds(format::Relation relation, int64_t a, int64_t b);
+
+/// A check's message with its two sizes filled in.
+std::string fillMessage(std::string message, std::string_view a, std::string_view b);
+
+bool matches(const format::InputPatternT &pattern, const Input &input);
+
+/// Whether the inputs have the ranks, sizes and values that the variant was compiled for.
+bool matchesPatterns(const format::VariantT &variant, std::span<const Input> inputs);
+
+/// Computes the size registers for inputs that match the patterns. Returns false if a guard
+/// fails; any other check that fails is an error.
+bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,
+                  std::vector<int64_t> &registers);
+
+/// Both of the above. Guards are taken on trust while some sizes are unknown.
+bool fits(const format::VariantT &variant, std::span<const Input> inputs);
+
+} // namespace headrace

@@ -1,0 +1,100 @@
+#include "runtime/program/ProgramFile.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Hash.h"
+
+#include <array>
+#include <cstring>
+#include <fstream>
+
+namespace headrace {
+namespace {
+
+/// As in PNG, these bytes show a transfer that changed line ends or dropped the high bit.
+constexpr std::array<char, 8> magic = {'\x89', 'H', 'R', 'X', '\r', '\n', '\x1a', '\n'};
+
+struct alignas(bufferAlignment) Header {
+  std::array<char, 8> start = magic;
+  uint64_t version = programFormatVersion;
+  uint64_t fileBytes = 0;
+  uint64_t programBytes = 0;
+  uint64_t programChecksum = 0;
+  std::array<uint64_t, 3> reserved = {};
+};
+
+} // namespace
+
+bool isProgramFile(const std::filesystem::path &path) {
+  std::array<char, magic.size()> start = {};
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored))
+    std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+  return start == magic;
+}
+
+ProgramFile readProgramFile(const std::filesystem::path &path) {
+  ProgramFile file{.mapping = MappedFile::open(path)};
+  std::string_view bytes = file.mapping->bytes();
+  auto damaged = [&](std::string_view how) {
+    fail(Fault::Model, "'{}' is damaged: {}; compile it again", path.string(), how);
+  };
+
+  Header header;
+  if (!bytes.starts_with({magic.data(), magic.size()}))
+    fail(Fault::Model, "'{}' is not a .hrx file; make one with `headrace compile`", path.string());
+  if (bytes.size() < sizeof header)
+    damaged("it ends inside its header");
+  std::memcpy(&header, bytes.data(), sizeof header);
+  if (header.version != programFormatVersion)
+    fail(Fault::Unsupported, "'{}' has format version {}, and this Headrace reads version {}",
+         path.string(), header.version, programFormatVersion);
+  if (header.fileBytes != bytes.size())
+    damaged(fmt::format("it has {} bytes, and should have {}", bytes.size(), header.fileBytes));
+
+  std::string_view program = bytes.substr(sizeof header, header.programBytes);
+  size_t segmentsStart = alignUp(sizeof header + program.size());
+  if (checksum(program) != header.programChecksum || segmentsStart > bytes.size())
+    damaged("its checksum does not match");
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(program.data()), program.size(),
+                                 /*_max_depth=*/64, /*_max_tables=*/UINT32_MAX);
+  if (!format::VerifyProgramBuffer(verifier))
+    damaged("its tables are malformed");
+  file.program = format::UnPackProgram(program.data());
+  file.segments = bytes.substr(segmentsStart);
+  return file;
+}
+
+format::SegmentT SegmentWriter::add(const std::string &key, const Tensor &tensor) {
+  auto [place, isNew] = segments.try_emplace(key);
+  if (isNew) {
+    place->second.offset = end;
+    place->second.checksum = checksum({static_cast<const char *>(tensor.data), tensor.byteSize()});
+    end += alignUp(tensor.byteSize());
+    stored.push_back(tensor);
+  }
+  return place->second;
+}
+
+void writeProgramFile(const std::filesystem::path &path, const format::ProgramT &program,
+                      const SegmentWriter &segments) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(format::Program::Pack(builder, &program));
+  std::string_view tables(reinterpret_cast<const char *>(builder.GetBufferPointer()),
+                          builder.GetSize());
+
+  Header header{.programBytes = tables.size(), .programChecksum = checksum(tables)};
+  std::vector<std::string_view> pieces;
+  auto append = [&](std::string_view piece) {
+    static constexpr std::array<char, bufferAlignment> zeros = {};
+    pieces.push_back(piece);
+    pieces.emplace_back(zeros.data(), alignUp(piece.size()) - piece.size());
+    header.fileBytes += alignUp(piece.size());
+  };
+  append({reinterpret_cast<const char *>(&header), sizeof header});
+  append(tables);
+  for (const Tensor &tensor : segments.tensors())
+    append({static_cast<const char *>(tensor.data), tensor.byteSize()});
+  writeAtomically(path, pieces);
+}
+
+} // namespace headrace

@@ -1,0 +1,43 @@
+/// The .hrx file: a header, the Program's FlatBuffer, then its weights as aligned segments.
+#pragma once
+
+#include "runtime/core/File.h"
+#include "runtime/program/Program.h"
+
+#include <map>
+
+namespace headrace {
+
+constexpr uint32_t programFormatVersion = 1;
+
+struct ProgramFile {
+  std::unique_ptr<format::ProgramT> program;
+  std::string_view segments;
+  std::shared_ptr<const MappedFile> mapping;
+};
+
+/// Whether `path` is a file that starts as a .hrx file does.
+bool isProgramFile(const std::filesystem::path &path);
+
+/// Fails, naming the file, if it is damaged or from a newer Headrace. Segments are checked when
+/// they are first used.
+ProgramFile readProgramFile(const std::filesystem::path &path);
+
+/// Collects the weights of a file that is about to be written.
+class SegmentWriter {
+public:
+  /// Constants with one key are stored once.
+  format::SegmentT add(const std::string &key, const Tensor &tensor);
+
+  const std::vector<Tensor> &tensors() const { return stored; }
+
+private:
+  std::vector<Tensor> stored;
+  std::map<std::string, format::SegmentT> segments;
+  uint64_t end = 0;
+};
+
+void writeProgramFile(const std::filesystem::path &path, const format::ProgramT &program,
+                      const SegmentWriter &segments = {});
+
+} // namespace headrace
