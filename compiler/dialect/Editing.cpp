@@ -1,12 +1,16 @@
 #include "compiler/dialect/Editing.h"
 
+#include "compiler/dialect/Tf.h"
+
 namespace headrace {
 
 void eraseDeadOps(Operation *root) {
   for (Region &region : root->getRegions()) {
     for (Block &block : region) {
       for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-        if (isOpTriviallyDead(&op))
+        // Upstream takes any op that is not registered for a possible terminator.
+        bool isUnusedNode = !tf::nameOf(&op).empty() && op.use_empty() && isMemoryEffectFree(&op);
+        if (isUnusedNode || isOpTriviallyDead(&op))
           op.erase();
         else
           eraseDeadOps(&op);

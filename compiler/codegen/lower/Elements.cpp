@@ -29,6 +29,8 @@ Value Stage::compute(Operation *op, ArrayRef<Size> index) {
         TypedAttr value = hr::splatOf(result);
         if (auto integer = dyn_cast<IntegerAttr>(value))
           value = builder.getIntegerAttr(type, integer.getValue());
+        else if (isa<IntegerType>(type))
+          value = builder.getIntegerAttr(type, cast<FloatAttr>(value).getValue().bitcastToAPInt());
         return arith::ConstantOp::create(builder, value);
       })
       .Case([&](hr::ElementwiseOp op) {

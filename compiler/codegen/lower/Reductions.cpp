@@ -54,7 +54,7 @@ Passes planPasses(Kernel &kernel, bool rowsAreRuns) {
     }
     for (Value operand : op.getOperands()) {
       neededIn[operand.getDefiningOp()].insert(needed.begin(), needed.end());
-      if (misaligned.contains(&op) || !isa<hr::ElementwiseOp, hr::ReduceOp>(op))
+      if (!isa<hr::ReduceOp>(op) && (misaligned.contains(&op) || !isa<hr::ElementwiseOp>(op)))
         misaligned.insert(operand.getDefiningOp());
     }
   }

@@ -1,5 +1,6 @@
 #include "compiler/codegen/lower/ScalarBuilder.h"
 
+#include "compiler/codegen/vector/Number.h"
 #include "runtime/core/Error.h"
 
 namespace headrace {
@@ -13,7 +14,8 @@ bool is16BitFloat(DType dtype) { return isIn(dtype, Floats) && sizeOf(dtype) == 
 } // namespace
 
 Type kernelTypeOf(DType dtype, MLIRContext *context) {
-  return isIn(dtype, Ints) ? IntegerType::get(context, 8 * sizeOf(dtype)) : typeOf(dtype, context);
+  bool isBits = isIn(dtype, Ints) || dtype == DType::BFloat16;
+  return isBits ? IntegerType::get(context, 8 * sizeOf(dtype)) : typeOf(dtype, context);
 }
 
 Value ScalarBuilder::apply(Function function, ValueRange operands) {
@@ -62,11 +64,18 @@ Value ScalarBuilder::identity(Function function) {
 
 Value ScalarBuilder::castTo(DType target, Value value) {
   Type type = kernelTypeOf(target, builder.getContext());
-  if (type == value.getType())
+  if (dtype == target || (isIn(dtype, Ints) && isIn(target, Ints) && type == value.getType()))
     return value;
-  if (is16BitFloat(dtype))
+  if (dtype == DType::BFloat16) {
+    Value bits = op<arith::ShLIOp>(as(DType::UInt16).castTo(DType::UInt32, value),
+                                   as(DType::UInt32).number(16));
+    return as(DType::Float32).castTo(target, op<arith::BitcastOp>(builder.getF32Type(), bits));
+  }
+  if (target == DType::BFloat16)
+    return as(DType::Float32).roundToBFloat16(castTo(DType::Float32, value));
+  if (dtype == DType::Float16)
     return as(DType::Float32).castTo(target, op<arith::ExtFOp>(builder.getF32Type(), value));
-  if (is16BitFloat(target))
+  if (target == DType::Float16)
     return op<arith::TruncFOp>(type, castTo(DType::Float32, value));
   if (target == DType::Bool)
     return notEqual(value, number(0));
@@ -82,6 +91,14 @@ Value ScalarBuilder::castTo(DType target, Value value) {
   return narrows    ? op<arith::TruncIOp>(type, value)
          : isSigned ? op<arith::ExtSIOp>(type, value)
                     : op<arith::ExtUIOp>(type, value);
+}
+
+/// To nearest, and to even on a tie. A NaN is kept quiet, as its mantissa could round away.
+Value ScalarBuilder::roundToBFloat16(Value value) {
+  Number bits = Number(builder, value).bits();
+  Number rounded =
+      (bits + 0x7fff + ((bits >> 16) & 1)).unless(Number(builder, value).isNan(), 0x7fc00000);
+  return (rounded >> 16).as<arith::TruncIOp, int16_t>();
 }
 
 /// A value out of range would be poison to LLVM. This gives what the reference evaluator does.

@@ -5,7 +5,8 @@
 
 namespace headrace {
 
-/// How a kernel holds `dtype`. Its integers have no sign, as `arith` wants.
+/// How a kernel holds `dtype`. Its integers have no sign, as `arith` wants, and a bfloat16 is
+/// its bits, since LLVM calls a library even to move one.
 Type kernelTypeOf(DType dtype, MLIRContext *context);
 
 /// Builds the `kernel` column of the function table, for operands of one element type.
@@ -52,6 +53,7 @@ private:
   Value flooredQuotient(Value a, Value b);
   Value flooredRemainder(Value a, Value b);
   Value power(Value base, Value exponent);
+  Value roundToBFloat16(Value value);
   Value floatToInteger(DType target, Value value);
 
   LoopBuilder &builder;

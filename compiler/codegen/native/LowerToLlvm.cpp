@@ -104,10 +104,6 @@ LogicalResult expandOps(ModuleOp module) {
   target.markUnknownOpDynamicallyLegal([](Operation *) { return true; });
   target.addIllegalOp<math::ErfOp, math::ErfcOp, math::AsinhOp, math::AcoshOp, math::AtanhOp,
                       math::ExpM1Op, math::Log1pOp, arith::FloorDivSIOp>();
-  target.addDynamicallyLegalOp<arith::ExtFOp, arith::TruncFOp>([](Operation *op) {
-    return !getElementTypeOrSelf(op->getOperand(0)).isBF16() &&
-           !getElementTypeOrSelf(op->getResult(0)).isBF16();
-  });
   if (!module
            .walk([&](Operation *op) {
              return target.isIllegal(op) ? WalkResult::interrupt() : WalkResult::advance();
@@ -116,7 +112,6 @@ LogicalResult expandOps(ModuleOp module) {
     return success();
   RewritePatternSet patterns(module.getContext());
   populateMathToLibmConversionPatterns(patterns);
-  arith::populateExpandBFloat16Patterns(patterns);
   arith::populateCeilFloorDivExpandOpsPatterns(patterns);
   return applyPartialConversion(module, target, std::move(patterns));
 }

@@ -1,0 +1,17 @@
+// RUN: headrace-opt %s --lower-to-llvm | FileCheck %s
+
+// CHECK-LABEL: llvm.func @kernel
+// CHECK-SAME:    (%{{.*}}: !llvm.ptr, %{{.*}}: !llvm.ptr, %[[TASK:.*]]: i64, %{{.*}}: i64, %{{.*}}: !llvm.ptr) -> i32
+// CHECK:         llvm.icmp "ult" %[[TASK]]
+// CHECK:         llvm.mlir.constant(3 : i32)
+// CHECK:         llvm.call @erf(
+// CHECK-NOT:     abort
+func.func @kernel(%buffer: memref<?xf64>, %size: index) attributes {hr.kernel = ""} {
+  %task, %tasks = hr.task
+  %inside = arith.cmpi ult, %task, %size : index
+  cf.assert %inside, "3"
+  %x = memref.load %buffer[%task] : memref<?xf64>
+  %y = math.erf %x : f64
+  memref.store %y, %buffer[%task] : memref<?xf64>
+  return
+}

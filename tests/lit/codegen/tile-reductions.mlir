@@ -1,0 +1,50 @@
+// RUN: %to-kernels %s --tile-reductions | FileCheck %s --check-prefixes=CHECK,CPU
+// RUN: %to-kernels %s --tile-reductions='vector-size=4 tile-size-1d=12 tile-sizes-2d=2,16' | FileCheck %s --check-prefixes=CHECK,SET
+
+// CHECK-LABEL: func @rows_with_their_producer
+// CHECK:         scf.parallel (%{{.*}}) = (%c0) to (%c6)
+// CPU:             memref.alloc() : memref<32xf32>
+// SET:             memref.alloc() : memref<12xf32>
+// CHECK:           scf.for
+// CHECK:             iterator_types = ["parallel"]
+// CHECK:               math.absf
+// CPU:             sizes: [4, 8]
+// SET:             sizes: [3, 4]
+// CHECK:           iterator_types = ["reduction", "reduction"]
+func.func @rows_with_their_producer(%x: tensor<6x96xf32>) -> tensor<6xf32> {
+  %a = hr.elementwise "abs"(%x) : (tensor<6x96xf32>) -> tensor<6x96xf32>
+  %y = hr.reduce "add" %a axes [1] : tensor<6x96xf32> -> tensor<6xf32>
+  return %y : tensor<6xf32>
+}
+
+// -----
+
+// CHECK-LABEL: func @columns
+// CHECK:         scf.parallel (%{{.*}}) = (%c0) to (%c256) step (%c64)
+// CPU:             sizes: [4, 32], strides: [256, 1]
+// SET:             sizes: [2, 16], strides: [256, 1]
+// CHECK:           iterator_types = ["reduction", "parallel"]
+func.func @columns(%x: tensor<8x256xf32>) -> tensor<256xf32> {
+  %y = hr.reduce "max" %x axes [0] : tensor<8x256xf32> -> tensor<256xf32>
+  return %y : tensor<256xf32>
+}
+
+// -----
+
+// CHECK-LABEL: func @the_whole
+// CHECK-NOT:     scf.parallel
+// CPU:           scf.for %{{.*}} = %c0 to %c960 step %c32
+// SET:           scf.for %{{.*}} = %c0 to %c960 step %c12
+func.func @the_whole(%x: tensor<10x96xf32>) -> tensor<f32> {
+  %y = hr.reduce "add" %x axes [0, 1] : tensor<10x96xf32> -> tensor<f32>
+  return %y : tensor<f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @an_elementwise_op_stays
+// CHECK-NOT:     scf.
+func.func @an_elementwise_op_stays(%x: tensor<96xf32>) -> tensor<96xf32> {
+  %y = hr.elementwise "abs"(%x) : (tensor<96xf32>) -> tensor<96xf32>
+  return %y : tensor<96xf32>
+}

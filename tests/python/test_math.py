@@ -1,0 +1,70 @@
+"""The error bounds and special values of the float32 polynomials, as docs/numerics.md has them."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from differential import CPU_FLAGS, Traced
+
+FUNCTIONS = {
+    "exp": (tf.exp, np.exp),
+    "expm1": (tf.math.expm1, np.expm1),
+    "log": (tf.math.log, np.log),
+    "log1p": (tf.math.log1p, np.log1p),
+    "tanh": (tf.tanh, np.tanh),
+    "logistic": (tf.sigmoid, lambda x: 1 / (1 + np.exp(-x))),
+    "erf": (tf.math.erf, np.vectorize(math.erf)),
+    "erfc": (tf.math.erfc, np.vectorize(math.erfc)),
+    "sin": (tf.sin, np.sin),
+    "cos": (tf.cos, np.cos),
+    "rsqrt": (tf.math.rsqrt, lambda x: 1 / np.sqrt(x)),
+}
+DOCS = (Path(__file__).parents[2] / "docs" / "numerics.md").read_text()
+BOUNDS = {
+    name: float(bound) for name, bound in re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", DOCS, re.M)
+}
+TINY = np.finfo("float32").tiny
+
+pytestmark = pytest.mark.skipif("fma" not in CPU_FLAGS, reason="the bounds are for CPUs with FMA")
+
+
+def run(name, x, folder):
+    with np.errstate(all="ignore"):
+        return Traced(FUNCTIONS[name][0], [x], folder).run([x])[0], FUNCTIONS[name][1](
+            x.astype("f8")
+        )
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_error_bound(name, tmp_path):
+    # Every 1,021st normal float, and the floats nearest to each multiple of a quarter turn.
+    x = np.arange(0x00800000, 0x7F800000, 1021, dtype="u4").view("f4")
+    x = np.concatenate([x, np.float32(np.arange(1, 20_000) * np.pi / 2)])
+    got, exact = run(name, np.concatenate([x, -x]), tmp_path)
+    with np.errstate(all="ignore"):
+        rounded = exact.astype("f4")
+    ordinary = np.isfinite(rounded) & (np.abs(exact) > 2 * TINY)
+    errors = np.abs(got[ordinary] - exact[ordinary]) / np.spacing(np.abs(rounded[ordinary]))
+    assert errors.max() <= BOUNDS[name]
+    assert np.all(np.abs(got[np.abs(exact) <= 2 * TINY]) <= 3 * TINY)
+    np.testing.assert_array_equal(got[~np.isfinite(rounded)], rounded[~np.isfinite(rounded)])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_special_values_are_exact(name, tmp_path):
+    x = np.float32(
+        [
+            0.0,
+            -0.0,
+            np.inf,
+            -np.inf,
+            np.nan,
+            *{"log": [1], "rsqrt": [1, 4], "log1p": [-1]}.get(name, []),
+        ]
+    )
+    got, exact = run(name, x, tmp_path)
+    np.testing.assert_array_equal(got, exact.astype("f4"))
+    np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(exact[got == 0]))

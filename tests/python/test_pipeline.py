@@ -1,0 +1,184 @@
+"""What the compiler decides for whole models, as `explain` and `verify` report it."""
+
+import json
+import re
+from pathlib import Path
+
+import headrace
+import numpy as np
+import pytest
+import tensorflow as tf
+from differential import Traced, assert_same, compare, eager, sample
+
+ROOT = Path(__file__).parents[2]
+JOBS = re.findall(
+    r"^\| `[\w-]+` \| `([\w-]+)` \| `(\w+\.pbtxt)` \|",
+    (ROOT / "docs" / "passes.md").read_text(),
+    re.M,
+)
+
+
+def test_the_docs_list_fifteen_jobs():
+    assert len(dict(JOBS)) == 15
+
+
+@pytest.mark.parametrize(("name", "model"), JOBS)
+def test_each_job_changes_its_model(name, model, command, tmp_path):
+    command("explain", ROOT / "examples" / "passes" / model, "--dump-ir", tmp_path)
+    dumps = sorted(tmp_path.iterdir())
+    (position,) = [i for i, dump in enumerate(dumps) if dump.stem.endswith(name)]
+    assert dumps[position].read_text() != dumps[position - 1].read_text()
+
+
+def kinds(traced, *inputs, **options):
+    report = traced.load(**options).explain(**{f"x{i}": x for i, x in enumerate(inputs)})
+    assert report["host_ops"] == []
+    return [kernel["kind"] for kernel in report["kernels"]]
+
+
+def frozen(*shape, **options):
+    return tf.constant(sample("float32", *shape, **options))
+
+
+def test_a_residual_block_is_its_convolutions(tmp_path):
+    def block(x):
+        y = tf.nn.conv2d(
+            tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), frozen(3, 3, 16, 16), 1, "VALID"
+        )
+        y = tf.nn.relu(
+            tf.nn.batch_normalization(
+                y, frozen(16), frozen(16, low=1), frozen(16), frozen(16), 1e-3
+            )
+        )
+        return tf.nn.relu6(tf.nn.depthwise_conv2d(y, frozen(3, 3, 16, 1), [1] * 4, "SAME") + x)
+
+    x = sample("float32", 1, 9, 9, 16)
+    assert kinds(compare(block, [x], tmp_path, tolerance=200), x) == ["convolution", "depthwise"]
+
+
+def test_attention_needs_no_transpose_and_no_shape_kernel(tmp_path):
+    def attention(x):
+        batch, length = tf.shape(x)[0], tf.shape(x)[1]
+        heads = tf.transpose(tf.reshape(x, [batch, length, 4, 8]), [0, 2, 1, 3])
+        mixed = tf.nn.softmax(tf.matmul(heads, heads, transpose_b=True) * 0.1) @ heads
+        return tf.reshape(tf.transpose(mixed, [0, 2, 1, 3]), [batch, length, 32])
+
+    traced = compare(attention, [sample("float32", 2, 19, 32)], tmp_path, tolerance=10)
+    model = traced.load()
+    model.prepare(x0=(None, None, 32))
+    report = model.explain(x0=sample("float32", 2, 19, 32))
+    assert [kernel["kind"] for kernel in report["kernels"]] == [
+        "contraction",
+        "reduction",
+        "contraction",
+    ]
+
+
+def test_a_scaled_softmax_of_huge_values_is_finite(tmp_path):
+    compare(lambda x: tf.nn.softmax(x * 0.3), [sample("float32", 4, 37) * 1e20], tmp_path)
+
+
+def test_a_size_that_varies_becomes_a_symbol(tmp_path):
+    def function(x):
+        return tf.nn.softmax(x @ frozen(5, 7))
+
+    model = Traced(function, [sample("float32", 1, 5)], tmp_path).load()
+    for batch, compiled_for in [
+        (3, [3, 5]),
+        (4, [None, 5]),
+        (0, [None, 5]),
+        (64, [None, 5]),
+        (3, [3, 5]),
+    ]:
+        x = sample("float32", batch, 5)
+        assert_same(model(x)["y0:0"], eager(function, [x])[0], f"batch {batch}")
+        assert model.explain(x)["inputs"][0]["shape"] == compiled_for
+
+
+def test_a_guess_about_broadcasting_has_a_fallback(tmp_path):
+    Traced(tf.add, [sample("float32", 1, 1)] * 2, tmp_path).load().compile(tmp_path / "m.hrx")
+    model = headrace.load(tmp_path / "m.hrx")
+    for a, b, is_guarded in [((3, 19), (3, 19), True), ((3, 1), (1, 19), False)]:
+        x, y = sample("float32", *a), sample("float32", *b, seed=1)
+        np.testing.assert_array_equal(model(x0=x, x1=y)["y0:0"], x + y)
+        assert bool(model.explain(x0=x, x1=y)["guards"]) == is_guarded
+
+
+def test_an_axis_that_is_an_input_is_specialized_on(tmp_path):
+    x = sample("float32", 3, 4)
+    traced = Traced(tf.reduce_sum, [x, np.array(0, "int32")], tmp_path)
+    model = headrace.load(traced.path, fetch=traced.fetch)
+    for axis in [0, 1, 0]:
+        assert_same(model(x0=x, x1=np.int32(axis))["y0:0"], x.sum(axis), f"axis {axis}")
+    with pytest.raises(headrace.UnsupportedError, match="must be known when compiling"):
+        model.compile(tmp_path / "m.hrx")
+
+
+@pytest.mark.parametrize(
+    ("options", "on_host"),
+    [
+        ({"oplist": "tier1"}, {"MatMul", "Sum"}),
+        ({"oplist": "tier2"}, {"MatMul"}),
+        ({"oplist": "MatMul,Tanh"}, {"Sum"}),
+        ({"oplist": "tier2", "min_cluster_size": 2}, {"MatMul", "Tanh", "Sum"}),
+    ],
+)
+def test_what_the_policy_leaves_out_runs_on_the_host(options, on_host, tmp_path):
+    def function(x):
+        return tf.reduce_sum(tf.tanh(x) @ frozen(5, 7), 1)
+
+    x = sample("float32", 3, 5)
+    model = Traced(function, [x], tmp_path).load(**options)
+    assert {op["op"] for op in model.explain(x)["host_ops"]} == on_host
+    assert_same(model(x)["y0:0"], eager(function, [x])[0], str(options))
+
+
+def test_any_number_of_threads_gives_the_same_bits(tmp_path):
+    def function(x):
+        y = tf.nn.softmax(x @ frozen(300, 200) / 50)
+        return y, tf.reduce_sum(y * y), tf.reduce_sum(y, 0)
+
+    x = sample("float32", 500, 300)
+    traced = Traced(function, [x], tmp_path)
+    answers = [[y.tobytes() for y in traced.load(threads=n)(x).values()] for n in (1, 2, 5)]
+    assert answers[0] == answers[1] == answers[2]
+
+
+def test_verify_names_the_first_node_that_differs(command, tmp_path):
+    """With no tolerance, the first op that is not exact is the polynomial."""
+    x = sample("float32", 500)
+    traced = Traced(lambda x: -tf.tanh(tf.abs(x + 1), "squash") * 2, [x], tmp_path)
+    np.savez(tmp_path / "inputs.npz", x0=x)
+    words = ["verify", traced.path, "--inputs", tmp_path / "inputs.npz", "--json"]
+    assert json.loads(command(*words).stdout)["matches"]
+    report = json.loads(command(*words, "--tolerance", 0, status=1).stdout)
+    assert (report["first_difference"]["node"], report["first_difference"]["op"]) == (
+        "squash",
+        "Tanh",
+    )
+
+
+def test_the_cache_key_covers_weights_options_and_cpu(tmp_path):
+    def save(gain):
+        root = tf.Module()
+        root.gain = tf.Variable(np.full(3, gain, "float32"))
+        scale = tf.function(lambda x: {"y": x * root.gain})
+        tf.saved_model.save(
+            root, str(tmp_path / "model"), scale.get_concrete_function(tf.TensorSpec([3], name="x"))
+        )
+
+    def entries_after_call(gain, **options):
+        model = headrace.load(tmp_path / "model", cache_dir=tmp_path / "cache", **options)
+        np.testing.assert_array_equal(model(np.ones(3, "float32"))["y"], [gain] * 3)
+        return {entry: entry.stat().st_ino for entry in (tmp_path / "cache").iterdir()}
+
+    save(2)
+    first = entries_after_call(2)
+    assert entries_after_call(2) == first
+    assert len(entries_after_call(2, oplist="tier1")) == 2
+    assert len(entries_after_call(2, cpu="x86-64")) == 3
+    for entry in first:
+        entry.write_bytes(entry.read_bytes()[:-70] + bytes(70))
+    assert len(entries_after_call(2)) == 3
+    save(5)
+    assert len(entries_after_call(5)) == 4
