@@ -52,11 +52,17 @@ public:
 private:
   using Sums = LoopBuilder::Carried;
 
+  /// What fits in the first-level cache beside a few rows. It is larger on CPUs with wider vectors.
+  int64_t l1BlockBytes() const { return 512 * kernel.target.vectorBytes(); }
+
   /// The depth is a series of runs, each a chunk of one tap. A block of runs of one panel stays in
   /// the cache while a block of rows passes over it.
   void chooseBlocks() {
     int64_t bytes = operands.elementBytes, cache = kernel.target.l2Bytes;
-    int64_t mostDepth = std::min<int64_t>(cache / 4 / (tile.columns() * bytes), 2048);
+    // A window's runs are short anyway, so its blocks fit the first level. Cutting a long row that
+    // finely would cost more in its own misses than it saves.
+    int64_t blockBytes = operands.taps() == 1 ? cache / 4 : l1BlockBytes();
+    int64_t mostDepth = std::clamp<int64_t>(blockBytes / (tile.columns() * bytes), 1, 2048);
     chunk = evenPart(operands.tapDepth, mostDepth);
     chunksPerTap = max(ceilDiv(operands.tapDepth, chunk), 1);
     runs = chunksPerTap * operands.taps();
@@ -70,7 +76,7 @@ private:
         std::max<int64_t>(operands.distinctDepth.number().value_or(mostDepth), 1) * bytes;
     weightsStayCached =
         operands.isPacked && provablyAtMost(operands.space.back() * depth * bytes, cache / 2);
-    int64_t mostRows = weightsStayCached ? std::clamp<int64_t>((16 << 10) / rowBytes, 4 * tile.rows,
+    int64_t mostRows = weightsStayCached ? std::clamp<int64_t>((16 << 10) / rowBytes, 8 * tile.rows,
                                                                16 * tile.rows)
                                          : std::clamp<int64_t>(cache / 2 / rowBytes, 144, 512);
     blockRows = evenPart(operands.space[operands.rowAxis], mostRows, tile.rows);
@@ -162,20 +168,35 @@ private:
     body();
   }
 
+  void prefetch(Value buffer, const Size &offset, unsigned level) {
+    memref::PrefetchOp::create(b, buffer, b.index(offset), /*isWrite=*/false,
+                               /*localityHint=*/4 - level, /*isDataCache=*/true);
+  }
+
   /// The innermost loop: each step adds the outer product of a column of the rows and a row of
   /// the panel.
   Sums multiply(ArrayRef<Value> rows, const View &panel, const View &ahead, const Size &length,
                 ValueRange initial) {
     int64_t unroll = tile.rows * tile.vectors <= 16 && length.isMultipleOf(2) ? 2 : 1;
+    // A step that takes several cache lines outruns the CPU's own prefetching from the second
+    // level. Only a tall tile has load slots to spare for doing it here.
+    constexpr int64_t stepsAhead = 8;
+    bool fetchesAhead = kernel.target.vectorBytes() == bufferAlignment &&
+                        tile.rows > tile.vectors && tile.vectors > 2 &&
+                        !provablyAtMost(operands.tapDepth * operands.taps() * tile.columns() *
+                                            operands.elementBytes,
+                                        l1BlockBytes());
     Size panelStart = b.pin(panel.offset), aheadStart = b.pin(ahead.offset);
     return b.loop(0, length, unroll, initial, [&](const Size &first, ValueRange carried) {
       Sums sums = carried;
       for (int64_t copy = 0; copy < unroll; ++copy) {
         Size k = first + copy;
         if (operands.isPacked && !weightsStayCached && blockRows > 2 * tile.rows)
-          memref::PrefetchOp::create(b, ahead.buffer, b.index(aheadStart + k * ahead.strides[0]),
-                                     /*isWrite=*/false, /*localityHint=*/2, /*isDataCache=*/true);
+          prefetch(ahead.buffer, aheadStart + k * ahead.strides[0], /*level=*/2);
         Size start = b.pin(panelStart + k * tile.columns());
+        for (int64_t column = 0; fetchesAhead && column < tile.vectors; ++column)
+          prefetch(panel.buffer, start + stepsAhead * tile.columns() + column * tile.lanes,
+                   /*level=*/1);
         SmallVector<Value> weights;
         for (int64_t column = 0; column < tile.vectors; ++column)
           weights.push_back(vector::LoadOp::create(b, vectorType, panel.buffer,

@@ -29,6 +29,9 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    // Strength reduction moves the address of each of a tile's rows into the innermost loop, which
+    // can triple its instructions. This LLVM is the library's own, so nobody else sees the option.
+    llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "disable-lsr", "true");
   });
   // The code uses only what the runtime checks for; the exact CPU just tunes it.
   constexpr std::array<StringLiteral, 3> levels = {"x86-64", "x86-64-v3", "x86-64-v4"};

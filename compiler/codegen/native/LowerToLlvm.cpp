@@ -1,5 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/codegen/Nest.h"
+#include "compiler/codegen/vector/Number.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -98,6 +99,26 @@ private:
   Type pointer;
 };
 
+/// Spells out the two ops on sizes that mean more than `arith` says.
+void expandSizes(func::FuncOp function) {
+  for (Operation *op : collect(function)) {
+    if (op->getNumResults() != 1 || !getElementTypeOrSelf(op->getResult(0)).isIndex())
+      continue;
+    LoopBuilder builder(op);
+    auto operand = [&](unsigned index) { return Number(builder, op->getOperand(index)); };
+    // A divisor may be 0. The quotient is then unused, as the loops over that size are empty.
+    if (isa<arith::DivUIOp, arith::FloorDivSIOp>(op) &&
+        !matchPattern(op->getOperand(1), m_Constant()))
+      op->setOperand(1, arith::MaxUIOp::create(builder, operand(1), operand(1).like(1)));
+    if (isa<hr::BroadcastSizeOp>(op)) {
+      Value isOne =
+          arith::CmpIOp::create(builder, arith::CmpIPredicate::eq, operand(0), operand(0).like(1));
+      op->getResult(0).replaceAllUsesWith(operand(0).unless({builder, isOne}, operand(1)));
+      op->erase();
+    }
+  }
+}
+
 /// Rewrites the ops that LLVM has no exact instruction or intrinsic for.
 LogicalResult expandOps(ModuleOp module) {
   ConversionTarget target(*module.getContext());
@@ -137,9 +158,11 @@ LogicalResult convertOps(ModuleOp module, const LLVMTypeConverter &types) {
 struct LowerToLlvm : HeadracePass<impl::LowerToLlvmBase<LowerToLlvm>> {
   void transform() override {
     LLVMTypeConverter types(&getContext());
-    for (func::FuncOp function : getOperation().getOps<func::FuncOp>())
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      expandSizes(function);
       if (function->hasAttr(kernelKindAttr))
         CallingConvention(function, types).apply();
+    }
     if (failed(expandOps(getOperation())) || failed(convertOps(getOperation(), types)))
       signalPassFailure();
   }

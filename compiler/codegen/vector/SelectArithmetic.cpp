@@ -53,16 +53,6 @@ Value select(Operation *op, bool hasFma) {
     Number denominator = operand(0).op<math::ExpOp>(Value(-operand(0))) + 1;
     return denominator.like(1) / denominator;
   }
-  if (isa<hr::BroadcastSizeOp>(op))
-    return operand(0).unless(operand(0).op<arith::CmpIOp>(arith::CmpIPredicate::eq,
-                                                          op->getOperand(0),
-                                                          Value(operand(0).like(1))),
-                             operand(1));
-  // A size may be 0. The quotient is then unused, as the loops over that size are empty.
-  if (isa<arith::DivUIOp, arith::FloorDivSIOp>(op) &&
-      getElementTypeOrSelf(op->getResult(0)).isIndex() &&
-      !matchPattern(op->getOperand(1), m_Constant()))
-    op->setOperand(1, arith::MaxUIOp::create(builder, op->getOperand(1), operand(1).like(1)));
   return nullptr;
 }
 
