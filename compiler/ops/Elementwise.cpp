@@ -53,8 +53,7 @@ Array equality(const TfOp &op) {
 Array softplus(const Array &x) { return maximum(x, 0) + apply(F::Log1p, {exp(-abs(x))}); }
 
 Array selu(const Array &x) {
-  constexpr double scale = 1.0507009873554804934, alpha = 1.6732632423543772848;
-  return select(x < 0, (exp(x) - 1) * (scale * alpha), x * scale);
+  return select(x < 0, (exp(x) - 1) * (seluScale * seluAlpha), x * seluScale);
 }
 
 Array addAll(const TfOp &op) {
@@ -176,10 +175,19 @@ OpDefs elementwiseOps() {
              }),
       binary("SquaredDifference",
              [](X x, X y) {
-               requireType(x, Reals);
-               Array difference = x - y;
+               Array difference = requireReal(x) - y;
                return difference * difference;
              }),
+      binary("TruncateDiv",
+             [](X x, X y) {
+               Array exact = x / y;
+               return isIn(x.dtype(), Floats)
+                          ? select(exact < 0, rounded<F::Ceil>(exact), rounded<F::Floor>(exact))
+                          : exact;
+             }),
+      binary("Xlogy", [](X x, X y) { return select(equal(x, 0), x, x * log(y)); }),
+      binary("Xlog1py", [](X x, X y) { return select(equal(x, 0), x, x * apply(F::Log1p, {y})); }),
+      binary("Xdivy", [](X x, X y) { return select(equal(x, 0), x, x / y); }),
       binary("DivNoNan", [](X x, X y) { return select(equal(y, 0), 0, x / y); }),
       binary("MulNoNan", [](X x, X y) { return select(equal(y, 0), 0, x * y); }),
       {"AddN", "inputs* -> sum:T", addAll},

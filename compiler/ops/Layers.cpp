@@ -18,6 +18,11 @@ Array perChannel(const Array &values, const Array &x, int64_t axis) {
   return broadcast(values, x.shape(), x.axis(axis));
 }
 
+Array requireReal(const Array &x) {
+  requireType(x, Reals);
+  return x;
+}
+
 Array relu(const Array &x) { return maximum(x, 0); }
 
 Array relu6(const Array &x) { return minimum(relu(x), 6); }

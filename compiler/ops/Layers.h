@@ -11,6 +11,11 @@ bool hasChannelsFirst(const TfOp &op);
 /// A vector of one value for each channel, stretched to the shape of `x`.
 Array perChannel(const Array &values, const Array &x, int64_t axis);
 
+/// `x` itself, for a formula that would need a conjugate if it were complex.
+Array requireReal(const Array &x);
+
+constexpr double seluScale = 1.0507009873554804934, seluAlpha = 1.6732632423543772848;
+
 Array relu(const Array &x);
 Array relu6(const Array &x);
 Array elu(const Array &x);
@@ -22,6 +27,9 @@ Array normalize(const Array &x, int64_t axis, const Array &scale, const Array &o
 
 /// Applies a `_Fused` op's `fused_ops` to its product. Their arguments start at operand 2.
 Array applyFusedOps(const TfOp &op, Array x, int64_t channelAxis);
+
+/// Of one or two operands, with an explicit output.
+Array einsum(StringRef equation, ArrayRef<Array> operands);
 
 /// The mean over ascending `axes`.
 Array mean(const Array &x, ArrayRef<int64_t> axes);

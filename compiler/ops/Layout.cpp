@@ -2,6 +2,8 @@
 
 #include "compiler/ops/Layers.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 namespace headrace {
 namespace {
 
@@ -28,17 +30,58 @@ Array stack(const TfOp &op) {
   return concat(parts, axis);
 }
 
-Array padWith(const TfOp &op, const Array &value) {
-  Array x = op[0];
-  Sizes amounts = op.sizes(1), before, after;
-  if (op[1].shape() != Sizes{x.rank(), 2})
-    fail(Fault::Input, "the paddings have shape {}; expected [{}, 2]", describe(op[1].shape()),
-         x.rank());
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+/// Operand `index`, which has an amount before and one after each of `axes` axes.
+std::pair<Sizes, Sizes> marginsOf(const TfOp &op, size_t index, int64_t axes) {
+  Sizes amounts = op.shape(index), before, after;
+  if (op[index].shape() != Sizes{axes, 2})
+    fail(Fault::Input, "the paddings have shape {}; expected [{}, 2]", describe(op[index].shape()),
+         axes);
+  for (int64_t axis = 0; axis < axes; ++axis) {
     before.push_back(amounts[2 * axis]);
     after.push_back(amounts[2 * axis + 1]);
   }
-  return pad(x, value, before, after);
+  return {before, after};
+}
+
+Array padWith(const TfOp &op, const Array &value) {
+  auto [before, after] = marginsOf(op, 1, op[0].rank());
+  return pad(op[0], value, before, after);
+}
+
+Array mirrorPad(const TfOp &op) {
+  Array x = op[0];
+  auto [before, after] = marginsOf(op, 1, x.rank());
+  int64_t skipped = op.text("mode") == "REFLECT" ? 1 : 0;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    auto mirrored = [&](const Size &last, const Size &count) {
+      op.builder().require(Relation::AtMost, count, max(x.size(axis) - skipped, 0),
+                           "the padding {0} is more than the {1} to mirror");
+      Sizes starts(x.rank()), shape = x.shape();
+      Axes strides(x.rank(), 1);
+      std::tie(starts[axis], shape[axis], strides[axis]) = std::tuple(last, count, -1);
+      return slice(x, starts, shape, strides);
+    };
+    x = concat({mirrored(before[axis] - 1 + skipped, before[axis]), x,
+                mirrored(x.size(axis) - 1 - skipped, after[axis])},
+               axis);
+  }
+  return x;
+}
+
+Array roll(const TfOp &op) {
+  Array x = op[0];
+  Sizes shifts = op.sizes(1);
+  Axes axes = op.numbers(2);
+  if (shifts.size() != axes.size())
+    fail(Fault::Input, "there are {} shifts for {} axes", shifts.size(), axes.size());
+  for (auto [shift, axis] : llvm::zip(shifts, axes)) {
+    Size size = x.size(axis), period = max(size, 1),
+         moved = shift - floorDiv(shift, period) * period;
+    x = concat({sliceAxis(x, x.axis(axis), size - moved, moved),
+                sliceAxis(x, x.axis(axis), 0, size - moved)},
+               x.axis(axis));
+  }
+  return x;
 }
 
 Array tile(const TfOp &op) {
@@ -98,6 +141,48 @@ Array moveBlocks(const TfOp &op) {
   return channelsFirst ? transpose(x, {0, 3, 1, 2}) : x;
 }
 
+/// Moves each position within a block into the batch, or back out of it.
+template <bool ToBatch>
+Array moveBlocksOfBatch(const TfOp &op) {
+  Array x = op[0];
+  Sizes blocks(ArrayRef<int64_t>(op.numbers(1)));
+  int64_t count = std::ssize(blocks);
+  if (count >= x.rank() ||
+      !llvm::all_of(blocks, [](const Size &block) { return provablyAtMost(1, block); }))
+    fail(Fault::Input, "the blocks {} do not fit the shape {}", describe(blocks),
+         describe(x.shape()));
+  auto [before, after] = marginsOf(op, 2, count);
+  for (Sizes *margin : {&before, &after}) {
+    margin->insert(margin->begin(), 0);
+    margin->resize(x.rank());
+  }
+  if (ToBatch)
+    x = pad(x, x.scalar(0), before, after);
+
+  // In space the axes are the batch, then each position and its block; in the batch, blocks lead.
+  Sizes inSpace = {ToBatch ? x.size(0) : divideExactly(op, x.size(0), productOf(blocks), "batch")},
+        shape = x.shape();
+  Axes order;
+  for (int64_t axis = 1; axis <= count; ++axis) {
+    const Size &block = blocks[axis - 1];
+    shape[axis] = ToBatch ? divideExactly(op, x.size(axis), block, "size") : x.size(axis) * block;
+    inSpace.append({ToBatch ? shape[axis] : x.size(axis), block});
+    order.push_back(2 * axis);
+  }
+  inSpace.push_back(productOf(ArrayRef(shape).drop_front(count + 1)));
+  order.append(axesBelow(std::ssize(inSpace), order));
+  shape[0] = ToBatch ? inSpace[0] * productOf(blocks) : inSpace[0];
+  if (ToBatch)
+    return reshape(transpose(reshape(x, inSpace), order), shape);
+
+  x = reshape(transpose(reshape(x, pick(inSpace, order)), invertPermutationVector(order)), shape);
+  for (auto [size, low, high] : llvm::zip(shape, before, after)) {
+    size = size - low - high;
+    op.builder().require(Relation::AtMost, 0, size, "cropping leaves the size {1}");
+  }
+  return slice(x, before, shape);
+}
+
 } // namespace
 
 OpDefs layoutOps() {
@@ -114,6 +199,10 @@ OpDefs layoutOps() {
        [](const TfOp &op) { return padWith(op, op[0].scalar(0)); }},
       {"PadV2", "input, paddings!, constant_values -> output:T",
        [](const TfOp &op) { return padWith(op, op[2]); }},
+      {"MirrorPad", "input, paddings! -> output:T", mirrorPad},
+      {"Roll", "input, shift!, axis! -> output:T", roll},
+      {"SpaceToBatchND", "input, block_shape!, paddings! -> output:T", moveBlocksOfBatch<true>},
+      {"BatchToSpaceND", "input, block_shape!, crops! -> output:T", moveBlocksOfBatch<false>},
       {"Tile", "input, multiples! -> output:T", tile},
       {"ReverseV2", "tensor, axis! -> output:T", reverse},
       {"SpaceToDepth", "input -> output:T", moveBlocks<true>, {{"data_format", "NHWC"}}},

@@ -27,7 +27,7 @@ OpDefs buildTable() {
   };
   add(Tier::Elementwise, {elementwiseOps, structuralOps});
   add(Tier::ReductionsAndLayout, {reductionOps, shapeOps, layoutOps, slicingOps});
-  add(Tier::All, {productOps, windowOps, normalizationOps});
+  add(Tier::All, {productOps, windowOps, normalizationOps, gradientOps, imageOps});
   std::ranges::sort(table, {}, [](const OpDef &op) { return std::string_view(op.name); });
   return table;
 }

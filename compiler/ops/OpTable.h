@@ -79,6 +79,8 @@ OpDefs slicingOps();
 OpDefs productOps();
 OpDefs windowOps();
 OpDefs normalizationOps();
+OpDefs gradientOps();
+OpDefs imageOps();
 OpDefs structuralOps();
 
 } // namespace headrace

@@ -71,6 +71,8 @@ OpDefs productOps() {
          return batchMatMul(op, convert(op[0], op.dtype("Tout")), convert(op[1], op.dtype("Tout")));
        },
        adjoints},
+      {"Einsum", "inputs* -> output:T",
+       [](const TfOp &op) { return einsum(op.text("equation"), op.operands()); }},
       {"_FusedMatMul",
        "a, b, args* -> product:T",
        [](const TfOp &op) { return applyFusedOps(op, matMul(op), -1); },

@@ -34,6 +34,12 @@ Reduction by(Function function) {
   return [function](const Array &x, ArrayRef<int64_t> axes) { return reduce(function, x, axes); };
 }
 
+Array sumOfSquares(const Array &x, ArrayRef<int64_t> axes) {
+  requireType(x, Floats);
+  Array wide = convert(x, accumulatorOf(x.dtype()));
+  return reduce(Function::Add, wide * wide, axes);
+}
+
 /// The first position of the extreme value. NaN is never extreme.
 template <Function Extreme>
 Array positionOf(const TfOp &op) {
@@ -60,6 +66,14 @@ OpDefs reductionOps() {
       reduction("Max", by(Function::Max)),
       reduction("Min", by(Function::Min)),
       reduction("Mean", mean),
+      reduction("EuclideanNorm",
+                [](const Array &x, ArrayRef<int64_t> axes) {
+                  return convert(apply(Function::Sqrt, {sumOfSquares(x, axes)}), x.dtype());
+                }),
+      {"L2Loss", "t -> output:T",
+       [](const TfOp &op) {
+         return convert(sumOfSquares(op[0], axesBelow(op[0].rank())) * 0.5, op[0].dtype());
+       }},
       reduction("All", by(Function::And), logical),
       reduction("Any", by(Function::Or), logical),
       {"ArgMax", position, positionOf<Function::Max>, {{"output_type", DType::Int64}}},

@@ -162,6 +162,35 @@ int64_t batchAxesOf(const TfOp &op) {
   return count < 0 ? count + op[1].rank() : count;
 }
 
+Array gatherNd(const TfOp &op) {
+  Array x = op[0], indices = convert(op[1], DType::Int64);
+  int64_t depth = indices.size(-1).number().value_or(-1);
+  if (depth < 0)
+    fail(Fault::Unsupported, "the last size of the indices must be known when compiling");
+  if (depth > x.rank())
+    fail(Fault::Input, "the indices have {} parts, for shape {}", depth, describe(x.shape()));
+  Sizes picks(ArrayRef(indices.shape()).drop_back());
+  Array offsets = broadcastTo(indices.scalar(0), picks), isValid = !(offsets < 0);
+  for (int64_t axis = 0; axis < depth; ++axis) {
+    Array part = reshape(sliceAxis(indices, indices.rank() - 1, axis, 1), picks);
+    Array size = sizeScalar(op.builder(), DType::Int64, x.size(axis));
+    offsets = offsets * size + part;
+    isValid = isValid & (part >= 0) & (part < size);
+  }
+  Sizes rows = {productOf(ArrayRef(x.shape()).take_front(depth))};
+  llvm::append_range(rows, ArrayRef(x.shape()).drop_front(depth));
+  return gather(reshape(x, rows), select(isValid, offsets, -1), 0);
+}
+
+Array bandPart(const TfOp &op) {
+  Array x = op[0], lower = convert(op[1], DType::Int64), upper = convert(op[2], DType::Int64);
+  requireRank(lower, 0, "num_lower");
+  requireRank(upper, 0, "num_upper");
+  Array below = reshape(iota(op.builder(), DType::Int64, x.size(-2)), {x.size(-2), 1}) -
+                iota(op.builder(), DType::Int64, x.size(-1));
+  return select(((lower < 0) | (below <= lower)) & ((upper < 0) | (-below <= upper)), x, 0);
+}
+
 Array oneHot(const TfOp &op) {
   requireRank(op[2], 0, "the on value");
   requireRank(op[3], 0, "the off value");
@@ -206,6 +235,8 @@ OpDefs slicingOps() {
        },
        {{"batch_dims", 0}},
        Effect::Reads},
+      {"GatherNd", "params, indices -> output:Tparams", gatherNd},
+      {"MatrixBandPart", "input, num_lower, num_upper -> band:T", bandPart},
       {"OneHot", "indices, depth!, on_value, off_value -> output:T", oneHot, {{"axis", -1}}},
   };
 }

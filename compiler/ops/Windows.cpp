@@ -10,11 +10,12 @@ using format::Relation;
 /// An op's image, seen with its channels last whatever its `data_format`.
 class Image {
 public:
-  Image(const TfOp &op, int64_t rank) : op(op), order(axesBelow(rank)) {
-    requireRank(op[0], rank, "the input");
+  Image(const TfOp &op, int64_t rank) : Image(op, rank, op[0]) {}
+  Image(const TfOp &op, int64_t rank, const Array &given) : op(op), order(axesBelow(rank)) {
+    requireRank(given, rank, "the input");
     if (hasChannelsFirst(op))
       std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-    array = transpose(op[0], order);
+    array = transpose(given, order);
   }
 
   /// A list with an entry for each axis, in the order of `array`'s axes.
@@ -96,12 +97,55 @@ int64_t fixedSize(const Size &size, StringRef what) {
   return *number;
 }
 
-Array convolveImage(const TfOp &op, const Image &image, const Array &filter, int64_t groups) {
+Window filterWindow(const TfOp &op, const Image &image, const Array &filter) {
   Window window{.strides = image.perPosition(op.integers("strides"), "strides"),
                 .dilations = image.perPosition(op.integers("dilations"), "dilations")};
   for (const Size &size : ArrayRef(filter.shape()).drop_back(2))
     window.sizes.push_back(fixedSize(size, "a size of the filter"));
-  return image.restore(convolve(image.array, filter, image.place(window), groups));
+  return image.place(window);
+}
+
+Array convolveImage(const TfOp &op, const Image &image, const Array &filter, int64_t groups) {
+  return image.restore(convolve(image.array, filter, filterWindow(op, image, filter), groups));
+}
+
+/// Puts `stride` - 1 zeros after each element along `axis`.
+Array spaceOut(const Array &x, int64_t axis, int64_t stride) {
+  Sizes split = x.shape(), joined = x.shape(), none(x.rank() + 1), after = none;
+  split.insert(split.begin() + axis + 1, 1);
+  after[axis + 1] = stride - 1;
+  joined[axis] *= stride;
+  return reshape(pad(reshape(x, split), x.scalar(0), none, after), joined);
+}
+
+/// A convolution's transpose is one with a stride of 1, over the spaced-out gradients, by the
+/// filter turned round.
+template <int64_t Rank>
+Array transposedConvolution(const TfOp &op) {
+  Array filter = op[1], gradients = Image(op, Rank, op[2]).array;
+  requireRank(filter, Rank, "the filter");
+  Image image(op, Rank, broadcastTo(gradients.scalar(0), op.shape(0)));
+  Window window = filterWindow(op, image, filter);
+  op.builder().require(Relation::Equal, image.array.size(0), gradients.size(0),
+                       "the batch sizes are {0} and {1}");
+  op.builder().assume(Relation::Equal, image.array.size(-1), filter.size(-2),
+                      "the filter has {1} channels for {0}; groups are not supported");
+
+  Sizes starts(Rank);
+  Axes directions(Rank, 1), order = axesBelow(Rank);
+  for (int64_t axis = 0; axis < Rank - 2; ++axis) {
+    op.builder().require(Relation::Equal, gradients.size(axis + 1), window.positions[axis],
+                         "the gradients have the size {0}; expected {1}");
+    gradients = spaceOut(gradients, axis + 1, std::exchange(window.strides[axis], 1));
+    starts[axis] = window.sizes[axis] - 1;
+    directions[axis] = -1;
+    window.before[axis] = starts[axis] * window.dilations[axis] - window.before[axis];
+    window.positions[axis] = image.array.size(axis + 1);
+  }
+  window.inside = false;
+  std::swap(order[Rank - 2], order[Rank - 1]);
+  return image.restore(convolve(
+      gradients, transpose(slice(filter, starts, filter.shape(), directions), order), window, 1));
 }
 
 template <int64_t Rank>
@@ -180,6 +224,12 @@ OpDefs windowOps() {
       {"Conv3D",
        "input, filter -> output:T",
        convolution<5>,
+       {deep, {"dilations", std::vector<int64_t>(5, 1)}}},
+      {"Conv2DBackpropInput", "input_sizes!, filter, out_backprop -> output:T",
+       transposedConvolution<4>, convolutionDefaults},
+      {"Conv3DBackpropInputV2",
+       "input_sizes!, filter, out_backprop -> output:T",
+       transposedConvolution<5>,
        {deep, {"dilations", std::vector<int64_t>(5, 1)}}},
       {"DepthwiseConv2dNative", "input, filter -> output:T", depthwiseConvolution,
        convolutionDefaults},

@@ -79,7 +79,8 @@ def _(op, dtype):
 
 @case(
     "Add AddV2 Sub Mul Maximum Minimum SquaredDifference Atan2 BitwiseAnd BitwiseOr BitwiseXor "
-    "Less LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd LogicalOr DivNoNan MulNoNan",
+    "Less LessEqual Greater GreaterEqual Equal NotEqual LogicalAnd LogicalOr DivNoNan MulNoNan "
+    "Xlogy Xlog1py Xdivy",
     REALS,
 )
 def _(op, dtype):
@@ -95,7 +96,7 @@ def _(op, dtype):
         )
 
 
-@case("Div RealDiv FloorDiv Mod TruncateMod FloorMod", NUMBERS)
+@case("Div RealDiv TruncateDiv FloorDiv Mod TruncateMod FloorMod", NUMBERS)
 def _(op, dtype):
     x, y = awkward(dtype), awkward(dtype, 1)
     if dtype in INTS:
@@ -451,3 +452,135 @@ def _(op, dtype):
 def _(op, dtype):
     function = positional(op, ksize=[1, 2, 3, 2, 1], strides=[1, 2, 1, 2, 1], padding="SAME")
     yield Call(function, [sample(dtype, 2, 5, 4, 7, 19)])
+
+
+@case(
+    "ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SigmoidGrad TanhGrad SqrtGrad "
+    "RsqrtGrad ReciprocalGrad",
+    FLOATS,
+)
+def _(op, dtype):
+    yield Call(
+        positional(op), [sample(dtype, 3, 37), sample(dtype, 3, 37, seed=1, high=8)], tolerance=2
+    )
+
+
+@case("BiasAddGrad L2Loss", ["float32", "float64"])
+def _(op, dtype):
+    yield Call(positional(op), [sample(dtype, 3, 5, 19)], tolerance=4)
+
+
+@case("EuclideanNorm", ["float32", "float64"])
+def _(op, dtype):
+    yield Call(lambda x: op(input=x, axis=[0, 2]), [sample(dtype, 3, 5, 19)])
+
+
+@case("SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits", FLOATS)
+def _(op, dtype):
+    is_dense = op is ops.SoftmaxCrossEntropyWithLogits
+    labels = (
+        sample(dtype, 5, 19, low=0, high=0.1) if is_dense else sample("int64", 5, low=0, high=18)
+    )
+    yield Call(positional(op), [sample(dtype, 5, 19), labels], tolerance=4)
+
+
+@case("Einsum", ["float32", "float64", "int32"])
+def _(op, dtype):
+    for equation, *shapes in [
+        ("abc,cde->abde", (2, 5, 7), (7, 3, 19)),
+        ("aecd,abcd->acbe", (2, 5, 3, 7), (2, 19, 3, 7)),
+        ("abcd,cde->abe", (2, 5, 3, 7), (3, 7, 19)),
+        ("...ij,...jk->...ki", (2, 1, 5, 7), (3, 7, 19)),
+        ("ij,ik->i", (4, 5), (4, 3)),
+        ("i,j->ij", (5,), (19,)),
+        ("i,i->", (19,), (19,)),
+        ("iji->j", (4, 3, 4)),
+        ("i...j->j...", (2, 3, 4)),
+    ]:
+        inputs = [sample(dtype, *shape, seed=i) for i, shape in enumerate(shapes)]
+        yield Call(
+            lambda *xs, equation=equation: op(inputs=xs, equation=equation), inputs, tolerance=10
+        )
+
+
+moves(
+    "MirrorPad",
+    [(3, 4, 19)],
+    *(
+        lambda op, x, m=m: op(input=x, paddings=[[0, 0], [3, 1], [2, 5]], mode=m)
+        for m in ("REFLECT", "SYMMETRIC")
+    ),
+)
+moves("Roll", [(3, 19)], lambda op, x: op(input=x, shift=[-4, 25, 1], axis=[0, -1, 0]))
+
+
+@case("SpaceToBatchND BatchToSpaceND", ["float32", "int64"])
+def _(op, dtype):
+    yield Call(lambda x: positional(op)(x, [2, 3], [[1, 0], [0, 2]]), [sample(dtype, 12, 5, 7, 3)])
+    yield Call(lambda x: positional(op)(x, [2], [[0, 1]]), [sample(dtype, 2, 5, 7, 3)])
+
+
+@case("GatherNd", MOVED)
+def _(op, dtype):
+    for shape in [(5, 2), (2, 3, 3), (1,)]:
+        yield Call(positional(op), [sample(dtype, 4, 5, 19), sample("int32", *shape, low=0)])
+
+
+@case("MatrixBandPart", ["float32", "int32", "bool"])
+def _(op, dtype):
+    yield Call(
+        lambda x: [positional(op)(x, *band) for band in [(-1, 0), (1, 2), (0, -1)]],
+        [sample(dtype, 2, 5, 19)],
+    )
+
+
+@case("Conv2DBackpropInput", ["float32", "float64"])
+def _(op, dtype):
+    explicit = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 3, 0, 1, 1, 0, 0]}
+    for attrs, sizes in [
+        ({"padding": "SAME"}, (4, 5)),
+        ({"padding": "VALID"}, (3, 4)),
+        (explicit, (5, 5)),
+    ]:
+        for features in (3, 19):
+
+            def function(g, w, attrs=attrs):
+                return op(
+                    input_sizes=[2, 8, 9, 5],
+                    filter=w,
+                    out_backprop=g,
+                    strides=[1, 2, 2, 1],
+                    **attrs,
+                )
+
+            yield from either_way(
+                function,
+                sample(dtype, 2, *sizes, features),
+                sample(dtype, 3, 2, 5, features),
+                tolerance=20,
+            )
+
+
+@case("Conv3DBackpropInputV2", ["float32"])
+def _(op, dtype):
+    def function(g, w):
+        return op(
+            input_sizes=[1, 4, 5, 6, 3],
+            filter=w,
+            out_backprop=g,
+            strides=[1, 2, 1, 2, 1],
+            padding="SAME",
+        )
+
+    yield Call(function, [sample(dtype, 1, 2, 5, 3, 9), sample(dtype, 2, 3, 3, 3, 9)], tolerance=20)
+
+
+@case("ResizeBilinear ResizeNearestNeighbor", ["float32", "uint8", "float16"])
+def _(op, dtype):
+    modes = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
+    for size in [(10, 14), (9, 17), (1, 4)]:
+        yield Call(
+            lambda x, size=size: [op(images=x, size=size, **mode) for mode in modes],
+            [sample(dtype, 2, 5, 7, 3)],
+            tolerance=2,
+        )

@@ -152,6 +152,11 @@ FAILURES = {
         [sample("float32", 5), ints(1, 9)],
         "pick",
     ),
+    "part of an index": (
+        lambda x, i: tf.gather_nd(x, [[0, i[0]]], name="pick"),
+        [sample("float32", 5, 2), ints(2)],
+        "pick",
+    ),
     "division by zero": (
         lambda x, y: tf.math.floordiv(x, y, "ratio"),
         [ints(1, 2, 3), ints(1, 0, 1)],

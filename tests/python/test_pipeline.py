@@ -2,6 +2,8 @@
 
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import headrace
@@ -142,6 +144,17 @@ def test_any_number_of_threads_gives_the_same_bits(tmp_path):
     traced = Traced(function, [x], tmp_path)
     answers = [[y.tobytes() for y in traced.load(threads=n)(x).values()] for n in (1, 2, 5)]
     assert answers[0] == answers[1] == answers[2]
+
+
+def test_every_compile_in_a_process_gives_the_same_file(tmp_path):
+    x = sample("float32", 2, 20, 20, 16)
+    traced = Traced(lambda x: tf.nn.conv2d(x, frozen(3, 3, 16, 64), 1, "VALID"), [x], tmp_path)
+    program = (
+        "import headrace, sys\nfor out in sys.argv[2:]: headrace.load(sys.argv[1]).compile(out)"
+    )
+    files = [tmp_path / "first.hrx", tmp_path / "second.hrx"]
+    subprocess.run([sys.executable, "-c", program, traced.path, *files], check=True)
+    assert files[0].read_bytes() == files[1].read_bytes()
 
 
 def test_verify_names_the_first_node_that_differs(command, tmp_path):

@@ -85,15 +85,16 @@ void expandDepthMultiplier(hr::ConvolveOp op, const Array &input, int64_t featur
 
 /// With real padding, a row of the window is one run of memory, and so one loop.
 void padExplicitly(hr::ConvolveOp op, const Array &input) {
-  Sizes before(input.rank()), after(input.rank()), positions = shapeOf(op);
+  Sizes before(input.rank()), after(input.rank()), positions = shapeOf(op), cropping;
   for (auto [axis, padding] : llvm::enumerate(sizesOf(op.getPadding()))) {
     Size reach = (positions[axis + 1] - 1) * op.getStrides()[axis] +
                  (op.getWindow()[axis] - 1) * op.getDilations()[axis] + 1;
     before[axis + 1] = max(padding, 0);
+    cropping.push_back(min(padding, 0));
     after[axis + 1] = max(reach - padding - input.shape()[axis + 1], 0);
   }
   op.getInputMutable().assign(pad(input, input.scalar(0), before, after).value());
-  op.getPaddingMutable().assign(input.builder().indices(Sizes(op.getWindow().size())));
+  op.getPaddingMutable().assign(input.builder().indices(cropping));
   op.setInside(true);
 }
 

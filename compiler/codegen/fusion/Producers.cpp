@@ -76,7 +76,7 @@ private:
     if (!isFree(producer) && !(isInCluster && isLive(producer) &&
                                isa<hr::ElementwiseOp, hr::TransposeOp, hr::GatherOp>(producer)))
       return std::nullopt;
-    if (!isInCluster && !hr::isKnown(producer->getResult(0)))
+    if (!hr::isKnown(producer->getResult(0)) && (!isInCluster || accesses.size() >= mostOpsInGroup))
       return std::nullopt;
 
     std::optional<Access> joint;
@@ -98,8 +98,7 @@ private:
       return joint;
     // An op that can fail must see every element, as it does in TensorFlow.
     bool isWasteful = joint->repeats && (costOf(producer) > 1 || isa<hr::TransposeOp>(producer));
-    if (isNeededElsewhere || isWasteful || (joint->skips && hr::failureOf(producer)) ||
-        accesses.size() >= mostOpsInGroup)
+    if (isNeededElsewhere || isWasteful || (joint->skips && hr::failureOf(producer)))
       return std::nullopt;
     return joint;
   }

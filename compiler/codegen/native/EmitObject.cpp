@@ -6,6 +6,7 @@
 #include "mlir/Target/LLVMIR/Export.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -29,9 +30,6 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
-    // Strength reduction moves the address of each of a tile's rows into the innermost loop, which
-    // can triple its instructions. This LLVM is the library's own, so nobody else sees the option.
-    llvm::cl::getRegisteredOptions()["disable-lsr"]->addOccurrence(0, "disable-lsr", "true");
   });
   // The code uses only what the runtime checks for; the exact CPU just tunes it.
   constexpr std::array<StringLiteral, 3> levels = {"x86-64", "x86-64-v3", "x86-64-v4"};
@@ -44,6 +42,15 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
       backend->createTargetMachine(triple, levels[static_cast<size_t>(target.isa)], "", {},
                                    llvm::Reloc::PIC_, llvm::CodeModel::Small));
 }
+
+/// Strength reduction moves the address of each of a tile's rows into the innermost loop, which can
+/// triple its instructions. LLVM's own option for this would not last, as lld resets them all.
+struct WithoutStrengthReduction : llvm::OptPassGate {
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(StringRef pass, StringRef) const override {
+    return pass != "Loop Strength Reduction";
+  }
+};
 
 /// The register allocator takes the deepest loop for the hottest, and would spill a tile's sums to
 /// keep the constants of its epilogue. This tells it that a loop which carries many vectors is
@@ -95,7 +102,9 @@ void registerTranslations(DialectRegistry &registry) {
 }
 
 std::string emitObject(ModuleOp source, const Target &target) {
+  WithoutStrengthReduction gate;
   llvm::LLVMContext context;
+  context.setOptPassGate(gate);
   context.setDiscardValueNames(true);
   std::unique_ptr<llvm::Module> module = translateModuleToLLVMIR(source, context, "kernels");
   if (!module)
