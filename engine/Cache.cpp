@@ -7,7 +7,7 @@
 #include <fmt/ranges.h>
 
 /// The linker puts this at the start of the library that holds this file.
-extern "C" const Elf64_Ehdr __ehdr_start; // NOLINT(bugprone-reserved-identifier)
+extern "C" const Elf64_Ehdr __ehdr_start; // NOLINT(readability-identifier-naming)
 
 namespace headrace {
 namespace {

@@ -38,8 +38,8 @@ private:
 
 /// An array, or a number that takes the type of the arrays beside it.
 struct Operand {
-  Operand(Array array) : array(std::move(array)) {} // NOLINT(google-explicit-constructor)
-  Operand(double number) : number(number) {}        // NOLINT(google-explicit-constructor)
+  Operand(Array array) : array(std::move(array)) {}
+  Operand(double number) : number(number) {}
 
   Array array;
   double number = 0;

@@ -26,7 +26,7 @@ public:
     function_ref<int64_t(format::SizeOp, int64_t, int64_t, bool)> combine;
   };
 
-  Size(int64_t number = 0) : constant(number) {} // NOLINT(google-explicit-constructor)
+  Size(int64_t number = 0) : constant(number) {}
   explicit Size(Symbol symbol);
 
   /// Reads the arithmetic that computes `index`.

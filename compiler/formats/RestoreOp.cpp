@@ -127,7 +127,7 @@ private:
     if (isNew) {
       place->second = proto->isSplat ? proto->decodeFirst() : proto->decode();
       for (const std::string &element : place->second.elements<std::string>())
-        spendBytes(sizeof(element) + element.size());
+        spendBytes(sizeOf(DType::String) + element.size());
     }
     const auto &element =
         place->second.elements<std::string>()[proto->isSplat ? 0 : restored.index];

@@ -14,7 +14,7 @@ enum class Tier : uint8_t { Elementwise, ReductionsAndLayout, All };
 
 struct Results : SmallVector<Array, 1> {
   using SmallVector::SmallVector;
-  Results(Array only) : SmallVector({std::move(only)}) {} // NOLINT(google-explicit-constructor)
+  Results(Array only) : SmallVector({std::move(only)}) {}
 };
 
 using Rewrite = std::function<Results(const TfOp &)>;

@@ -62,6 +62,8 @@ Entry decodeEntry(std::string_view message) {
     case Slices:
       entry.slices.push_back(decodeSlice(field.bytes()));
       break;
+    default:
+      break;
     }
   }
   return entry;

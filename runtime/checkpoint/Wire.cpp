@@ -19,7 +19,7 @@ constexpr size_t maxRank = 254;
 template <typename T>
 T takeFixed(std::string_view &bytes) {
   T value;
-  std::memcpy(&value, takeBytes(bytes, sizeof(T)).data(), sizeof(T));
+  takeBytes(bytes, sizeof(T)).copy(reinterpret_cast<char *>(&value), sizeof(T));
   return value;
 }
 

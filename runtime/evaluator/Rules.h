@@ -24,8 +24,11 @@ void forEachIndex(const Shape &shape, Visit visit) {
   Shape index(shape.size());
   for (int64_t left = elementCount(shape); left > 0; --left) {
     visit(static_cast<const Shape &>(index));
-    for (size_t axis = shape.size(); axis-- > 0 && ++index[axis] == shape[axis];)
+    for (size_t axis = shape.size(); axis-- > 0;) {
+      if (++index[axis] < shape[axis])
+        break;
       index[axis] = 0;
+    }
   }
 }
 

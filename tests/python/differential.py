@@ -3,10 +3,11 @@
 import functools
 from pathlib import Path
 
-import headrace
 import numpy as np
 import pytest
 import tensorflow as tf
+
+import headrace
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 2e-5}
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
+
 from differential import sample
 
 ops = tf.raw_ops
@@ -180,9 +181,10 @@ def _(op, dtype):
 
 @case("ArgMax ArgMin", [*SUMMED, "uint8", "bool"])
 def _(op, dtype):
-    function = lambda x: [
-        op(input=x, dimension=axis, output_type=to) for axis, to in [(0, "int64"), (-1, "int32")]
-    ]  # noqa: E731
+    def function(x):
+        choices = [(0, "int64"), (-1, "int32")]
+        return [op(input=x, dimension=axis, output_type=to) for axis, to in choices]
+
     yield Call(function, [sample(dtype, 7, 45)])
 
 
@@ -233,7 +235,7 @@ def _(op, dtype):
 
 
 def moves(name, shapes, *attempts):
-    """Cases of an op that moves the elements of its first inputs; each attempt is its attributes."""
+    """Cases of an op that moves elements; each attempt calls it on inputs of `shapes`."""
 
     @case(name, MOVED)
     def _(op, dtype):
@@ -362,7 +364,7 @@ def _(op, dtype):
 
 
 def channels_first(make):
-    """A function in NCHW, and the same through NHWC, which is all that TensorFlow's CPU kernels take."""
+    """A function in NCHW, and the same through NHWC, which TensorFlow's CPU kernels need."""
 
     def plain(x, *rest):
         return tf.transpose(

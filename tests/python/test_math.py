@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from differential import CPU_FLAGS, Traced
 
 FUNCTIONS = {

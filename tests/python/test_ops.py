@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 import tensorflow as tf
+
 from differential import compare, compare_failure, has_kernel, sample
 from op_cases import CASES
 

@@ -6,10 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-import headrace
 import numpy as np
 import pytest
 import tensorflow as tf
+
+import headrace
 from differential import Traced, assert_same, compare, eager, sample
 
 ROOT = Path(__file__).parents[2]

@@ -5,6 +5,7 @@ import random
 
 import pytest
 import tensorflow as tf
+
 from differential import compare, sample
 
 SIZES = [1, 2, 3, 4, 6, 8, 16, 17, 24, 35, 48, 70]

@@ -3,20 +3,6 @@
 #include "compiler/codegen/lower/Stage.h"
 
 namespace headrace {
-namespace {
-
-Sizes splitIndex(const Size &index, ArrayRef<Size> shape) {
-  Sizes digits;
-  Size outer;
-  for (auto [size, stride] : llvm::zip(shape, stridesOf(shape))) {
-    Size inner = size == 1 ? outer : floorDiv(index, stride);
-    digits.push_back(inner - outer * size);
-    outer = inner;
-  }
-  return digits;
-}
-
-} // namespace
 
 ProductOperands::ProductOperands(Kernel &kernel, Operation *anchor)
     : kernel(kernel), b(kernel.builder), lhs(kernel.bufferOf(anchor->getOperand(0))),
@@ -112,7 +98,7 @@ SmallVector<ProductOperands::Row, 0> ProductOperands::rowsAt(ArrayRef<Size> posi
   for (int64_t row = 0; row < count; ++row) {
     bool isWhole = row == 0 || space[rowAxis].isMultipleOf(count);
     Sizes index =
-        splitIndex(isWhole ? first + row : b.pin(min(first + row, space[rowAxis] - 1)), rowShape);
+        delinearize(isWhole ? first + row : b.pin(min(first + row, space[rowAxis] - 1)), rowShape);
     rows.push_back({b.pin(batch + dot(index, rowStrides))});
     for (size_t axis = 0; isPadded && axis < window.size(); ++axis)
       rows.back().corner.push_back(b.pin(index[axis + 1] * steps[axis] - padding[axis]));
@@ -122,7 +108,7 @@ SmallVector<ProductOperands::Row, 0> ProductOperands::rowsAt(ArrayRef<Size> posi
 
 SmallVector<Value> ProductOperands::runsOf(ArrayRef<Row> rows, const Size &tap,
                                            const Size &offset) {
-  Sizes shift = splitIndex(b.pin(tap), Sizes(ArrayRef(window)));
+  Sizes shift = delinearize(b.pin(tap), Sizes(ArrayRef(window)));
   for (auto [distance, dilation] : llvm::zip(shift, dilations))
     distance = b.pin(distance * dilation);
   Size start = b.pin(dot(shift, imageStrides) + offset * depthStride);

@@ -69,16 +69,15 @@ private:
     runsPerBlock = chunksPerTap == 1 ? evenPart(runs, mostDepth / chunk) : 1;
     depthBlocks = ceilDiv(runs, runsPerBlock);
 
-    // Weights that stay in the cache can be passed over often, by a few rows that stay in the
-    // first level. Others should be passed over by as many rows as the cache holds.
+    // Weights that stay in the cache can be passed over often, by a few tiles of rows at a time.
+    // Others should be passed over by as many rows as the cache holds.
     int64_t depth = (operands.tapDepth * operands.taps()).number().value_or(mostDepth);
     int64_t rowBytes =
         std::max<int64_t>(operands.distinctDepth.number().value_or(mostDepth), 1) * bytes;
     weightsStayCached =
         operands.isPacked && provablyAtMost(operands.space.back() * depth * bytes, cache / 2);
-    int64_t mostRows = weightsStayCached ? std::clamp<int64_t>((16 << 10) / rowBytes, 8 * tile.rows,
-                                                               16 * tile.rows)
-                                         : std::clamp<int64_t>(cache / 2 / rowBytes, 144, 512);
+    int64_t mostRows =
+        weightsStayCached ? 16 * tile.rows : std::clamp<int64_t>(cache / 2 / rowBytes, 144, 512);
     blockRows = evenPart(operands.space[operands.rowAxis], mostRows, tile.rows);
   }
 
@@ -168,50 +167,47 @@ private:
     body();
   }
 
-  void prefetch(Value buffer, const Size &offset, unsigned level) {
-    memref::PrefetchOp::create(b, buffer, b.index(offset), /*isWrite=*/false,
-                               /*localityHint=*/4 - level, /*isDataCache=*/true);
-  }
-
-  /// The innermost loop: each step adds the outer product of a column of the rows and a row of
-  /// the panel.
+  /// The innermost loop. It is unrolled, since another thread on the core halves the instructions
+  /// that can be issued, and not the multiplies.
   Sums multiply(ArrayRef<Value> rows, const View &panel, const View &ahead, const Size &length,
                 ValueRange initial) {
-    int64_t unroll = tile.rows * tile.vectors <= 16 && length.isMultipleOf(2) ? 2 : 1;
-    // A step that takes several cache lines outruns the CPU's own prefetching from the second
-    // level. Only a tall tile has load slots to spare for doing it here.
-    constexpr int64_t stepsAhead = 8;
-    bool fetchesAhead = kernel.target.vectorBytes() == bufferAlignment &&
-                        tile.rows > tile.vectors && tile.vectors > 2 &&
-                        !provablyAtMost(operands.tapDepth * operands.taps() * tile.columns() *
-                                            operands.elementBytes,
-                                        l1BlockBytes());
+    int64_t unroll = 4;
+    while (!length.isMultipleOf(unroll))
+      unroll /= 2;
+    bool fetchesNextBlock = operands.isPacked && !weightsStayCached && blockRows > 2 * tile.rows;
+    int64_t lineElements = static_cast<int64_t>(bufferAlignment) / operands.elementBytes;
+    int64_t share = ahead.strides[0].number().value_or(0);
+
     Size panelStart = b.pin(panel.offset), aheadStart = b.pin(ahead.offset);
-    return b.loop(0, length, unroll, initial, [&](const Size &first, ValueRange carried) {
+    return b.loop(0, length, unroll, initial, [&](const Size &k, ValueRange carried) {
       Sums sums = carried;
-      for (int64_t copy = 0; copy < unroll; ++copy) {
-        Size k = first + copy;
-        if (operands.isPacked && !weightsStayCached && blockRows > 2 * tile.rows)
-          prefetch(ahead.buffer, aheadStart + k * ahead.strides[0], /*level=*/2);
-        Size start = b.pin(panelStart + k * tile.columns());
-        for (int64_t column = 0; fetchesAhead && column < tile.vectors; ++column)
-          prefetch(panel.buffer, start + stepsAhead * tile.columns() + column * tile.lanes,
-                   /*level=*/1);
-        SmallVector<Value> weights;
-        for (int64_t column = 0; column < tile.vectors; ++column)
-          weights.push_back(vector::LoadOp::create(b, vectorType, panel.buffer,
-                                                   b.index(start + column * tile.lanes)));
-        Value position = b.index(k * operands.depthStride);
-        for (auto [row, values] : llvm::enumerate(rows)) {
-          Value scale = vector::BroadcastOp::create(b, vectorType,
-                                                    memref::LoadOp::create(b, values, position));
-          for (auto [sum, weight] :
-               llvm::zip(MutableArrayRef(sums).slice(row * tile.vectors), weights))
-            sum = multiplyAdd(b, scale, weight, sum);
-        }
-      }
+      for (int64_t line = 0; fetchesNextBlock && line < unroll * share; line += lineElements)
+        memref::PrefetchOp::create(b, ahead.buffer, b.index(aheadStart + k * share + line),
+                                   /*isWrite=*/false, /*localityHint=*/2, /*isDataCache=*/true);
+      Size weights = b.pin(panelStart + k * tile.columns()),
+           position = b.pin(k * operands.depthStride);
+      for (int64_t step = 0; step < unroll; ++step)
+        addOuterProduct(sums, rows, position + operands.depthStride * step,
+                        {panel.buffer, weights + step * tile.columns()});
       return sums;
     });
+  }
+
+  /// One step of the depth: the element at `position` of each row, times one row of the panel.
+  void addOuterProduct(MutableArrayRef<Value> sums, ArrayRef<Value> rows, const Size &position,
+                       const View &panelRow) {
+    SmallVector<Value> weights;
+    for (int64_t column = 0; column < tile.columns(); column += tile.lanes) {
+      weights.push_back(vector::LoadOp::create(b, vectorType, panelRow.buffer,
+                                               b.index(panelRow.offset + column)));
+    }
+    Value at = b.index(position);
+    for (auto [row, values] : llvm::enumerate(rows)) {
+      Value scale =
+          vector::BroadcastOp::create(b, vectorType, memref::LoadOp::create(b, values, at));
+      for (auto [sum, weight] : llvm::zip(sums.slice(row * tile.vectors), weights))
+        sum = multiplyAdd(b, scale, weight, sum);
+    }
   }
 
   Kernel &kernel;

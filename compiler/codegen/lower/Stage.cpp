@@ -37,7 +37,8 @@ Size Stage::quotient(const Size &offset, const Size &divisor) const {
                                                                       : floorDiv(offset, divisor);
 }
 
-Sizes Stage::delinearize(const Size &offset, ArrayRef<Size> shape) const {
+Sizes delinearize(const Size &offset, ArrayRef<Size> shape,
+                  function_ref<Size(const Size &, const Size &)> quotient) {
   // Each remainder is written with the quotient before it, so linearizing again cancels them all.
   Sizes index;
   Size outer;
@@ -62,7 +63,9 @@ Sizes Stage::reindex(ArrayRef<Size> index, ArrayRef<Size> from, ArrayRef<Size> t
     from = from.drop_back(takesFrom);
     to = to.drop_back(takesTo);
   }
-  Sizes result = delinearize(dot(index, stridesOf(from)), to);
+  Sizes result =
+      delinearize(dot(index, stridesOf(from)), to,
+                  [&](const Size &offset, const Size &stride) { return quotient(offset, stride); });
   result.append(tail.rbegin(), tail.rend());
   return result;
 }

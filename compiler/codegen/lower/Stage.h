@@ -10,6 +10,10 @@ using Digits = SmallVector<Sizes, 4>;
 /// One loop for each axis.
 Digits digitsOf(ArrayRef<Size> shape);
 
+/// The position in `shape` of the element `offset` from the start.
+Sizes delinearize(const Size &offset, ArrayRef<Size> shape,
+                  function_ref<Size(const Size &, const Size &)> quotient = floorDiv);
+
 /// One `linalg.generic` of a kernel, while it is being built.
 ///
 /// It computes an element of a fused value by following the primitives back to memory, with the
@@ -24,8 +28,6 @@ public:
   /// The position along each axis.
   const Sizes &index() const { return position; }
 
-  /// The position in `shape` of the element `offset` from the start.
-  Sizes delinearize(const Size &offset, ArrayRef<Size> shape) const;
   /// The position in `to` of the element that `index` is in `from`.
   Sizes reindex(ArrayRef<Size> index, ArrayRef<Size> from, ArrayRef<Size> to) const;
 

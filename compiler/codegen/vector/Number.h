@@ -10,7 +10,7 @@ class Number {
 public:
   Number(ImplicitLocOpBuilder &builder, Value value) : builder(&builder), value(value) {}
 
-  operator Value() const { return value; } // NOLINT(google-explicit-constructor)
+  operator Value() const { return value; }
 
   Number like(double number) const {
     Type element = getElementTypeOrSelf(value);

@@ -41,7 +41,7 @@ func.func @a_gather_checks_its_indices(%x: tensor<5x8xf32>, %i: tensor<3xi32>) -
 // CHECK-LABEL: func @a_product_is_fma_tiles_for_the_cpu
 // CHECK:         hr.schedule = "6x64 tiles
 // CHECK:         scf.parallel
-// CHECK-COUNT-24: vector.fma {{.*}} : vector<16xf32>
+// CHECK-COUNT-96: vector.fma {{.*}} : vector<16xf32>
 // CHECK-NOT:     vector.fma
 // CHECK:         linalg.generic
 // CHECK:           math.tanh

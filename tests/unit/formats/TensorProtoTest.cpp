@@ -19,7 +19,8 @@ TensorProto constant(std::string_view type, const Shape &shape, std::string_view
 }
 
 template <typename T>
-void expectElements(std::string_view type, std::string_view values, std::vector<T> expected) {
+void expectElements(std::string_view type, std::string_view values,
+                    const std::vector<T> &expected) {
   EXPECT_EQ(valuesOf<T>(constant(type, {std::ssize(expected)}, values).decode()), expected)
       << type << " " << values;
 }

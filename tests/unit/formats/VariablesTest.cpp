@@ -32,7 +32,8 @@ std::string call(std::string_view name, std::string_view callee,
 
 /// The node "restore_all" gives `first` the key "a" and `second` the key "b", in a function.
 std::string restoreByFunction(const std::string &first, const std::string &second) {
-  auto inner = [](auto name, auto op, std::vector<std::string> inputs, std::string attrs = "") {
+  auto inner = [](auto name, auto op, const std::vector<std::string> &inputs,
+                  const std::string &attrs = "") {
     return node(name, op, inputs, attrs, "node_def");
   };
   return call("restore_all", "restorer", {"file", first, second}) +
