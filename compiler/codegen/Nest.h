@@ -33,7 +33,6 @@ struct Nest {
 
   int64_t rank() const { return std::ssize(sizes); }
   bool reduces(int64_t dim) const { return iterators[dim] == utils::IteratorType::reduction; }
-  int64_t parallelRank() const { return llvm::count(iterators, utils::IteratorType::parallel); }
   auto views() { return llvm::concat<View>(inputs, outputs); }
 
   /// The part that starts at `offsets` and extends `extents` along `dims`, which are its loops.
