@@ -32,8 +32,9 @@ list(TRANSFORM backends REPLACE ".+" "HR_LEAVE_OUT(\\0)\n")
 list(JOIN backends "" backends)
 file(CONFIGURE OUTPUT generated/OtherBackends.inc CONTENT "${backends}")
 
-headrace_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} dialect builder ops import graph place codegen codegen/*)
-add_library(headrace_compiler STATIC ${sources} ${HEADRACE_TABLEGEN_OUTPUTS})
+headrace_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} dialect builder ops ops/host import graph place codegen codegen/*)
+# Not an archive, from which the linker would leave out the files that only add ops to the table.
+add_library(headrace_compiler OBJECT ${sources} ${HEADRACE_TABLEGEN_OUTPUTS})
 target_include_directories(headrace_compiler SYSTEM PUBLIC
   ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR}/generated)
 # The time goes in MLIR and LLVM, which are optimized already; -O1 builds these files faster.

@@ -11,6 +11,23 @@ def InlineCalls : ModulePass<"inline-calls"> {
   let summary = "Replace each call by its function's body";
 }
 
+def MergeIfOps : ModulePass<"merge-if-ops"> {
+  let summary = "Make one conditional of stateless ones that have the same condition";
+}
+
+def FormRegions : ModulePass<"form-regions"> {
+  let summary = "Turn If, Case and While into regions, which use values from outside directly";
+}
+
+def DecomposeUpdates : FunctionPass<"decompose-updates"> {
+  let summary = "Leave only plain reads and writes on variables, tensor arrays and stacks";
+}
+
+def LiftVariables : FunctionPass<"lift-variables"> {
+  let summary = "Read each variable once at the start, and write it once at the end";
+  let description = [{ In between, conditionals and loops carry its value. }];
+}
+
 def FreezeVariables : FunctionPass<"freeze-variables"> {
   let summary = "Turn reads of saved variables into weights";
 }
@@ -44,6 +61,27 @@ def FoldScales : FunctionPass<"fold-scales"> {
 //===----------------------------------------------------------------------===//
 // place/
 //===----------------------------------------------------------------------===//
+
+def FormTpuClusters : FunctionPass<"form-tpu-clusters"> {
+  let summary = "Make a cluster of each replicated computation, and take its markers away";
+}
+
+def SoftPlace : FunctionPass<"soft-place"> {
+  let summary = "Put what is in no cluster in clusters that allow soft placement";
+}
+
+def MarkHostOps : ModulePass<"mark-host-ops"> {
+  let summary = "Mark the ops in each cluster that do not compile";
+}
+
+def ExtractHostOps : FunctionPass<"extract-host-ops"> {
+  let summary = "Give each marked op its reason, and dissolve the clusters that marking needed";
+  let description = [{ Fails for ops that neither compile nor may leave their cluster. }];
+}
+
+def ReadForWrite : ModulePass<"read-for-write"> {
+  let summary = "Read a variable that a cluster only writes, so that the result has a buffer to alias";
+}
 
 def FormClusters : FunctionPass<"form-clusters"> {
   let summary = "Gather the ops to compile into clusters, and leave the rest to the host";
@@ -89,6 +127,10 @@ def OutlineKernels : ModulePass<"outline-kernels"> {
 def AssignBuffers : ModulePass<"assign-buffers"> {
   let summary = "Give each tensor between kernels a buffer, freed after its last use";
   let description = [{ Each result is copied to a buffer of its own, which the caller will own. }];
+}
+
+def AliasVariables : ModulePass<"alias-variables"> {
+  let summary = "Compute a variable's new value in the memory of its old one";
 }
 
 def ForwardBuffers : ModulePass<"forward-buffers"> {

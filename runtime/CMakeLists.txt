@@ -20,8 +20,9 @@ add_custom_command(
   COMMAND ${FLATC} --cpp --cpp-std c++17 --gen-object-api --no-warnings -o ${generated} ${schema}
   DEPENDS ${schema})
 
-headrace_sources(sources evaluator program executor model)
-add_library(headrace_runtime STATIC ${sources} ${generated}/Program_generated.h)
+headrace_sources(sources evaluator host program executor model)
+# Not an archive, from which the linker would leave out the files that only add host kernels.
+add_library(headrace_runtime OBJECT ${sources} ${generated}/Program_generated.h)
 target_include_directories(headrace_runtime SYSTEM PUBLIC ${generated})
 target_precompile_headers(headrace_runtime REUSE_FROM headrace_core)
 target_link_libraries(headrace_runtime PUBLIC headrace_core ${CMAKE_DL_LIBS})

@@ -77,6 +77,16 @@ Array sizeVector(GraphBuilder &builder, DType dtype, ArrayRef<Size> sizes) {
   return convert(vector, dtype);
 }
 
+Array stringScalar(GraphBuilder &builder, StringRef text) {
+  Tensor tensor = Tensor::allocate(DType::String, {});
+  tensor.elements<std::string>().front() = text;
+  return {builder, builder.constant(tensor)};
+}
+
+Array zeros(GraphBuilder &builder, DType dtype, ArrayRef<Size> shape) {
+  return broadcastTo({builder, builder.constant(Tensor::zeros(dtype, {}))}, shape);
+}
+
 Array iota(GraphBuilder &builder, DType dtype, const Size &count) {
   DType integers = dtype == DType::Int64 || dtype == DType::Float64 ? DType::Int64 : DType::Int32;
   return convert({builder, builder.create<hr::IotaOp>(integers, count)}, dtype);
@@ -96,6 +106,22 @@ void requireSameType(const Array &a, const Array &b) {
   if (a.dtype() != b.dtype())
     fail(Fault::Model, "the operands have the types {} and {}; expected one type",
          nameOf(a.dtype()), nameOf(b.dtype()));
+}
+
+Array requireShape(const Array &x, ArrayRef<Size> shape, StringRef role) {
+  requireRank(x, std::ssize(shape), role);
+  for (auto [axis, size, wanted] : llvm::enumerate(x.shape(), shape))
+    if (size != wanted)
+      x.builder().require(format::Relation::Equal, size, wanted,
+                          role + " has the size {0} in dimension " + Twine(axis) +
+                              "; expected {1}");
+  return reshape(x, shape);
+}
+
+void requireAll(const Array &condition, const Twine &message) {
+  Array all = reduce(Function::And, condition, axesBelow(condition.rank()));
+  GraphBuilder &builder = condition.builder();
+  builder.require(format::Relation::NotEqual, builder.readSizes(all.value()).front(), 0, message);
 }
 
 Sizes broadcastShape(GraphBuilder &builder, ArrayRef<Size> a, ArrayRef<Size> b) {

@@ -49,11 +49,19 @@ Array scalar(GraphBuilder &builder, DType dtype, double number);
 /// A scalar or a vector that holds sizes.
 Array sizeScalar(GraphBuilder &builder, DType dtype, const Size &size);
 Array sizeVector(GraphBuilder &builder, DType dtype, ArrayRef<Size> sizes);
+Array stringScalar(GraphBuilder &builder, StringRef text);
+/// Zeros, false or empty strings.
+Array zeros(GraphBuilder &builder, DType dtype, ArrayRef<Size> shape);
 Array iota(GraphBuilder &builder, DType dtype, const Size &count);
 
 void requireRank(const Array &x, int64_t rank, StringRef role);
 void requireType(const Array &x, unsigned families);
 void requireSameType(const Array &a, const Array &b);
+/// `x` with the sizes of `shape`, which it must have.
+Array requireShape(const Array &x, ArrayRef<Size> shape, StringRef role);
+/// Fails the call unless every element is true. Kernels may run before this is tested, so none
+/// can rely on it to stay inside its buffers.
+void requireAll(const Array &condition, const Twine &message);
 
 // Elementwise, with NumPy's broadcasting.
 
@@ -104,6 +112,9 @@ Array sliceAxis(const Array &x, int64_t axis, const Size &start, const Size &siz
 Array pad(const Array &x, const Array &value, ArrayRef<Size> before, ArrayRef<Size> after);
 Array concat(ArrayRef<Array> parts, int64_t axis);
 Array gather(const Array &x, const Array &indices, int64_t axis, int64_t batchAxes = 0);
+/// The caller has made sure that the block is inside `x`, once that has `length` rows.
+Array updateSlice(const Array &x, const Array &update, ArrayRef<Size> starts,
+                  const std::optional<Size> &length = std::nullopt);
 
 // Sums. Those of 16-bit floats and narrow integers are done in 32 bits.
 

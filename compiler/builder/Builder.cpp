@@ -48,7 +48,38 @@ bool isSmall(Value value) {
   return type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
 }
 
+bool isVariable(Value value) {
+  auto weight = value.getDefiningOp<hr::WeightOp>();
+  return weight && weight.getName().starts_with(hr::variablePrefix);
+}
+
 } // namespace
+
+bool isLate(const Size &size) {
+  return size.mentions([](const Size::Symbol &symbol) {
+    return !isa<BlockArgument>(symbol.value) ||
+           !isa<func::FuncOp>(symbol.value.getParentBlock()->getParentOp());
+  });
+}
+
+void insertAfterSymbols(OpBuilder &builder, ArrayRef<Size> sizes, Block &block) {
+  Block *innermost = &block;
+  Operation *last = nullptr;
+  auto follow = [&](const Size::Symbol &symbol) {
+    Block *owner = symbol.value.getParentBlock();
+    if (innermost->getParent()->isProperAncestor(owner->getParent())) {
+      innermost = owner;
+      last = nullptr;
+    }
+    Operation *definition = symbol.value.getDefiningOp();
+    if (owner == innermost && definition && (!last || last->isBeforeInBlock(definition)))
+      last = definition;
+    return false;
+  };
+  for (const Size &size : sizes)
+    size.mentions(follow);
+  builder.setInsertionPoint(innermost, last ? std::next(last->getIterator()) : innermost->begin());
+}
 
 std::optional<bool> decide(Relation relation, const Size &a, const Size &b) {
   if (std::optional<int64_t> x = a.number(), y = b.number(); x && y)
@@ -74,12 +105,27 @@ void GraphBuilder::moveTo(Operation *op) {
   location = op->getLoc();
 }
 
+void GraphBuilder::discard(Operation *op) {
+  auto isInside = [&](Value value) {
+    return value.getDefiningOp() == op || op->isAncestor(value.getParentBlock()->getParentOp());
+  };
+  std::erase_if(materialized, [&](const auto &entry) { return isInside(entry.second); });
+  op->walk([&](Operation *inner) {
+    if (auto read = dyn_cast<hr::ReadSizesOp>(inner))
+      reads.erase(read.getSource());
+    for (Value result : inner->getResults())
+      values.erase(result);
+  });
+  op->erase();
+}
+
 Value GraphBuilder::index(const Size &size) {
   for (const auto &[known, value] : materialized)
     if (known == size)
       return value;
-  OpBuilder prologue = OpBuilder::atBlockBegin(&entry);
-  return materialized.emplace_back(size, size.materialize(prologue, ops.getUnknownLoc())).second;
+  OpBuilder early(context());
+  insertAfterSymbols(early, size, entry);
+  return materialized.emplace_back(size, size.materialize(early, ops.getUnknownLoc())).second;
 }
 
 SmallVector<Value> GraphBuilder::indices(ArrayRef<Size> sizes) {
@@ -175,7 +221,8 @@ std::optional<Tensor> GraphBuilder::valueOf(Value wanted) {
       values[value] = toTensor(cast<DenseElementsAttr>(constant.getValue()));
     } else if (auto weight = value.getDefiningOp<hr::WeightOp>()) {
       const auto &readWeight = cast<hr::HrDialect>(weight->getDialect())->readWeight;
-      if (!readWeight)
+      // A variable can be assigned later, which must not change the code.
+      if (!readWeight || isVariable(value))
         return std::nullopt;
       values[value] = readWeight(weight.getName().str());
     } else {

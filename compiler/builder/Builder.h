@@ -17,9 +17,14 @@ public:
   /// What is created from now on goes before `op`, and has its location.
   void moveTo(Operation *op);
   void setLocation(Location newLocation) { location = newLocation; }
+  Location currentLocation() const { return location; }
   MLIRContext *context() const { return ops.getContext(); }
+  /// For ops that are not primitives.
+  OpBuilder &raw() { return ops; }
+  /// Erases an op that this built, and all that it remembers of the ops inside.
+  void discard(Operation *op);
 
-  /// Sizes depend only on the arguments, so they are computed first, once for all ops.
+  /// A size is computed as soon as its symbols are known, once for all ops.
   Value index(const Size &size);
   SmallVector<Value> indices(ArrayRef<Size> sizes);
 
@@ -39,10 +44,13 @@ public:
     return fold(createUnfolded<Op>(dtype, shape, std::forward<Args>(args)...));
   }
 
-  /// The value's elements, if they need no input.
+  /// The value's elements, if they need neither an input nor a variable.
   std::optional<Tensor> valueOf(Value value);
-  /// The elements of a small integer tensor, if they need only the inputs' shapes.
+  /// The elements of a small integer tensor, if they are arithmetic on sizes.
   std::optional<Sizes> sizesIn(Value value);
+  /// The elements of a small tensor of integers or booleans. Those that depend on data are read
+  /// when the model runs.
+  Sizes readSizes(Value value);
 
 private:
   template <typename Op, typename... Args>
@@ -57,14 +65,25 @@ private:
   void check(format::Relation relation, const Size &a, const Size &b, const Twine &message,
              bool isGuard);
   Value fold(hr::PrimitiveOp op);
+  /// What `op` gives for operands that hold `operands`.
+  std::optional<Sizes> applyToSizes(hr::PrimitiveOp op, ArrayRef<Sizes> operands);
   std::optional<Sizes> foldSizes(hr::PrimitiveOp op);
+  Sizes readSizes(Value value, unsigned depth);
 
   Block &entry;
   OpBuilder ops;
   Location location;
   std::vector<std::pair<Size, Value>> materialized;
   DenseMap<Value, Tensor> values;
+  DenseMap<Value, hr::ReadSizesOp> reads;
 };
+
+/// Whether `size` depends on more than the shapes of the function's arguments.
+bool isLate(const Size &size);
+
+/// Has `builder` insert right after the last definition of a symbol in `sizes`, but in `block` or
+/// a block inside it.
+void insertAfterSymbols(OpBuilder &builder, ArrayRef<Size> sizes, Block &block);
 
 /// Whether the relation holds for all values of the symbols (true), for none (false), or may.
 std::optional<bool> decide(format::Relation relation, const Size &a, const Size &b);

@@ -8,13 +8,44 @@
 namespace headrace {
 namespace {
 
+bool isSmall(Value value) {
+  auto type = cast<ShapedType>(value.getType());
+  return type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
+}
+
 bool holdsSizes(Value value) {
-  return dtypeOf(value) == DType::Int32 || dtypeOf(value) == DType::Int64;
+  return isSmall(value) && (dtypeOf(value) == DType::Int32 || dtypeOf(value) == DType::Int64);
+}
+
+bool holdsFlags(Value value) { return isSmall(value) && dtypeOf(value) == DType::Bool; }
+
+/// 1 if a < b, else 0.
+Size isLess(const Size &a, const Size &b) { return max(min(b - a, 1), 0); }
+
+/// For a function that gives booleans, from sizes or from booleans.
+std::optional<Size> applyToFlags(Function function, const Size &a, const Size &b) {
+  switch (function) {
+  case Function::Less:
+    return isLess(a, b);
+  case Function::LessEqual:
+    return isLess(a, b + 1);
+  case Function::Equal:
+    return min(isLess(a, b + 1), isLess(b, a + 1));
+  case Function::NotEqual:
+  case Function::Xor:
+    return max(isLess(a, b), isLess(b, a));
+  case Function::And:
+    return min(a, b);
+  case Function::Or:
+    return max(a, b);
+  default:
+    return std::nullopt;
+  }
 }
 
 Shape numbersOf(Value value) { return cast<ShapedType>(value.getType()).getShape().vec(); }
 
-std::optional<Size> applyToSizes(Function function, const Size &a, const Size &b) {
+std::optional<Size> applyToNumbers(Function function, const Size &a, const Size &b) {
   bool divides = provablyAtMost(1, b);
   switch (function) {
   case Function::Cast:
@@ -47,26 +78,70 @@ std::optional<Size> applyToSizes(Function function, const Size &a, const Size &b
 std::optional<Sizes> GraphBuilder::sizesIn(Value value) {
   if (auto sizes = value.getDefiningOp<hr::FromSizesOp>())
     return sizesOf(sizes.getValues());
-  std::optional<Tensor> tensor = isIn(dtypeOf(value), Ints) ? valueOf(value) : std::nullopt;
+  std::optional<Tensor> tensor = isIn(dtypeOf(value), Ints | Bools) ? valueOf(value) : std::nullopt;
   return tensor ? std::optional(Sizes(ArrayRef(widened<int64_t>(*tensor)))) : std::nullopt;
+}
+
+Sizes GraphBuilder::readSizes(Value value) {
+  // Looking through a few ops keeps the sizes that are numbers apart from those that are not.
+  constexpr unsigned depth = 6;
+  return readSizes(value, depth);
+}
+
+Sizes GraphBuilder::readSizes(Value value, unsigned depth) {
+  if (std::optional<Sizes> sizes = sizesIn(value))
+    return *sizes;
+  auto isReadable = [](Value tensor) { return holdsSizes(tensor) || holdsFlags(tensor); };
+  if (auto op = value.getDefiningOp<hr::PrimitiveOp>();
+      op && depth > 0 && isReadable(value) && llvm::all_of(hr::tensorsOf(op), isReadable) &&
+      symbolicSizesOf(sizesOf(hr::parametersOf(op))).empty()) {
+    SmallVector<Sizes, 3> operands;
+    for (Value tensor : hr::tensorsOf(op))
+      operands.push_back(readSizes(tensor, depth - 1));
+    if (std::optional<Sizes> sizes = applyToSizes(op, operands))
+      return *sizes;
+  }
+
+  hr::ReadSizesOp &read = reads[value];
+  if (!read) {
+    // Right after the value, where every later use can see it.
+    OpBuilder early(context());
+    early.setInsertionPointAfterValue(value);
+    SmallVector<Type> parts(2 * elementCount(numbersOf(value)), early.getIndexType());
+    read = hr::ReadSizesOp::create(early, location, parts, value);
+  }
+  Sizes sizes;
+  for (ValueRange parts = read.getParts(); !parts.empty(); parts = parts.drop_front(2))
+    sizes.push_back(Size::of(parts[0]) -
+                    (isIn(dtypeOf(value), SignedInts) ? Size::of(parts[1]) : Size(0)));
+  return sizes;
 }
 
 std::optional<Sizes> GraphBuilder::foldSizes(hr::PrimitiveOp op) {
   Value result = op->getResult(0);
-  std::vector<Sizes> operands;
+  SmallVector<Sizes, 3> operands;
   for (Value tensor : hr::tensorsOf(op)) {
-    auto type = cast<ShapedType>(tensor.getType());
-    bool isSmall = type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
-    std::optional<Sizes> sizes = isSmall && holdsSizes(tensor) ? sizesIn(tensor) : std::nullopt;
-    if (!sizes || !holdsSizes(result))
+    std::optional<Sizes> sizes = holdsSizes(tensor) ? sizesIn(tensor) : std::nullopt;
+    if (!sizes || !(holdsSizes(result) || holdsFlags(result)))
       return std::nullopt;
     operands.push_back(*sizes);
   }
+  std::optional<Sizes> sizes = applyToSizes(op, operands);
+  return sizes && (holdsSizes(result) || symbolicSizesOf(*sizes).empty()) ? sizes : std::nullopt;
+}
 
+std::optional<Sizes> GraphBuilder::applyToSizes(hr::PrimitiveOp op, ArrayRef<Sizes> operands) {
+  Value result = op->getResult(0);
+  auto apply = [&](const Size &a, const Size &b) {
+    return (holdsFlags(result) ? applyToFlags : applyToNumbers)(hr::functionOf(op), a, b);
+  };
   Sizes results;
-  if (isa<hr::ElementwiseOp>(op)) {
+  if (hr::definedBy(result, Function::Select)) {
+    for (auto [flag, a, b] : llvm::zip(operands[0], operands[1], operands[2]))
+      results.push_back(b + flag * (a - b));
+  } else if (isa<hr::ElementwiseOp>(op)) {
     for (auto [a, b] : llvm::zip(operands.front(), operands.back())) {
-      std::optional<Size> size = applyToSizes(hr::functionOf(op), a, b);
+      std::optional<Size> size = apply(a, b);
       if (!size)
         return std::nullopt;
       results.push_back(*size);
@@ -74,7 +149,7 @@ std::optional<Sizes> GraphBuilder::foldSizes(hr::PrimitiveOp op) {
   } else if (isa<hr::ReduceOp>(op) && numbersOf(result).empty() && !operands[0].empty()) {
     results = {operands[0][0]};
     for (const Size &next : llvm::drop_begin(operands[0])) {
-      std::optional<Size> size = applyToSizes(hr::functionOf(op), results[0], next);
+      std::optional<Size> size = apply(results[0], next);
       if (!size)
         return std::nullopt;
       results[0] = *size;
@@ -88,7 +163,7 @@ std::optional<Sizes> GraphBuilder::foldSizes(hr::PrimitiveOp op) {
   }
 
   // An op that only moves elements is run on their positions.
-  bool gathers = isa<hr::GatherOp>(op) && hr::isKnown(op->getOperand(1));
+  bool gathers = isa<hr::GatherOp>(op) && symbolicSizesOf(operands[1]).empty();
   if (!gathers &&
       !isa<hr::ReshapeOp, hr::TransposeOp, hr::BroadcastOp, hr::SliceOp, hr::PadOp, hr::ConcatOp>(
           op))

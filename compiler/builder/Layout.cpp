@@ -111,6 +111,19 @@ Array concat(ArrayRef<Array> parts, int64_t axis) {
   return first.with(first.builder().create<hr::ConcatOp>(first.dtype(), shape, values, axis));
 }
 
+Array updateSlice(const Array &x, const Array &update, ArrayRef<Size> starts,
+                  const std::optional<Size> &length) {
+  requireSameType(x, update);
+  requireRank(update, x.rank(), "the update");
+  Sizes shape = x.shape();
+  if (length)
+    shape.front() = *length;
+  if (update.shape() == shape)
+    return update;
+  return x.with(x.builder().create<hr::UpdateSliceOp>(x.dtype(), shape, x.value(), update.value(),
+                                                      x.builder().indices(starts)));
+}
+
 Array gather(const Array &x, const Array &indices, int64_t axis, int64_t batchAxes) {
   requireType(indices, SignedInts);
   if (batchAxes < 0 || batchAxes > axis || batchAxes > indices.rank())

@@ -21,7 +21,8 @@ std::optional<format::Relation> relationNamed(StringRef name) {
 
 StringAttr functionNameOf(Operation *op) {
   return TypeSwitch<Operation *, StringAttr>(op)
-      .Case<ElementwiseOp, ReduceOp, PoolOp>([](auto op) { return op.getFunctionAttr(); })
+      .Case<ElementwiseOp, ReduceOp, PoolOp, ScatterOp, ScanOp>(
+          [](auto op) { return op.getFunctionAttr(); })
       .Default(StringAttr());
 }
 
@@ -50,6 +51,13 @@ LogicalResult CheckOp::verify() {
   return success();
 }
 
+void HostOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (getReads() || getWrites())
+    effects.emplace_back(MemoryEffects::Read::get());
+  if (getWrites())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
 Primitive primitiveOf(PrimitiveOp op) {
   using Kind = PrimitiveKind;
   auto make = [&](Kind kind, std::initializer_list<ArrayRef<int64_t>> attributes = {}) {
@@ -76,6 +84,11 @@ Primitive primitiveOf(PrimitiveOp op) {
       .Case([&](GatherOp op) {
         return make(Kind::Gather, {number(op.getAxis()), number(op.getBatchAxes())});
       })
+      .Case([&](UpdateSliceOp) { return make(Kind::UpdateSlice); })
+      .Case([&](ScatterOp op) { return make(Kind::Scatter, {number(op.getSkipsNegative())}); })
+      .Case([&](ScanOp op) { return make(Kind::Scan, {number(op.getAxis())}); })
+      .Case([&](SortOp) { return make(Kind::Sort); })
+      .Case([&](RandomBitsOp) { return make(Kind::RandomBits); })
       .Case([&](IotaOp) { return make(Kind::Iota); })
       .Case([&](FromSizesOp) { return make(Kind::FromSizes); })
       .Case([&](PackOp) { return make(Kind::Pack); });
@@ -100,7 +113,7 @@ ElementwiseOp definedBy(Value value, Function function) {
 }
 
 const char *failureOf(Operation *op) {
-  if (isa<GatherOp>(op))
+  if (isa<GatherOp, ScatterOp>(op))
     return "an index is out of range";
   if (!isa<ElementwiseOp>(op))
     return nullptr;

@@ -31,6 +31,8 @@ namespace headrace::hr {
 constexpr llvm::StringLiteral frozenAttr = "hr.frozen";
 /// On a primitive outside every cluster, why it runs on the host.
 constexpr llvm::StringLiteral hostReasonAttr = "hr.host_reason";
+/// Starts the name of a weight that is a frozen variable.
+constexpr llvm::StringLiteral variablePrefix = "variable:";
 /// On a launch, the number of the cluster that it came from.
 constexpr llvm::StringLiteral clusterAttr = "hr.cluster";
 
@@ -39,10 +41,14 @@ Primitive primitiveOf(PrimitiveOp op);
 OperandRange tensorsOf(PrimitiveOp op);
 OperandRange parametersOf(PrimitiveOp op);
 
-/// Of an elementwise op, a reduction or a pool.
+/// Of a primitive that combines elements.
 Function functionOf(Operation *op);
 /// The op that defines `value`, if it is the elementwise `function`.
 ElementwiseOp definedBy(Value value, Function function);
+
+/// Whether the op's result is its first operand with a part changed, which is all that its kernel
+/// writes.
+inline bool updatesInPlace(Operation *op) { return isa<UpdateSliceOp, ScatterOp>(op); }
 
 /// The error that the primitive gives for some values of its operands, or null if there is none.
 const char *failureOf(Operation *op);

@@ -22,7 +22,7 @@ class Hr_Op<string mnemonic, list<Trait> traits = []> : Op<Hr_Dialect, mnemonic,
 //===----------------------------------------------------------------------===//
 
 def DimOp : Hr_Op<"dim", [Pure]> {
-  let summary = "A size of one of the function's arguments: a symbol";
+  let summary = "A size that is not arithmetic on others: a symbol";
   let arguments = (ins AnyShaped:$source, I64Attr:$axis);
   let results = (outs Index:$result);
   let assemblyFormat = "$source `,` $axis attr-dict `:` type($source)";
@@ -36,11 +36,11 @@ def BroadcastSizeOp : Hr_Op<"broadcast_size", [Pure]> {
 }
 
 def CheckOp : Hr_Op<"check", [MemoryEffects<[MemWrite]>]> {
-  let summary = "A relation between two sizes, tested before anything runs";
+  let summary = "A relation between two sizes, tested as soon as both are known";
   let description = [{
     `relation` is Equal, NotEqual, AtMost or Broadcastable. If it does not hold, the call fails
     with `message`, in which `{0}` and `{1}` stand for the sizes. A `guard` is only an assumption
-    of this code: a call that fails it goes to other code.
+    of this code: a call that fails it goes to other code, if it has not begun yet.
   }];
   let arguments = (ins StrAttr:$relation, Index:$lhs, Index:$rhs, StrAttr:$message,
                        UnitAttr:$guard);
@@ -48,12 +48,22 @@ def CheckOp : Hr_Op<"check", [MemoryEffects<[MemWrite]>]> {
   let hasVerifier = 1;
 }
 
+def ReadSizesOp : Hr_Op<"read_sizes", [Pure]> {
+  let summary = "The integers or booleans in a small tensor, as symbols";
+  let description = [{
+    No symbol is negative, so each element n gives two: max(n, 0), then max(-n, 0).
+  }];
+  let arguments = (ins AnyShaped:$source);
+  let results = (outs Variadic<Index>:$parts);
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($parts)";
+}
+
 //===----------------------------------------------------------------------===//
 // Constants
 //===----------------------------------------------------------------------===//
 
 def ConstantOp : Hr_Op<"constant", [Pure, AllTypesMatch<["value", "result"]>]> {
-  let summary = "A small tensor of numbers";
+  let summary = "A small tensor";
   let arguments = (ins ElementsAttr:$value);
   let results = (outs AnyStaticShapeTensor:$result);
   let assemblyFormat = "attr-dict $value";
@@ -191,6 +201,43 @@ def GatherOp : Primitive<"gather",
   let description = [{ The first `batch_axes` axes of the input and the indices correspond. }];
 }
 
+def UpdateSliceOp : Primitive<"update_slice",
+    (ins AnyRankedTensor:$input, AnyRankedTensor:$update, Variadic<Index>:$starts),
+    "$input `,` $update `starts` `(` $starts `)`", "type($input) `,` type($update) `->`",
+    segments> {
+  let summary = "The input with one block replaced";
+  let description = [{
+    The result may be longer than the input along its first axis, and has zeros there.
+  }];
+}
+
+def ScatterOp : Primitive<"scatter",
+    (ins StrAttr:$function, AnyRankedTensor:$input, AnyRankedTensor:$indices,
+         AnyRankedTensor:$updates, UnitAttr:$skips_negative),
+    "$function $input `,` $indices `,` $updates (`skips_negative` $skips_negative^)?",
+    "type($input) `,` type($indices) `,` type($updates) `->`"> {
+  let summary = "Combines row i of the updates into row `indices[i]` of the input, in order";
+  let description = [{
+    The function `cast` replaces the row. An index out of range is an error, unless it is
+    negative and those are skipped.
+  }];
+}
+
+def ScanOp : Primitive<"scan", (ins StrAttr:$function, AnyRankedTensor:$input, I64Attr:$axis),
+    "$function $input `axis` $axis", fromInput> {
+  let summary = "Combines each element with all those before it along one axis";
+}
+
+def SortOp : Primitive<"sort", (ins AnyRankedTensor:$input), "$input", fromInput> {
+  let summary = "The positions of each row's largest elements, from the largest down";
+  let description = [{ The result's rows may be shorter. Equal elements keep their order. }];
+}
+
+def RandomBitsOp : Primitive<"random_bits", (ins AnyRankedTensor:$key, AnyRankedTensor:$counter),
+    "$key `,` $counter", "type($key) `,` type($counter) `->`"> {
+  let summary = "Philox4x32-10: row i of the result is the four words for `counter` + i";
+}
+
 def IotaOp : Primitive<"iota", (ins), "", ""> {
   let summary = "The vector 0, 1, 2 and so on";
 }
@@ -210,13 +257,73 @@ def PackOp : Primitive<"pack", (ins Variadic<AnyRankedTensor>:$inputs), "`(` $in
 }
 
 //===----------------------------------------------------------------------===//
+// The host program. Its ops work on tensors, and later on buffers. Each `?` in the type of a
+// result or of a region's argument is a new symbol.
+//===----------------------------------------------------------------------===//
+
+def HostOp : Hr_Op<"host", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Runs a host op's kernel";
+  let description = [{ It `reads` or `writes` state that outlives it, such as a table. }];
+  let arguments = (ins StrAttr:$kernel, Variadic<AnyShaped>:$inputs, DictionaryAttr:$settings,
+                       UnitAttr:$reads, UnitAttr:$writes);
+  let results = (outs Variadic<AnyShaped>:$results);
+  let assemblyFormat = [{
+    $kernel `(` $inputs `)` $settings (`reads` $reads^)? (`writes` $writes^)? attr-dict `:`
+    functional-type($inputs, $results)
+  }];
+}
+
+def BranchOp : Hr_Op<"branch", [RecursiveMemoryEffects, SingleBlock, NoRegionArguments]> {
+  let summary = "Runs the region that `selector` numbers, or the last if there is no such one";
+  let description = [{ An `assertion` has a first region that does nothing but fail. }];
+  let arguments = (ins Index:$selector, UnitAttr:$assertion);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region VariadicRegion<SizedRegion<1>>:$cases);
+  let assemblyFormat =
+      "(`assertion` $assertion^)? $selector (`->` type($results)^)? attr-dict-with-keyword $cases";
+}
+
+def LoopOp : Hr_Op<"loop", [RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Runs `step` on the carried values for as long as `test` yields other than 0";
+  let description = [{ A carried value is a tensor or a size. }];
+  let arguments = (ins Variadic<AnyType>:$initial);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$test, SizedRegion<1>:$step);
+  let assemblyFormat = [{
+    `(` $initial `)` `:` functional-type($initial, $results) attr-dict-with-keyword
+    `test` $test `step` $step
+  }];
+}
+
+def ReadVariableOp : Hr_Op<"read_variable", [MemoryEffects<[MemRead]>]> {
+  let summary = "The value that a variable has now, which no later write changes";
+  let arguments = (ins StrAttr:$variable);
+  let results = (outs AnyShaped:$result);
+  let assemblyFormat = "$variable attr-dict `:` type($result)";
+}
+
+def WriteVariableOp : Hr_Op<"write_variable", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Gives a variable a new value";
+  let arguments = (ins StrAttr:$variable, AnyShaped:$value, UnitAttr:$in_place);
+  let assemblyFormat = "$variable `,` $value (`in_place` $in_place^)? attr-dict `:` type($value)";
+}
+
+def BundleOp : Hr_Op<"bundle", [Pure]> {
+  let summary = "A variant, such as a list, as the tensors that it is made of";
+  let description = [{ Exists only while composites are being split. }];
+  let arguments = (ins StrAttr:$kind, Variadic<AnyType>:$parts, OptionalAttr<AnyAttr>:$detail);
+  let results = (outs AnyRankedTensor:$result);
+}
+
+//===----------------------------------------------------------------------===//
 // Groups, buffers and launches
 //===----------------------------------------------------------------------===//
 
-def YieldOp : Hr_Op<"yield", [Pure, Terminator, HasParent<"FusionOp">]> {
-  let summary = "Gives a fusion its results";
-  let arguments = (ins Variadic<AnyRankedTensor>:$values);
-  let assemblyFormat = "$values attr-dict `:` type($values)";
+def YieldOp : Hr_Op<"yield",
+                    [Pure, Terminator, ParentOneOf<["FusionOp", "BranchOp", "LoopOp"]>]> {
+  let summary = "Gives a region its results";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "($values^ `:` type($values))? attr-dict";
 }
 
 def FusionOp : Hr_Op<"fusion", [RecursiveMemoryEffects, SingleBlock, NoRegionArguments]> {
@@ -229,7 +336,8 @@ def FusionOp : Hr_Op<"fusion", [RecursiveMemoryEffects, SingleBlock, NoRegionArg
 def LaunchOp : Hr_Op<"launch", [AttrSizedOperandSegments]> {
   let summary = "Runs a kernel on its inputs, outputs and sizes, in that order";
   let description = [{
-    On tensors, the outputs only give shapes, and there is a result for each. `failures` has the
+    On tensors there is a result for each output, which is `tensor.empty` unless the kernel only
+    updates a part of it. `failures` has the
     message for each `cf.assert` number in the kernel. `cycles`, `flops` and `bytes` (read
     and written) are estimates.
   }];
@@ -261,6 +369,21 @@ def ViewOp : Hr_Op<"view", [Pure]> {
   let results = (outs AnyMemRef:$result);
   let assemblyFormat =
       "$source (`sizes` `(` $sizes^ `)`)? attr-dict `:` type($source) `->` type($result)";
+}
+
+def CloneOp : Hr_Op<"clone", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "A buffer that nothing shares, which starts as `source` does and goes on with zeros";
+  let description = [{
+    With `reuse`, it is the source's own memory if no other buffer shares that when this runs; a
+    `variable` that is about to get the new buffer may. With `discard`, its contents do not matter.
+  }];
+  let arguments = (ins AnyMemRef:$source, Variadic<Index>:$sizes, UnitAttr:$reuse,
+                       UnitAttr:$discard, OptionalAttr<StrAttr>:$variable);
+  let results = (outs AnyMemRef:$result);
+  let assemblyFormat = [{
+    $source (`sizes` `(` $sizes^ `)`)? (`reuse` $reuse^)? (`discard` $discard^)?
+    (`variable` $variable^)? attr-dict `:` type($source) `->` type($result)
+  }];
 }
 
 def LoadConstantOp : Hr_Op<"load_constant", [Pure]> {

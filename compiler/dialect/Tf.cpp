@@ -34,7 +34,10 @@ struct TableEffects : MemoryEffectOpInterface::FallbackModel<TableEffects> {
 
 } // namespace
 
-void TfDialect::initialize() { allowUnknownOperations(); }
+void TfDialect::initialize() {
+  addOperations<YieldOp, IfRegionOp, CaseRegionOp, WhileRegionOp>();
+  allowUnknownOperations();
+}
 
 void *TfDialect::getRegisteredInterfaceForOp(TypeID interfaceID, OperationName opName) {
   static TableEffects effects;
@@ -46,7 +49,7 @@ void TfTypeDialect::initialize() {
   addAttributes<ShapeAttr>();
 }
 
-void TfDeviceDialect::initialize() { addOperations<ClusterOp, ReturnOp>(); }
+void TfDeviceDialect::initialize() { addOperations<ClusterOp, ClusterFuncOp, ReturnOp>(); }
 
 Attribute ShapeAttr::parse(AsmParser &parser, Type) {
   SmallVector<int64_t> sizes;

@@ -15,6 +15,9 @@
 
 namespace headrace::tf {
 
+/// On an op that is to run on the host; and on its primitives, `hr::hostReasonAttr` says why.
+constexpr llvm::StringLiteral outsideCompilationAttr = "_xla_outside_compilation";
+
 /// Every op's location names the node that it came from, and that node's op.
 Location nodeLocation(MLIRContext *context, StringRef node, StringRef op);
 

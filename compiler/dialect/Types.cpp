@@ -58,8 +58,21 @@ TensorType tensorTypeOf(DType dtype, const PartialShape &shape, MLIRContext *con
   return RankedTensorType::get(sizes, typeOf(dtype, context));
 }
 
+PartialShape toPartialShape(tf::ShapeAttr shape) {
+  if (!shape.getRanked())
+    return std::nullopt;
+  Shape sizes;
+  for (int64_t size : shape.getSizes())
+    sizes.push_back(std::max(size, unknownSize));
+  return sizes;
+}
+
 DenseElementsAttr toAttribute(const Tensor &tensor, MLIRContext *context) {
   auto type = RankedTensorType::get(tensor.shape, typeOf(tensor.dtype, context));
+  if (tensor.dtype == DType::String) {
+    std::span<std::string> strings = tensor.elements<std::string>();
+    return DenseElementsAttr::get(type, SmallVector<StringRef>(strings.begin(), strings.end()));
+  }
   if (tensor.dtype == DType::Bool)
     return DenseElementsAttr::get(type, ArrayRef(static_cast<bool *>(tensor.data), tensor.size()));
   return DenseElementsAttr::getFromRawBuffer(type,
@@ -71,6 +84,10 @@ Tensor toTensor(DenseElementsAttr attribute) {
       Tensor::allocate(dtypeOf(attribute.getType()), attribute.getType().getShape().vec());
   if (tensor.dtype == DType::Bool) {
     llvm::copy(attribute.getValues<bool>(), static_cast<bool *>(tensor.data));
+    return tensor;
+  }
+  if (tensor.dtype == DType::String) {
+    llvm::copy(attribute.getValues<StringRef>(), static_cast<std::string *>(tensor.data));
     return tensor;
   }
   // A splat stores one element.

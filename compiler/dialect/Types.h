@@ -14,7 +14,8 @@ inline DType dtypeOf(Value value) { return dtypeOf(value.getType()); }
 /// `unknownSize` becomes `?`, and no shape an unranked tensor.
 TensorType tensorTypeOf(DType dtype, const PartialShape &shape, MLIRContext *context);
 
-/// Of a tensor of numbers or booleans.
+PartialShape toPartialShape(tf::ShapeAttr shape);
+
 DenseElementsAttr toAttribute(const Tensor &tensor, MLIRContext *context);
 Tensor toTensor(DenseElementsAttr attribute);
 

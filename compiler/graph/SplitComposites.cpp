@@ -9,7 +9,8 @@ namespace headrace {
 namespace {
 
 void rewrite(Operation *op, const OpDef &definition, GraphBuilder &builder) {
-  Results results = definition.rewrite(TfOp(op, definition, builder));
+  SmallVector<Value> inputs(op->getOperands());
+  Results results = definition.rewrite(TfOp(op, inputs, definition, builder));
   if (results.size() != op->getNumResults())
     fail(Fault::Model, "it has {} outputs, but its inputs give {}", op->getNumResults(),
          results.size());

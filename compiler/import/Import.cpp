@@ -10,6 +10,10 @@ namespace {
 
 using formats::Node;
 
+constexpr std::array<std::string_view, 5> meaningfulAnnotations = {
+    tf::outsideCompilationAttr, "_tpu_replicate", "_replication_info", "_xla_compile_device_type",
+    "_XlaMustCompile"};
+
 /// Fills one function of the module.
 class FunctionImporter {
 public:
@@ -43,9 +47,6 @@ private:
     std::vector<NodeResult> results;
     Operation *op;
   };
-
-  /// Keeps a library's function apart from the entry.
-  static std::string symbolOf(std::string_view name) { return "tf." + std::string(name); }
 
   Type typeFor(DType dtype) { return tensorTypeOf(dtype, std::nullopt, builder.getContext()); }
 
@@ -95,12 +96,11 @@ private:
   void importAttributes(const Node &node, NamedAttrList &attributes) {
     MLIRContext *context = builder.getContext();
     for (const auto &[key, attribute] : node.attributes) {
-      // Annotations are only hints, and a dot marks the attributes of a dialect.
-      if (key.empty() || key.starts_with('_') || key.find('.') != std::string::npos)
+      // Most annotations are only hints, and a dot marks the attributes of a dialect.
+      if (key.empty() || key.find('.') != std::string::npos ||
+          (key.starts_with('_') && !llvm::is_contained(meaningfulAnnotations, key)))
         continue;
-      if (const auto *callee = std::get_if<formats::FunctionName>(&attribute.value))
-        attributes.append(key, FlatSymbolRefAttr::get(context, symbolOf(callee->name)));
-      else if (Attribute value = toAttribute(attribute, context))
+      if (Attribute value = toAttribute(attribute, context))
         attributes.append(key, value);
     }
     if (auto found = model.variableOfNode.find(node.name);

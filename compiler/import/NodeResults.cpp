@@ -45,8 +45,8 @@ std::vector<NodeResult> resultsOf(const formats::Node &node, const formats::Grap
   const OpDef &op = *findOp(node.op);
   for (const Port &port : op.results) {
     int64_t count = port.isList ? as<int64_t>(attributeOf(node, op, port.count), port.count) : 1;
-    if (count < 1 || count > mostResults)
-      fail(Fault::Model, "its attribute '{}' is {}; expected 1 to {}", port.count.str(), count,
+    if (count < 0 || count > mostResults)
+      fail(Fault::Model, "its attribute '{}' is {}; expected 0 to {}", port.count.str(), count,
            mostResults);
     for (DType dtype : typesOf(node, op, port))
       results.insert(results.end(), count, {port.name, dtype});

@@ -111,6 +111,8 @@ PrunedGraph prune(const formats::Graph &graph, const Signature &signature,
       pruned.cycle);
   for (const TensorSpec &output : signature.outputs)
     sorter.require(formats::Edge::parse(output.tensor));
+  for (const std::string &target : signature.targets)
+    sorter.require({target});
   pruned.nodes = std::move(sorter.order);
 
   std::vector<std::string> names;

@@ -5,7 +5,9 @@
 namespace headrace {
 namespace {
 
-constexpr StringLiteral variablePrefix = "variable:", constPrefix = "const:";
+using hr::variablePrefix;
+
+constexpr StringLiteral constPrefix = "const:";
 
 const formats::TensorProto *findConst(const formats::Graph &graph, StringRef function,
                                       StringRef node) {

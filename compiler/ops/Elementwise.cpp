@@ -90,8 +90,6 @@ Array biasAdd(const TfOp &op) {
   return x + perChannel(op[1], x, hasChannelsFirst(op) ? 1 : -1);
 }
 
-} // namespace
-
 OpDefs elementwiseOps() {
   using X = const Array &;
   return {
@@ -211,4 +209,7 @@ OpDefs elementwiseOps() {
   };
 }
 
+const OpFamily family(Tier::Elementwise, elementwiseOps);
+
+} // namespace
 } // namespace headrace

@@ -57,8 +57,6 @@ Results sparseCrossEntropy(const TfOp &op) {
           convert(parts.probabilities() - convert(isLabel, loss.dtype()), op[0].dtype())};
 }
 
-} // namespace
-
 OpDefs gradientOps() {
   using X = const Array &;
   constexpr StringLiteral ofInput = "gradients, features -> backprops:T", ofOutput = "y, dy -> z:T";
@@ -86,4 +84,7 @@ OpDefs gradientOps() {
   };
 }
 
+const OpFamily family(Tier::All, gradientOps);
+
+} // namespace
 } // namespace headrace

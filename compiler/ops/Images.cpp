@@ -56,8 +56,6 @@ Array resizeNearest(const TfOp &op) {
   return gather(gather(op[0], columns.nearest(), 2), rows.nearest(), 1);
 }
 
-} // namespace
-
 OpDefs imageOps() {
   std::vector<Default> defaults = {{"align_corners", false}, {"half_pixel_centers", false}};
   return {
@@ -66,4 +64,7 @@ OpDefs imageOps() {
   };
 }
 
+const OpFamily family(Tier::All, imageOps);
+
+} // namespace
 } // namespace headrace

@@ -183,8 +183,6 @@ Array moveBlocksOfBatch(const TfOp &op) {
   return slice(x, before, shape);
 }
 
-} // namespace
-
 OpDefs layoutOps() {
   return {
       {"Transpose", "x, perm! -> y:T", transposeChecked},
@@ -210,4 +208,7 @@ OpDefs layoutOps() {
   };
 }
 
+const OpFamily family(Tier::ReductionsAndLayout, layoutOps);
+
+} // namespace
 } // namespace headrace

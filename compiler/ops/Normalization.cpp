@@ -40,8 +40,6 @@ Results batchNorm(const TfOp &op) {
   return results;
 }
 
-} // namespace
-
 OpDefs normalizationOps() {
   std::vector<Default> batchNormDefaults = {{"epsilon", 1e-4},
                                             {"exponential_avg_factor", 1.0},
@@ -65,4 +63,7 @@ OpDefs normalizationOps() {
   };
 }
 
+const OpFamily family(Tier::All, normalizationOps);
+
+} // namespace
 } // namespace headrace

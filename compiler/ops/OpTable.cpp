@@ -12,27 +12,29 @@ std::vector<Port> parsePorts(StringRef text) {
     std::tie(item, port.type) = item.trim().split(':');
     port.needsValue = item.consume_back("!");
     port.needsOnlyShape = item.consume_back("?");
+    port.isRead = item.consume_back("^");
+    port.isUpdated = item.consume_back("&");
     port.isList = item.contains('*');
     std::tie(port.name, port.count) = item.split('*');
   }
   return ports;
 }
 
+const OpFamily *families = nullptr;
+
 OpDefs buildTable() {
   OpDefs table;
-  auto add = [&](Tier tier, std::initializer_list<OpDefs (*)()> parts) {
-    for (auto part : parts)
-      for (OpDef &op : part())
-        table.emplace_back(std::move(op)).tier = tier;
-  };
-  add(Tier::Elementwise, {elementwiseOps, structuralOps});
-  add(Tier::ReductionsAndLayout, {reductionOps, shapeOps, layoutOps, slicingOps});
-  add(Tier::All, {productOps, windowOps, normalizationOps, gradientOps, imageOps});
+  for (const OpFamily *family = families; family; family = family->next)
+    for (OpDef &op : family->ops())
+      table.emplace_back(std::move(op)).tier = family->tier;
   std::ranges::sort(table, {}, [](const OpDef &op) { return std::string_view(op.name); });
   return table;
 }
 
 } // namespace
+
+OpFamily::OpFamily(Tier tier, OpDefs (*ops)()) noexcept
+    : tier(tier), ops(ops), next(std::exchange(families, this)) {}
 
 Default::Default(const char *name, const std::vector<int64_t> &numbers) : name(name) {
   auto &list = value.value.emplace<formats::Attribute::List>();

@@ -7,13 +7,13 @@
 
 namespace headrace {
 
-enum class Effect : uint8_t { None, Reads, Writes };
-
-/// What `--oplist` calls tier1, tier2 and all; each holds the ones before it.
-enum class Tier : uint8_t { Elementwise, ReductionsAndLayout, All };
+/// What `--oplist` calls tier1, tier2 and all; each holds the ones before it. Beyond them are
+/// the ops that no cluster holds.
+enum class Tier : uint8_t { Elementwise, ReductionsAndLayout, All, Host };
 
 struct Results : SmallVector<Array, 1> {
   using SmallVector::SmallVector;
+  Results(SmallVector<Array> all) : SmallVector(std::move(all)) {}
   Results(Array only) : SmallVector({std::move(only)}) {}
 };
 
@@ -28,6 +28,7 @@ struct Default {
   Default(const char *name, DType dtype)
       : name(name), value{formats::TypeCode{static_cast<int64_t>(dtype)}} {}
   Default(const char *name, const std::vector<int64_t> &numbers);
+  Default(const char *name, formats::Attribute value) : name(name), value(std::move(value)) {}
 
   StringRef name;
   formats::Attribute value;
@@ -41,11 +42,17 @@ struct Port {
   bool isList = false;
   bool needsValue = false; ///< The compiler must know its elements, or at least their symbols.
   bool needsOnlyShape = false;
+  bool isRead = false;    ///< A variable that the op only reads.
+  bool isUpdated = false; ///< A variable that the op changes; or, as a result, the first of those.
 };
 
 struct OpDef {
   /// `ports` reads "values*, axis! -> output:T". An operand's name may end in `*` (a list), `!`
   /// (its value is needed) or `?` (only its shape is). A result is name:type, or name*count:type.
+  ///
+  /// An operand that ends in `^` is a variable that the op reads, and one that ends in `&` is one
+  /// that it updates. The rewrite gets their values, and gives each updated one's new value after
+  /// its own results. It leaves out a result "name&:type", which is the updated variable itself.
   OpDef(StringRef name, StringRef ports, Rewrite rewrite, std::vector<Default> defaults = {},
         Effect effect = Effect::None);
 
@@ -53,6 +60,7 @@ struct OpDef {
   /// The port of operand `index` out of `count`.
   const Port &operandPort(size_t index, size_t count) const;
   bool acceptsOperands(size_t count) const;
+  size_t updatedCount() const { return std::ranges::count(operands, true, &Port::isUpdated); }
 
   StringRef name;
   std::vector<Port> operands, results;
@@ -70,17 +78,13 @@ const OpDef *findOp(StringRef name);
 /// Sorted by name.
 ArrayRef<OpDef> allOps();
 
-// The table's parts, a file each.
-OpDefs elementwiseOps();
-OpDefs reductionOps();
-OpDefs shapeOps();
-OpDefs layoutOps();
-OpDefs slicingOps();
-OpDefs productOps();
-OpDefs windowOps();
-OpDefs normalizationOps();
-OpDefs gradientOps();
-OpDefs imageOps();
-OpDefs structuralOps();
+/// Adds a file's ops to the table.
+struct OpFamily {
+  OpFamily(Tier tier, OpDefs (*ops)()) noexcept;
+
+  Tier tier;
+  OpDefs (*ops)();
+  const OpFamily *next;
+};
 
 } // namespace headrace

@@ -57,8 +57,6 @@ Array batchMatMul(const TfOp &op, const Array &x, const Array &y) {
   return multiplyMatrices(x, op.flag("adj_x"), y, op.flag("adj_y"));
 }
 
-} // namespace
-
 OpDefs productOps() {
   std::vector<Default> adjoints = {{"adj_x", false}, {"adj_y", false}};
   auto batched = [](const TfOp &op) { return batchMatMul(op, op[0], op[1]); };
@@ -84,4 +82,7 @@ OpDefs productOps() {
   };
 }
 
+const OpFamily family(Tier::All, productOps);
+
+} // namespace
 } // namespace headrace

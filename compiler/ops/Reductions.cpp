@@ -55,8 +55,6 @@ Array positionOf(const TfOp &op) {
   return convert(reduce(Function::Min, select(isExtreme, positions, past), axis), dtype);
 }
 
-} // namespace
-
 OpDefs reductionOps() {
   constexpr StringLiteral logical = "input, reduction_indices! -> output:bool";
   constexpr StringLiteral position = "input, dimension! -> output:output_type";
@@ -81,4 +79,7 @@ OpDefs reductionOps() {
   };
 }
 
+const OpFamily family(Tier::ReductionsAndLayout, reductionOps);
+
+} // namespace
 } // namespace headrace

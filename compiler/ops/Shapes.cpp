@@ -125,8 +125,6 @@ Results shapes(const TfOp &op) {
   return results;
 }
 
-} // namespace
-
 OpDefs shapeOps() {
   std::vector<Default> int32Result = {{"out_type", DType::Int32}};
   return {
@@ -153,4 +151,7 @@ OpDefs shapeOps() {
   };
 }
 
+const OpFamily family(Tier::ReductionsAndLayout, shapeOps);
+
+} // namespace
 } // namespace headrace

@@ -204,8 +204,6 @@ Array oneHot(const TfOp &op) {
                 op[2], op[3]);
 }
 
-} // namespace
-
 OpDefs slicingOps() {
   return {
       {"StridedSlice",
@@ -241,4 +239,7 @@ OpDefs slicingOps() {
   };
 }
 
+const OpFamily family(Tier::ReductionsAndLayout, slicingOps);
+
+} // namespace
 } // namespace headrace

@@ -29,8 +29,6 @@ Results unfed(const TfOp &) { fail(Fault::Model, "the signature does not feed th
 
 Results unsaved(const TfOp &) { fail(Fault::Model, "the variable has no value in the checkpoint"); }
 
-} // namespace
-
 OpDefs structuralOps() {
   return {
       {"Const", "-> output:dtype", constant},
@@ -54,4 +52,7 @@ OpDefs structuralOps() {
   };
 }
 
+const OpFamily family(Tier::Elementwise, structuralOps);
+
+} // namespace
 } // namespace headrace

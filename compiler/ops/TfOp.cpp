@@ -2,8 +2,8 @@
 
 namespace headrace {
 
-TfOp::TfOp(Operation *op, const OpDef &definition, GraphBuilder &builder)
-    : op(op), definition(definition), graph(builder) {
+TfOp::TfOp(Operation *op, ArrayRef<Value> inputs, const OpDef &definition, GraphBuilder &builder)
+    : op(op), inputs(inputs), definition(definition), graph(builder) {
   if (!definition.acceptsOperands(operandCount()))
     fail(Fault::Model, "it has {} inputs; expected {}", operandCount(), definition.operands.size());
 }
@@ -11,7 +11,7 @@ TfOp::TfOp(Operation *op, const OpDef &definition, GraphBuilder &builder)
 Array TfOp::operator[](size_t index) const {
   if (index >= operandCount())
     fail(Fault::Model, "it has {} inputs; expected at least {}", operandCount(), index + 1);
-  return {graph, op->getOperand(index)};
+  return {graph, inputs[index]};
 }
 
 SmallVector<Array> TfOp::operands(size_t begin, size_t skipped) const {
@@ -48,10 +48,11 @@ Sizes TfOp::sizes(size_t index) const {
   if (array.elementCount().number() > longestList)
     fail(Fault::Model, "{} has shape {}; expected a short list", operandName(index),
          describe(array.shape()));
-  std::optional<Sizes> values = graph.sizesIn(array.value());
-  if (!values)
+  if (std::optional<Sizes> values = graph.sizesIn(array.value()))
+    return *values;
+  if (array.elementCount().number().value_or(longestList) > largestInlineConstant)
     failUnknown(index);
-  return *values;
+  return graph.readSizes(array.value());
 }
 
 Axes TfOp::numbers(size_t index) const {
@@ -127,6 +128,41 @@ SmallVector<StringRef> TfOp::texts(StringRef name) const {
                              [&](Attribute item) { return as<StringAttr>(item, name).getValue(); });
 }
 
+SmallVector<DType> TfOp::dtypes(StringRef name) const {
+  return llvm::map_to_vector(as<ArrayAttr>(attribute(name), name), [&](Attribute item) {
+    return dtypeOf(as<TypeAttr>(item, name).getValue());
+  });
+}
+
+SmallVector<double> TfOp::reals(StringRef name) const {
+  return llvm::map_to_vector(as<ArrayAttr>(attribute(name), name), [&](Attribute item) {
+    return as<FloatAttr>(item, name).getValueAsDouble();
+  });
+}
+
+PartialShape TfOp::partialShape(StringRef name) const {
+  return toPartialShape(as<tf::ShapeAttr>(attribute(name), name));
+}
+
+SmallVector<PartialShape> TfOp::partialShapes(StringRef name) const {
+  return llvm::map_to_vector(as<ArrayAttr>(attribute(name), name), [&](Attribute item) {
+    return toPartialShape(as<tf::ShapeAttr>(item, name));
+  });
+}
+
+size_t TfOp::resultCount() const { return op->getNumResults() - definition.updatedCount(); }
+
+SmallVector<Array> TfOp::onHost(ArrayRef<HostResult> results) const {
+  NamedAttrList settings;
+  for (const Default &fallback : definition.defaults)
+    settings.set(fallback.name, attribute(fallback.name));
+  for (NamedAttribute given : op->getAttrs())
+    if (!given.getName().strref().starts_with("_") && !given.getName().strref().contains('.'))
+      settings.set(given.getName(), given.getValue());
+  return callHost(graph, definition.name, inputs.empty() ? SmallVector<Array>() : operands(),
+                  settings.getAttrs(), results, definition.effect);
+}
+
 Attribute toAttribute(const formats::Attribute &attribute, MLIRContext *context) {
   mlir::Builder attributes(context);
   auto convert = llvm::makeVisitor(
@@ -144,15 +180,16 @@ Attribute toAttribute(const formats::Attribute &attribute, MLIRContext *context)
                                   shape.has_value());
       },
       [&](const formats::TensorProto &tensor) -> Attribute {
-        if (!isIn(tensor.type.dtype(), Numbers | Bools))
+        if (!isIn(tensor.type.dtype(), Values))
           return nullptr;
-        if (!tensor.isSplat || elementCount(tensor.shape) == 0)
+        if (!tensor.isSplat || tensor.type.dtype() == DType::String ||
+            elementCount(tensor.shape) == 0)
           return toAttribute(tensor.decode(), context);
         DenseElementsAttr element = toAttribute(tensor.decodeFirst(), context);
         return element.resizeSplat(element.getType().clone(tensor.shape));
       },
       [&](const formats::FunctionName &function) -> Attribute {
-        return FlatSymbolRefAttr::get(context, function.name);
+        return FlatSymbolRefAttr::get(context, symbolOf(function.name));
       },
       [&](const formats::AttributePlaceholder &placeholder) -> Attribute {
         fail(Fault::Unsupported, "it takes the attribute '{}' from its function's caller",

@@ -214,8 +214,6 @@ Array averagePool(const TfOp &op) {
   return image.restore(convert(pool(Function::Add, x, window) / counts, image.array.dtype()));
 }
 
-} // namespace
-
 OpDefs windowOps() {
   Default flat = {"data_format", "NHWC"}, deep = {"data_format", "NDHWC"};
   std::vector<Default> convolutionDefaults = {flat, {"dilations", std::vector<int64_t>(4, 1)}};
@@ -254,4 +252,7 @@ OpDefs windowOps() {
   };
 }
 
+const OpFamily family(Tier::All, windowOps);
+
+} // namespace
 } // namespace headrace

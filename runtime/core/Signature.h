@@ -17,6 +17,7 @@ struct Signature {
   std::string name;
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  std::vector<std::string> targets; ///< Nodes that run although no output needs them.
 };
 
 } // namespace headrace

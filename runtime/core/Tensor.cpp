@@ -58,6 +58,19 @@ Tensor Tensor::allocate(DType dtype, Shape shape) {
   return tensor;
 }
 
+Tensor Tensor::zeros(DType dtype, Shape shape) {
+  Tensor tensor = allocate(dtype, std::move(shape));
+  if (dtype != DType::String)
+    std::fill_n(static_cast<char *>(tensor.data), tensor.byteSize(), 0);
+  return tensor;
+}
+
+Tensor Tensor::copy() const {
+  Tensor other = allocate(dtype, shape);
+  other.copyFrom(data);
+  return other;
+}
+
 Tensor Tensor::fromBytes(DType dtype, Shape shape, std::string_view bytes,
                          std::shared_ptr<const void> owner) {
   Tensor tensor{dtype, std::move(shape), const_cast<char *>(bytes.data()), std::move(owner)};

@@ -46,6 +46,9 @@ struct Tensor {
   /// Numbers are left uninitialized, and strings empty.
   static Tensor allocate(DType dtype, Shape shape);
 
+  /// Zeros, false or empty strings.
+  static Tensor zeros(DType dtype, Shape shape);
+
   /// The numbers in `bytes`, which `owner` keeps alive. They are copied only if misaligned.
   static Tensor fromBytes(DType dtype, Shape shape, std::string_view bytes,
                           std::shared_ptr<const void> owner);
@@ -58,6 +61,9 @@ struct Tensor {
   std::span<T> elements() const {
     return {static_cast<T *>(data), static_cast<size_t>(size())};
   }
+
+  /// The same elements, in memory of their own.
+  Tensor copy() const;
 
   /// Overwrites the elements with as many from `source`.
   void copyFrom(const void *source) const { copyElements(dtype, source, size(), data); }

@@ -1,5 +1,7 @@
 #include "runtime/evaluator/Rules.h"
 
+#include "runtime/core/Error.h"
+
 namespace headrace {
 
 void evaluate(const Primitive &primitive, Operands operands, const Tensor &result) {
@@ -37,6 +39,10 @@ void evaluate(const Primitive &primitive, Operands operands, const Tensor &resul
     return fromSizes(primitive, operands, result);
   case PrimitiveKind::Pack:
     return pack(primitive, operands, result);
+  case PrimitiveKind::UpdateSlice:
+    return updateSlice(primitive, operands, result);
+  default:
+    fail(Fault::Unsupported, "a primitive needs a newer Headrace");
   }
 }
 

@@ -24,11 +24,16 @@ enum class PrimitiveKind : uint8_t {
   Iota,
   FromSizes,
   Pack,
+  UpdateSlice,
+  Scatter,
+  Scan,
+  Sort,
+  RandomBits,
 };
 
 struct Primitive {
   PrimitiveKind kind = PrimitiveKind::Reshape;
-  Function function = Function::Cast; ///< Of Elementwise, Reduce and Pool.
+  Function function = Function::Cast; ///< Of those that combine elements.
   /// The op's integer attributes, in the order in which the dialect declares them.
   std::vector<std::vector<int64_t>> attributes;
 };

@@ -121,6 +121,16 @@ void concat(const Primitive &primitive, Operands operands, const Tensor &result)
   }
 }
 
+void updateSlice(const Primitive &primitive, Operands operands, const Tensor &result) {
+  const Tensor &input = operands.tensors[0], &update = operands.tensors[1];
+  if (result.size() > input.size())
+    copy(result.shape, {Tensor::zeros(result.dtype, {}), Shape(result.rank())}, {result});
+  copyElements(input.dtype, input.data, input.size(), result.data);
+  Window block{result};
+  block.offset = dot(operands.parameters, block.strides);
+  copy(update.shape, {update}, block);
+}
+
 void gather(const Primitive &primitive, Operands operands, const Tensor &result) {
   const Tensor &table = operands.tensors[0], &indices = operands.tensors[1];
   int64_t axis = primitive.attributes[0][0], batchAxes = primitive.attributes[1][0];

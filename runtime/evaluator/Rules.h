@@ -8,7 +8,7 @@ namespace headrace::evaluator {
 using Rule = void(const Primitive &primitive, Operands operands, const Tensor &result);
 
 Rule elementwise, reduce, contract, convolve, pool;
-Rule transpose, broadcast, slice, pad, concat, gather, iota, fromSizes, pack;
+Rule transpose, broadcast, slice, pad, concat, gather, iota, fromSizes, pack, updateSlice;
 
 /// Row-major strides, in elements.
 Shape stridesOf(const Shape &shape);

@@ -4,6 +4,7 @@
 #include "runtime/model/Options.h"
 
 #include <deque>
+#include <set>
 
 namespace headrace {
 
@@ -21,6 +22,8 @@ struct ModelInfo {
   /// For each signature that cannot be called, the error that says why.
   std::map<std::string, std::string> problems;
   std::vector<TensorSpec> variables;
+  /// Those that compiled code reads from the state. The rest are frozen.
+  std::set<std::string> mutableVariables;
   std::map<std::string, int64_t> ops;
   std::vector<UnsupportedOp> unsupportedOps;
 };

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from differential import sample
+from differential import MODES, sample
 
 ops = tf.raw_ops
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
@@ -27,9 +27,23 @@ class Call(NamedTuple):
     inputs: list
     plain: object = None
     tolerance: float = 1.0
+    modes: object = MODES
 
 
+# The kernel of a host op is the same in the others.
+HOST_MODES = ["exact", "symbolic"]
 CASES = {}
+# Calls that TensorFlow refuses: a function, its inputs, and the node that the error must name.
+FAILURES = {}
+# Ops that no eager call gives, and the tests that compare them with TensorFlow.
+TESTED_ELSEWHERE = {}
+
+
+def failure(node, *inputs):
+    def register(function):
+        FAILURES[function.__name__] = (function, list(inputs), node)
+
+    return register
 
 
 def case(names, dtypes):

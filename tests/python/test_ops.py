@@ -1,16 +1,20 @@
 """Each op of the table against TensorFlow, compiled and on the reference evaluator."""
 
+import importlib
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from differential import compare, compare_failure, has_kernel, sample
-from op_cases import CASES
+from op_cases import CASES, FAILURES, TESTED_ELSEWHERE
 
-# Ops that no eager call gives, and the tests that compare them with TensorFlow.
-TESTED_ELSEWHERE = {
+for family in sorted(Path(__file__).with_name("cases").glob("*.py")):
+    importlib.import_module(f"cases.{family.stem}")
+
+TESTED_ELSEWHERE |= {
     "Placeholder": "every test here",
     "PlaceholderWithDefault": "test_default_inputs",
     "_FusedConv2D": "test_fused_ops",
@@ -39,7 +43,7 @@ def test_op(op, tmp_path):
     for dtype in dtypes:
         for call in calls(dtype):
             reached |= compare(
-                call.function, call.inputs, tmp_path, call.plain, tolerance=call.tolerance
+                call.function, call.inputs, tmp_path, call.plain, call.modes, call.tolerance
             ).ops
     assert op in reached
 
@@ -132,7 +136,7 @@ def ints(*values):
     return np.array(values, "int32")
 
 
-FAILURES = {
+FAILURES |= {
     "index past the end": (
         lambda x, i: tf.gather(x, i, name="pick"),
         [sample("float32", 5, 2), ints(3, 5)],

@@ -1,0 +1,1 @@
+"""Cases for test_ops.py, a file for each family of ops."""
