@@ -15,13 +15,18 @@ function(headrace_export_headers target)
   target_include_directories(${target} PUBLIC ${root})
 endfunction()
 
-# A shared library that exports the C API and nothing else.
-function(headrace_api_library target)
-  add_library(${target} SHARED ${ARGN})
+# Hides every symbol of `target` whose name does not start with `hr_`.
+function(headrace_export_api_only target)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(${target} PRIVATE headrace_api headrace_runtime)
   target_link_options(${target} PRIVATE -Wl,--version-script=${exports},--no-undefined,--as-needed
                                         -Wl,--build-id)
   set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+endfunction()
+
+# A shared library that exports the C API and nothing else.
+function(headrace_api_library target)
+  add_library(${target} SHARED ${ARGN})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(${target} PRIVATE headrace_api headrace_runtime)
+  headrace_export_api_only(${target})
 endfunction()

@@ -27,6 +27,22 @@ target_include_directories(headrace_runtime SYSTEM PUBLIC ${generated})
 target_precompile_headers(headrace_runtime REUSE_FROM headrace_core)
 target_link_libraries(headrace_runtime PUBLIC headrace_core ${CMAKE_DL_LIBS})
 
+# The host kernels that need large libraries, which `host::makeKernel` loads on demand. From an
+# archive, the module takes only the parts of the runtime that it calls.
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_library(RE2_LIBRARY re2 REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
+add_library(headrace_runtime_archive STATIC)
+target_link_libraries(headrace_runtime_archive PUBLIC headrace_runtime)
+headrace_sources(sources host/extras)
+add_library(headrace-extras MODULE ${sources})
+headrace_export_api_only(headrace-extras)
+target_precompile_headers(headrace-extras REUSE_FROM headrace_core)
+target_link_libraries(headrace-extras PRIVATE headrace_runtime_archive Eigen3::Eigen JPEG::JPEG
+                                              PNG::PNG ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})
+
 headrace_sources(sources api)
 add_library(headrace_api OBJECT ${sources})
 target_include_directories(headrace_api PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -1,5 +1,9 @@
 #include "runtime/host/Host.h"
 
+#include "runtime/host/extras/Module.h"
+
+#include <dlfcn.h>
+
 #include <utility>
 
 namespace headrace::host {
@@ -12,6 +16,33 @@ const T &only(const std::vector<T> &values, std::string_view name) {
   if (values.size() != 1)
     fail(Fault::Model, "its attribute '{}' has the wrong kind of value", name);
   return values.front();
+}
+
+using Makers = std::map<std::string, KernelMaker>;
+
+Makers makersOf(const KernelFamily *first) {
+  Makers makers;
+  for (const KernelFamily *family = first; family; family = family->next)
+    for (auto &kernel : family->kernels())
+      makers.insert(std::move(kernel));
+  return makers;
+}
+
+/// The module stays loaded, since its code frees the tensors that it has made.
+const KernelFamily *loadExtras(std::string_view wanted) {
+  // `$ORIGIN` is the folder of the library or the program that holds this code.
+  std::string reason;
+  for (const char *path :
+       {"$ORIGIN/libheadrace-extras.so", "$ORIGIN/../lib/libheadrace-extras.so"}) {
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (void *entry = module ? dlsym(module, "hr_extra_kernels") : nullptr)
+      return reinterpret_cast<decltype(&hr_extra_kernels)>(entry)();
+    if (const char *error = dlerror(); error && reason.empty())
+      reason = error;
+  }
+  fail(Fault::System,
+       "the host op '{}' needs libheadrace-extras.so, which belongs beside Headrace's library: {}",
+       wanted, reason);
 }
 
 } // namespace
@@ -52,16 +83,16 @@ std::vector<PartialShape> Attributes::shapes(std::string_view name) const {
 KernelFamily::KernelFamily(KernelDefs (*kernels)()) noexcept
     : kernels(kernels), next(std::exchange(families, this)) {}
 
+const KernelFamily *linkedFamilies() { return families; }
+
 Kernel makeKernel(const std::string &name, const Attributes &attributes) {
-  static const std::map<std::string, KernelMaker> makers = [] {
-    std::map<std::string, KernelMaker> all;
-    for (const KernelFamily *family = families; family; family = family->next)
-      for (auto &kernel : family->kernels())
-        all.insert(std::move(kernel));
-    return all;
-  }();
-  auto found = makers.find(name);
-  if (found == makers.end())
+  static const Makers builtIn = makersOf(families);
+  if (auto found = builtIn.find(name); found != builtIn.end())
+    return found->second(attributes);
+  // If this fails, the next call tries again.
+  static const Makers extras = makersOf(loadExtras(name));
+  auto found = extras.find(name);
+  if (found == extras.end())
     fail(Fault::Unsupported, "there is no host op '{}'", name);
   return found->second(attributes);
 }
