@@ -66,11 +66,28 @@ void select(Operands operands, const Tensor &result) {
   }
 }
 
+void applyToStrings(Function function, Operands operands, const Tensor &result) {
+  std::span<const std::string> a = operands.tensors.front().elements<const std::string>(),
+                               b = operands.tensors.back().elements<const std::string>();
+  if (result.dtype != (function == Function::Add ? DType::String : DType::Bool))
+    fail(Fault::Internal, "'{}' on strings", traitsOf(function).name);
+  for (size_t i = 0; i < a.size(); ++i) {
+    if (function == Function::Add)
+      result.elements<std::string>()[i] = a[i] + b[i];
+    else
+      result.elements<bool>()[i] = (a[i] == b[i]) == (function == Function::Equal);
+  }
+}
+
 } // namespace
 
 void elementwise(const Primitive &primitive, Operands operands, const Tensor &result) {
   if (primitive.function == Function::Select)
     return select(operands, result);
+  if (primitive.function == Function::Bitcast)
+    return result.copyFrom(operands.tensors[0].data);
+  if (operands.tensors[0].dtype == DType::String)
+    return applyToStrings(primitive.function, operands, result);
   withWideType(operands.tensors[0].dtype, [&]<typename W>(W) {
     // In chunks, so that casting a large weight takes no wide copy of it.
     constexpr int64_t chunk = 256;

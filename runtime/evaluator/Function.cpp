@@ -10,6 +10,7 @@ using Result = FunctionTraits::Result;
 constexpr FunctionTraits table[] = {
     {"cast", 1, Numbers | Bools, Result::Any, 1},
     {"select", 3, Values, Result::Same, 1},
+    {"bitcast", 1, Numbers, Result::Any, 1},
 #define HR_FUNCTION(Name, name, arity, families, result, cost, ...)                                \
   {name, arity, families, Result::result, cost},
 #include "runtime/evaluator/Functions.def"

@@ -9,7 +9,8 @@ namespace headrace {
 /// An elementwise function. Files store its name, so the numbers are free to change.
 enum class Function : uint8_t {
   Cast,
-  Select, ///< a ? b : c
+  Select,  ///< a ? b : c
+  Bitcast, ///< Between types of one size.
 #define HR_FUNCTION(Name, ...) Name,
 #include "runtime/evaluator/Functions.def"
 };

@@ -17,6 +17,21 @@ W absolute(W a) {
     return std::abs(a);
 }
 
+inline double expMinusOne(double a) { return std::expm1(a); }
+inline double logOnePlus(double a) { return std::log1p(a); }
+
+inline Complex expMinusOne(Complex a) {
+  double halfSine = std::sin(a.imag() / 2);
+  return {std::expm1(a.real()) * std::cos(a.imag()) - 2 * halfSine * halfSine,
+          std::exp(a.real()) * std::sin(a.imag())};
+}
+
+inline Complex logOnePlus(Complex a) {
+  if (std::abs(a) > 0.5)
+    return std::log(1.0 + a);
+  return {std::log1p(2 * a.real() + std::norm(a)) / 2, std::arg(1.0 + a)};
+}
+
 template <typename W>
 W quotient(W a, W b) {
   if constexpr (std::is_integral_v<W>) {

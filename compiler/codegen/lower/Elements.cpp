@@ -39,6 +39,8 @@ Value Stage::compute(Operation *op, ArrayRef<Size> index) {
         auto check = [&](Value condition) { kernel.check(builder, condition, op); };
         ScalarBuilder scalars(builder, dtypeOf(op.getInputs().back()), check);
         Function function = hr::functionOf(op);
+        if (function == Function::Bitcast)
+          return scalars.bitcastTo(dtypeOf(result), operands[0]);
         Value scalar = function == Function::Cast ? scalars.castTo(dtypeOf(result), operands[0])
                                                   : scalars.apply(function, operands);
         if (function == Function::Mul && result.hasOneUse() &&

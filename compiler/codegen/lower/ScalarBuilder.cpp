@@ -93,6 +93,16 @@ Value ScalarBuilder::castTo(DType target, Value value) {
                     : op<arith::ExtUIOp>(type, value);
 }
 
+Value ScalarBuilder::bitcastTo(DType target, Value value) {
+  Type type = kernelTypeOf(target, builder.getContext());
+  return type == value.getType() ? value : op<arith::BitcastOp>(type, value);
+}
+
+/// A count beyond the width would be poison to LLVM.
+Value ScalarBuilder::shiftCount(Value count) {
+  return op<arith::AndIOp>(count, number(static_cast<double>(8 * sizeOf(dtype) - 1)));
+}
+
 /// To nearest, and to even on a tie. A NaN is kept quiet, as its mantissa could round away.
 Value ScalarBuilder::roundToBFloat16(Value value) {
   Number bits = Number(builder, value).bits();

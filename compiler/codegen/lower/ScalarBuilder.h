@@ -18,6 +18,7 @@ public:
 
   Value apply(Function function, ValueRange operands);
   Value castTo(DType target, Value value);
+  Value bitcastTo(DType target, Value value);
   Value number(double value);
   /// What reducing no elements with `function` gives.
   Value identity(Function function);
@@ -53,6 +54,7 @@ private:
   Value flooredQuotient(Value a, Value b);
   Value flooredRemainder(Value a, Value b);
   Value power(Value base, Value exponent);
+  Value shiftCount(Value count);
   Value roundToBFloat16(Value value);
   Value floatToInteger(DType target, Value value);
 
