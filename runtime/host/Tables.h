@@ -2,6 +2,7 @@
 
 #include "runtime/core/Tensor.h"
 
+#include <filesystem>
 #include <map>
 
 namespace headrace::host {
@@ -22,7 +23,17 @@ public:
   /// Creates a table, or replaces all that it holds.
   void import(const std::string &name, const Contents &contents);
 
+  /// Null for a table that was never written.
+  const Table *find(std::string_view name) const;
+  /// As `find`, for a caller that changes the table.
+  Table *edit(std::string_view name);
+  void replace(const std::string &name, Table table);
+
+  /// The model's folder, outside which no vocabulary file is read. If it is empty, none is.
+  std::filesystem::path folder;
+
 private:
+  /// Copies share a table until one of them changes it.
   std::map<std::string, std::shared_ptr<Table>, std::less<>> tables;
 };
 

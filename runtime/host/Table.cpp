@@ -1,0 +1,131 @@
+#include "runtime/host/Table.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Hash.h"
+#include "runtime/host/Rows.h"
+
+#include <bit>
+
+namespace headrace::host {
+namespace {
+
+uint64_t hashOf(const std::string &key) { return checksum(key); }
+
+uint64_t hashOf(int64_t key) {
+  constexpr uint64_t goldenRatio = 0x9e3779b97f4a7c15;
+  auto product = static_cast<__uint128_t>(static_cast<uint64_t>(key)) * goldenRatio;
+  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+}
+
+Tensor copyOfFirst(const Tensor &tensor, int64_t rows) {
+  return Tensor{tensor.dtype, withRows(rows, tensor.shape), tensor.data}.copy();
+}
+
+} // namespace
+
+Table::Table(DType keyType, DType valueType, const Shape &valueShape) : slots(1, vacant) {
+  if (keyType != DType::String && keyType != DType::Int32 && keyType != DType::Int64)
+    fail(Fault::Model, "a table's keys are {}; expected string, int32 or int64", nameOf(keyType));
+  if (!isIn(valueType, Values))
+    fail(Fault::Unsupported, "a table cannot hold values of type {}", nameOf(valueType));
+  storedKeys = Tensor::allocate(keyType, {0});
+  storedValues = Tensor::allocate(valueType, joined({0}, valueShape));
+}
+
+Table::Table(const Table &other)
+    : storedKeys(other.keys()), storedValues(other.values()), count(other.count),
+      slots(other.slots) {}
+
+Tensor Table::keys() const { return copyOfFirst(storedKeys, count); }
+
+Tensor Table::values() const { return copyOfFirst(storedValues, count); }
+
+size_t Table::slotOf(const Tensor &keys, int64_t index) const {
+  auto probe = [&]<typename Key>(const Key *stored) {
+    const Key &key = static_cast<const Key *>(keys.data)[index];
+    size_t mask = slots.size() - 1, slot = hashOf(key) & mask;
+    while (slots[slot] != vacant && stored[slots[slot]] != key)
+      slot = (slot + 1) & mask;
+    return slot;
+  };
+  if (keys.dtype == DType::String)
+    return probe(static_cast<const std::string *>(storedKeys.data));
+  if (keys.dtype == DType::Int64)
+    return probe(static_cast<const int64_t *>(storedKeys.data));
+  return probe(static_cast<const int32_t *>(storedKeys.data));
+}
+
+void Table::rebuild(std::span<const int64_t> rows, int64_t capacity) {
+  Tensor keys = Tensor::allocate(storedKeys.dtype, {capacity});
+  Tensor values = Tensor::allocate(storedValues.dtype, withRows(capacity, storedValues.shape));
+  slots = std::vector<int64_t>(std::bit_ceil<size_t>(2 * capacity), vacant);
+  RowCopier(storedKeys, keys).gather(rows);
+  RowCopier(storedValues, values).gather(rows);
+  storedKeys = std::move(keys);
+  storedValues = std::move(values);
+  count = std::ssize(rows);
+  for (int64_t row = 0; row < count; ++row)
+    slots[slotOf(storedKeys, row)] = row;
+}
+
+void Table::requireKeys(const Tensor &keys) const {
+  if (keys.dtype != storedKeys.dtype)
+    fail(Fault::Run, "the keys are {}, but the table's are {}", nameOf(keys.dtype),
+         nameOf(storedKeys.dtype));
+}
+
+Shape Table::shapeOfValues(const Tensor &keys) const {
+  return joined(keys.shape, std::span(storedValues.shape).subspan(1));
+}
+
+Tensor Table::find(const Tensor &keys, const Tensor &defaults) const {
+  requireKeys(keys);
+  Tensor found = Tensor::allocate(storedValues.dtype, shapeOfValues(keys));
+  std::span<const int64_t> valueShape = std::span(storedValues.shape).subspan(1);
+  bool isShared = std::ranges::equal(defaults.shape, valueShape);
+  if (defaults.dtype != found.dtype || (!isShared && defaults.shape != found.shape))
+    fail(Fault::Run, "the default is {} {}; expected {} {} or {}", nameOf(defaults.dtype),
+         describe(defaults.shape), nameOf(found.dtype), describe(valueShape),
+         describe(found.shape));
+  int64_t width = elementCount(valueShape);
+  RowCopier copyStored(storedValues, found, width), copyDefault(defaults, found, width);
+  for (int64_t index = 0, end = keys.size(); index < end; ++index) {
+    int64_t row = slots[slotOf(keys, index)];
+    if (row == vacant)
+      copyDefault(isShared ? 0 : index, index);
+    else
+      copyStored(row, index);
+  }
+  return found;
+}
+
+void Table::insert(const Tensor &keys, const Tensor &values) {
+  requireKeys(keys);
+  if (values.dtype != storedValues.dtype || values.shape != shapeOfValues(keys))
+    fail(Fault::Run, "the values are {} {}; expected {} {}", nameOf(values.dtype),
+         describe(values.shape), nameOf(storedValues.dtype), describe(shapeOfValues(keys)));
+  int64_t added = keys.size();
+  if (count + added > storedKeys.shape[0])
+    rebuild(firstIntegers(count), std::max(count + added, 2 * count));
+  RowCopier copyKey(keys, storedKeys, 1), copyValue(values, storedValues, rowWidth(storedValues));
+  for (int64_t index = 0; index < added; ++index) {
+    int64_t &row = slots[slotOf(keys, index)];
+    if (row == vacant) {
+      copyKey(index, count);
+      row = count++;
+    }
+    copyValue(index, row);
+  }
+}
+
+void Table::remove(const Tensor &keys) {
+  requireKeys(keys);
+  std::vector<int64_t> kept = firstIntegers(count);
+  for (int64_t index = 0, end = keys.size(); index < end; ++index)
+    if (int64_t row = slots[slotOf(keys, index)]; row != vacant)
+      kept[row] = vacant;
+  if (std::erase(kept, vacant))
+    rebuild(kept, count);
+}
+
+} // namespace headrace::host
