@@ -4,9 +4,6 @@
 
 namespace headrace::formats {
 
-/// The checkpoint's copy of the object graph, which alone has the variables' keys.
-constexpr std::string_view objectGraphKey = "_CHECKPOINTABLE_OBJECT_GRAPH";
-
 /// What the Python objects of a TensorFlow 2 model say about its variables.
 struct ObjectGraph {
   /// For the variables that the main graph passes to functions which had captured them.
@@ -14,7 +11,7 @@ struct ObjectGraph {
   /// The name that its author gave each variable, by checkpoint key.
   std::map<std::string, std::string, std::less<>> variableNames;
 
-  /// `message` is a SavedObjectGraph, and `checkpointed` the string under `objectGraphKey`.
+  /// `message` is a SavedObjectGraph, and `checkpointed` the checkpoint's own graph.
   static ObjectGraph decode(std::string_view message, std::string_view checkpointed,
                             const Graph &graph);
 };

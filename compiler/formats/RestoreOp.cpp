@@ -33,7 +33,17 @@ class Tracer {
 public:
   explicit Tracer(const Graph &graph) : graph(graph) {}
 
-  SavedValues trace(const Node &restoreOp) {
+  RestoredShapes traceShapes() {
+    wantsShapes = true;
+    try {
+      for (const auto &[name, node] : graph.nodes)
+        visit(node, {graph.nodes});
+    } catch (const Error &) { // NOLINT(bugprone-empty-catch): the other shapes stay unknown.
+    }
+    return std::move(shapes);
+  }
+
+  Restored trace(const Node &restoreOp) {
     Frame main{graph.nodes};
     std::vector<const Node *> unvisited{&restoreOp};
     std::unordered_set<const Node *> seen{&restoreOp};
@@ -51,7 +61,7 @@ public:
       for (const std::string &input : node.controlInputs)
         reach(input);
     }
-    return std::move(values);
+    return std::move(restored);
   }
 
 private:
@@ -59,6 +69,8 @@ private:
     spend(1 + std::ssize(node.inputs));
     if ((node.op == "Assign" || node.op == "AssignVariableOp") && node.inputs.size() == 2)
       visitAssignment(node, frame);
+    else if (node.op.starts_with("LookupTableImport") && node.inputs.size() == 3)
+      visitImport(node, frame);
     else if (const Function *callee = calleeOf(node, graph))
       visitCall(node, *callee, frame);
   }
@@ -78,13 +90,33 @@ private:
     Origin value = originOf(assignment.inputs[1], frame);
     if (!target.node || !isVariable(*target.node) || target.frame->caller || !value.node)
       return;
+    if (wantsShapes) {
+      if (const auto *shape = target.node->attribute<PartialShape>("shape");
+          shape && isRestored(value) && !value.isReshaped)
+        shapes[{value.node, value.index}] = *shape;
+      return;
+    }
     if (value.node->op == "Restore" || value.node->op == "RestoreSlice")
       fail(Fault::Unsupported, "it reads the checkpoint format of TensorFlow 0.11 and before; "
                                "save the model again with SaverDef.V2");
-    if (value.node->op != "RestoreV2" || value.node->inputs.size() != 3)
-      return;
-    values[target.node->name] = {stringOperand(value, 1), stringOperand(value, 2),
-                                 value.isReshaped};
+    if (isRestored(value))
+      restored.variables[target.node->name] = savedValueOf(value);
+  }
+
+  void visitImport(const Node &import, const Frame &frame) {
+    Origin table = originOf(import.inputs[0], frame);
+    Origin keys = originOf(import.inputs[1], frame), values = originOf(import.inputs[2], frame);
+    if (!wantsShapes && table.node && !table.frame->caller && isRestored(keys) &&
+        isRestored(values))
+      restored.tables[table.node->name] = {savedValueOf(keys), savedValueOf(values)};
+  }
+
+  static bool isRestored(const Origin &value) {
+    return value.node && value.node->op == "RestoreV2" && value.node->inputs.size() == 3;
+  }
+
+  SavedValue savedValueOf(const Origin &value) {
+    return {stringOperand(value, 1), stringOperand(value, 2), value.isReshaped};
   }
 
   /// Looks through arguments, and through ops that pass their elements on unchanged.
@@ -113,15 +145,15 @@ private:
     }
   }
 
-  /// The element of a RestoreV2's list of keys or of slices that belongs to the output `restored`.
-  std::string stringOperand(const Origin &restored, size_t operand) {
-    const Node *list = originOf(restored.node->inputs[operand], *restored.frame).node;
+  /// The element of a RestoreV2's list of keys or of slices that belongs to the output `result`.
+  std::string stringOperand(const Origin &result, size_t operand) {
+    const Node *list = originOf(result.node->inputs[operand], *result.frame).node;
     const auto *proto = list ? list->attribute<TensorProto>("value") : nullptr;
     if (!proto || list->op != "Const" || proto->type.dtype() != DType::String)
       fail(Fault::Unsupported, "node '{}' does not list its tensors in constants",
-           restored.node->name);
-    if (restored.index >= elementCount(proto->shape))
-      fail(Fault::Model, "node '{}' has no output {}", restored.node->name, restored.index);
+           result.node->name);
+    if (result.index >= elementCount(proto->shape))
+      fail(Fault::Model, "node '{}' has no output {}", result.node->name, result.index);
 
     auto [place, isNew] = decoded.try_emplace(proto);
     if (isNew) {
@@ -129,8 +161,7 @@ private:
       for (const std::string &element : place->second.elements<std::string>())
         spendBytes(sizeOf(DType::String) + element.size());
     }
-    const auto &element =
-        place->second.elements<std::string>()[proto->isSplat ? 0 : restored.index];
+    const auto &element = place->second.elements<std::string>()[proto->isSplat ? 0 : result.index];
     spendBytes(element.size());
     return element;
   }
@@ -146,7 +177,9 @@ private:
   }
 
   const Graph &graph;
-  SavedValues values;
+  bool wantsShapes = false;
+  Restored restored;
+  RestoredShapes shapes;
   std::unordered_map<const TensorProto *, Tensor> decoded;
   int64_t stepsLeft = maxSteps;
   int64_t keyBytesLeft = maxKeyBytes;
@@ -166,7 +199,9 @@ const Function *calleeOf(const Node &node, const Graph &graph) {
   return found == graph.functions.end() ? nullptr : &found->second;
 }
 
-SavedValues traceRestoreOp(const Graph &graph, std::string_view restoreOp) {
+RestoredShapes traceRestoredShapes(const Graph &graph) { return Tracer(graph).traceShapes(); }
+
+Restored traceRestoreOp(const Graph &graph, std::string_view restoreOp) {
   auto trace = [&] {
     auto found = graph.nodes.find(Edge::parse(restoreOp).node);
     if (found == graph.nodes.end())

@@ -19,8 +19,21 @@ bool isVariable(const Node &node);
 /// The function that `node` calls with all of its inputs; null if it is no call.
 const Function *calleeOf(const Node &node, const Graph &graph);
 
-/// Finds what running the node `restoreOp` would assign to each variable, without running it: every
-/// assignment is followed back to a variable on one side and to a RestoreV2 on the other.
-SavedValues traceRestoreOp(const Graph &graph, std::string_view restoreOp);
+struct Restored {
+  SavedValues variables;
+  /// The keys and the values of each table, by the name of its node in the main graph.
+  std::map<std::string, std::pair<SavedValue, SavedValue>> tables;
+};
+
+/// Finds what running the node `restoreOp` would assign to each variable and table, without running
+/// it: every assignment is followed back to one of those on one side and to a RestoreV2 on the
+/// other.
+Restored traceRestoreOp(const Graph &graph, std::string_view restoreOp);
+
+/// By a RestoreV2 node and the number of its result.
+using RestoredShapes = std::map<std::pair<const Node *, int64_t>, PartialShape>;
+
+/// The declared shapes of the variables that any part of the graph assigns restored values to.
+RestoredShapes traceRestoredShapes(const Graph &graph);
 
 } // namespace headrace::formats

@@ -2,7 +2,9 @@
 
 #include "compiler/formats/Fetches.h"
 #include "compiler/formats/GraphDef.h"
+#include "compiler/formats/Initializer.h"
 #include "compiler/formats/ModelFile.h"
+#include "compiler/formats/RestoredShapes.h"
 #include "compiler/formats/Signatures.h"
 #include "compiler/formats/Variables.h"
 #include "runtime/checkpoint/Wire.h"
@@ -71,6 +73,8 @@ SourceModel readSavedModel(const ModelFile &file, const ReadOptions &options) {
   if (!options.fetch.empty())
     fail(Fault::Input, "tensors are fetched only from a GraphDef; this is a SavedModel, whose "
                        "signatures name its outputs");
+  if (!options.init.empty())
+    fail(Fault::Input, "only a GraphDef is told its init op; this is a SavedModel, which knows it");
   std::string_view metaGraph = chooseMetaGraph(file.message, options.tags);
   SourceModel model{SourceModel::Format::SavedModel};
   for (std::string_view tag : tagsOf(metaGraph))
@@ -79,6 +83,9 @@ SourceModel readSavedModel(const ModelFile &file, const ReadOptions &options) {
   if (model.graph.nodes.empty())
     fail(Fault::Model, "the graph has no nodes");
   model.signatures = decodeSignatures(metaGraph, model.graph);
+  bindAssets(metaGraph, model.graph);
+  if (std::string_view initOp = findInitOp(metaGraph); !initOp.empty())
+    model.initializer = initializerOf(model.graph, {std::string(initOp)});
 
   RestoreInfo restore{wire::bytesField(wire::bytesField(metaGraph, MetaSaver), SaverRestoreOp),
                       wire::bytesField(metaGraph, MetaObjectGraph)};
@@ -94,7 +101,9 @@ SourceModel readGraphDef(const ModelFile &file, const ReadOptions &options) {
   SourceModel model{SourceModel::Format::GraphDef};
   model.graph = decodeGraph(file.message, file.owner);
   model.signatures = {signatureOfFetches(model.graph, options.fetch)};
-  model.fingerprint = fingerprintOf(file, "", options.fetch);
+  model.initializer = initializerOf(model.graph, options.init);
+  declareVariables(model);
+  model.fingerprint = fingerprintOf(file, fingerprintOf(file, "", options.init), options.fetch);
   return model;
 }
 
@@ -103,7 +112,10 @@ SourceModel readGraphDef(const ModelFile &file, const ReadOptions &options) {
 SourceModel readModel(const std::filesystem::path &path, const ReadOptions &options) {
   ModelFile file = ModelFile::open(path);
   auto read = file.format == SourceModel::Format::SavedModel ? readSavedModel : readGraphDef;
-  return withContext([&] { return read(file, options); }, "'{}'", file.path.string());
+  SourceModel model = withContext([&] { return read(file, options); }, "'{}'", file.path.string());
+  model.file = absolute(file.path);
+  annotateRestoredShapes(model);
+  return model;
 }
 
 } // namespace headrace::formats

@@ -1,24 +1,14 @@
 #pragma once
 
 #include "compiler/formats/Graph.h"
+#include "runtime/checkpoint/Saved.h"
 #include "runtime/core/Signature.h"
 
 #include <filesystem>
-#include <functional>
 
 namespace headrace::formats {
 
-/// A variable's saved value.
-struct Variable {
-  std::string name; ///< What users know it by, such as "layer0/up/kernel". Unique in a model.
-  DType dtype = DType::Float32;
-  Shape shape;
-  /// Maps the value, or assembles it from its slices, and checks its CRC. Thread-safe.
-  std::function<Tensor()> read;
-  std::string checkpointKey;
-  /// For one part of a partitioned variable, its `shape_and_slices` text; otherwise empty.
-  std::string checkpointSlice;
-};
+using Variable = checkpoint::SavedTensor;
 
 /// A signature as the file has it.
 struct SignatureDef {
@@ -40,10 +30,18 @@ struct SourceModel {
   std::vector<std::string> tags;
   Graph graph;
   std::vector<SignatureDef> signatures; ///< Sorted by name; only those that can be called.
+  /// Runs once, after the variables are restored and before the first call. It has only `targets`,
+  /// since each asset's tensor has become a constant that holds its path in the model's folder.
+  std::optional<Signature> initializer;
+  /// A SavedModel's that its checkpoint has; or a GraphDef's, which have no value to `read`.
   std::vector<Variable> variables;
-  /// For each VarHandleOp, Variable and VariableV2 node of the main graph that has a saved value,
-  /// its place in `variables`.
+  /// For each VarHandleOp, Variable and VariableV2 node of the main graph that is one of
+  /// `variables`, its place there.
   std::map<std::string, size_t, std::less<>> variableOfNode;
+  std::vector<checkpoint::SavedTable> tables;
+  /// The rest of the checkpoint, such as its object graph, which later checkpoints repeat.
+  std::vector<checkpoint::SavedTensor> otherEntries;
+  std::filesystem::path file; ///< Holds the graph. Absolute.
   /// Changes whenever the graph, the chosen MetaGraph or the checkpoint does.
   std::string fingerprint;
 };
@@ -55,6 +53,8 @@ struct ReadOptions {
   /// Default: output 0 of each node that no other reads, as "node:0", leaving out nodes that have
   /// no output or only serve saving, restoring and initializing.
   std::vector<std::string> fetch;
+  /// The nodes that initialize a GraphDef's variables and tables.
+  std::vector<std::string> init;
 };
 
 /// Reads a SavedModel (its folder or its saved_model.pb or .pbtxt) or a GraphDef, binary or text,

@@ -76,15 +76,17 @@ private:
   }
 
   const FieldSchema *takeFieldName(MessageSchema schema) {
+    std::string name;
     // An extension, or the type of an Any's contents.
     if (scanner.accept('[')) {
       do
-        scanner.takeWord("the name of a type");
+        name.append(name.empty() ? "" : "/").append(scanner.takeWord("the name of a type"));
       while (scanner.accept('/') || scanner.accept('-'));
       scanner.expect(']');
-      return nullptr;
+    } else {
+      name = scanner.takeWord("a field's name");
     }
-    auto found = std::ranges::find(schema, scanner.takeWord("a field's name"), &FieldSchema::name);
+    auto found = std::ranges::find(schema, name, &FieldSchema::name);
     return found == schema.end() ? nullptr : &*found;
   }
 

@@ -89,13 +89,24 @@ constexpr FieldSchema concreteFunctionEntry[] = {{"key", 1, Bytes},
 constexpr FieldSchema objectGraph[] = {{"nodes", 1, Message, savedObject},
                                        {"concrete_functions", 2, Message, concreteFunctionEntry}};
 
+constexpr FieldSchema asset[] = {{"tensor_info", 1, Message, component}, {"filename", 2, Bytes}};
+constexpr FieldSchema any[] = {{"value", 2, Bytes},
+                               {"type.googleapis.com/tensorflow.AssetFileDef", 2, Message, asset}};
+constexpr FieldSchema anyList[] = {{"value", 1, Message, any}};
+constexpr FieldSchema nodeList[] = {{"value", 1, Bytes}};
+constexpr FieldSchema collection[] = {{"node_list", 1, Message, nodeList},
+                                      {"any_list", 5, Message, anyList}};
+constexpr FieldSchema collectionEntry[] = {{"key", 1, Bytes}, {"value", 2, Message, collection}};
+
 constexpr FieldSchema metaInfo[] = {{"tags", 4, Bytes}};
 constexpr FieldSchema saver[] = {{"restore_op_name", 3, Bytes}};
 constexpr FieldSchema metaGraph[] = {
     {"meta_info_def", 1, Message, metaInfo},
     {"graph_def", 2, Message, graph},
     {"saver_def", 3, Message, saver},
+    {"collection_def", 4, Message, collectionEntry},
     {"signature_def", 5, Message, signatureEntry},
+    {"asset_file_def", 6, Message, asset},
     {"object_graph_def", 7, Message, objectGraph},
 };
 

@@ -2,10 +2,11 @@
 
 #include "compiler/formats/ObjectGraph.h"
 #include "compiler/formats/RestoreOp.h"
-#include "runtime/checkpoint/Reader.h"
+#include "runtime/checkpoint/ObjectKeys.h"
 #include "runtime/core/Error.h"
 
 #include <algorithm>
+#include <set>
 
 namespace headrace::formats {
 namespace {
@@ -118,25 +119,52 @@ private:
 
 ObjectGraph readObjectGraph(std::string_view message, const checkpoint::Reader &checkpoint,
                             const Graph &graph) {
-  if (message.empty() || !checkpoint.find(objectGraphKey))
+  std::string checkpointed = message.empty() ? "" : checkpoint::readObjectGraph(checkpoint);
+  if (checkpointed.empty())
     return {};
-  Tensor checkpointed = checkpoint.read(objectGraphKey);
-  if (checkpointed.dtype != DType::String || checkpointed.size() != 1)
-    fail(Fault::Model, "the checkpoint's '{}' is not a string", objectGraphKey);
-  return withContext(
-      [&] { return ObjectGraph::decode(message, checkpointed.elements<std::string>()[0], graph); },
-      "object graph");
+  return withContext([&] { return ObjectGraph::decode(message, checkpointed, graph); },
+                     "object graph");
+}
+
+/// The handle that the table's op gives when the model runs.
+std::string tableNameOf(const Node &node) {
+  const auto *shared = node.attribute<std::string>("shared_name");
+  return shared && !shared->empty() ? *shared : node.name;
+}
+
+void bindTables(SourceModel &model, const Restored &restored, const Checkpoint &checkpoint) {
+  for (const auto &[name, saved] : restored.tables) {
+    auto describe = [&](const SavedValue &part) {
+      return withContext([&] { return describeVariable({}, part, checkpoint); }, "table '{}'",
+                         name);
+    };
+    std::optional<Variable> keys = describe(saved.first), values = describe(saved.second);
+    if (keys && values)
+      model.tables.push_back({tableNameOf(model.graph.nodes.at(name)), *keys, *values});
+  }
+}
+
+void bindOtherEntries(SourceModel &model, const Checkpoint &checkpoint) {
+  std::set<std::string_view> bound;
+  for (const Variable &variable : model.variables)
+    bound.insert(variable.checkpointKey);
+  for (const checkpoint::SavedTable &table : model.tables)
+    bound.insert({table.keys.checkpointKey, table.values.checkpointKey});
+  for (const std::string &key : checkpoint->names())
+    if (!bound.contains(key))
+      if (auto entry = describeVariable({}, {key}, checkpoint); entry && isIn(entry->dtype, Values))
+        model.otherEntries.push_back(std::move(*entry));
 }
 
 } // namespace
 
 std::string bindVariables(SourceModel &model, const RestoreInfo &info,
                           const std::filesystem::path &prefix) {
-  SavedValues restored;
+  Restored restored;
   if (!info.restoreOp.empty())
     restored = traceRestoreOp(model.graph, info.restoreOp);
   if (std::error_code ignored; !exists(checkpoint::indexPath(prefix), ignored)) {
-    if (!restored.empty())
+    if (!restored.variables.empty() || !restored.tables.empty())
       fail(Fault::Model,
            "the model has variables, but '{}' is missing; copy the whole SavedModel folder",
            checkpoint::indexPath(prefix).string());
@@ -147,9 +175,26 @@ std::string bindVariables(SourceModel &model, const RestoreInfo &info,
   ObjectGraph objects = readObjectGraph(info.objectGraph, *checkpoint, model.graph);
   Binder binder(model, checkpoint, objects);
   binder.bind(objects.captured);
-  binder.bind(restored);
+  binder.bind(restored.variables);
   binder.bindAliases();
+  bindTables(model, restored, checkpoint);
+  bindOtherEntries(model, checkpoint);
   return checkpoint->fingerprint();
+}
+
+void declareVariables(SourceModel &model) {
+  std::map<ResourceId, size_t> places;
+  for (const auto &[name, node] : model.graph.nodes) {
+    const auto *type = isVariable(node) ? node.attribute<TypeCode>("dtype") : nullptr;
+    const auto *shape = type ? node.attribute<PartialShape>("shape") : nullptr;
+    std::optional<DType> dtype = shape ? dtypeFromCode(type->code) : std::nullopt;
+    if (!dtype || !isIn(*dtype, Values) || !*shape || std::ranges::count(**shape, unknownSize) > 0)
+      continue;
+    auto [place, isNew] = places.try_emplace(resourceOf(node), model.variables.size());
+    if (isNew)
+      model.variables.push_back({name, *dtype, **shape, nullptr, name});
+    model.variableOfNode[name] = place->second;
+  }
 }
 
 } // namespace headrace::formats

@@ -10,12 +10,16 @@ struct RestoreInfo {
   std::string_view objectGraph; ///< An encoded SavedObjectGraph.
 };
 
-/// Fills in `model.variables` and `model.variableOfNode` from the checkpoint at `prefix`, and gives
-/// the checkpoint's fingerprint. A model that restores nothing needs no checkpoint.
+/// Fills in the model's variables, tables and other entries from the checkpoint at `prefix`, and
+/// gives the checkpoint's fingerprint. A model that restores nothing needs no checkpoint.
 ///
 /// The object graph has the first word, since some Keras 3 exports restore one set of handles and
 /// read another. The restore op speaks for the remaining variables, and for all in TensorFlow 1.
 std::string bindVariables(SourceModel &model, const RestoreInfo &info,
                           const std::filesystem::path &prefix);
+
+/// Lists a GraphDef's variables, which have no values. As for `tf.train.Saver`, the name of each
+/// one's node is its checkpoint key.
+void declareVariables(SourceModel &model);
 
 } // namespace headrace::formats

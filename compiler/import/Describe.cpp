@@ -25,6 +25,15 @@ void completeSignature(Signature &signature, const formats::Graph &graph, const 
                                 shape ? *shape : std::nullopt, node->op != "Placeholder"});
   }
   std::ranges::sort(signature.inputs, {}, &TensorSpec::name);
+  // A node that has no output, such as a step of training, is fetched for its effect.
+  std::erase_if(signature.outputs, [&](const TensorSpec &output) {
+    auto node = graph.nodes.find(output.name);
+    bool isTarget =
+        isSupported && node != graph.nodes.end() && resultsOf(node->second, graph).empty();
+    if (isTarget)
+      signature.targets.push_back(output.name);
+    return isTarget;
+  });
   for (TensorSpec &output : signature.outputs)
     if (formats::Edge edge = formats::Edge::parse(output.tensor); isSupported)
       output.dtype = typeOf(graph.nodes.at(edge.node), edge.index);

@@ -32,6 +32,10 @@ Tensor readWeight(const formats::SourceModel &model, std::string_view name) {
   if (rest.consume_front(variablePrefix)) {
     auto found =
         std::ranges::find(model.variables, std::string_view(rest), &formats::Variable::name);
+    if (found != model.variables.end() && !found->read)
+      fail(Fault::Model,
+           "the variable '{}' has no value; restore a checkpoint, or name the graph's init op",
+           found->name);
     if (found != model.variables.end())
       return found->read();
   } else if (rest.consume_front(constPrefix)) {

@@ -4,14 +4,19 @@
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
 
+#include <protozero/pbf_writer.hpp>
+
 namespace headrace::checkpoint {
 namespace {
 
 constexpr int64_t formatVersion = 1;
 
+enum { NumShards = 1, Endianness, Version, VersionProducer = 1, VersionMinConsumer };
+enum { Type = 1, TensorShape, ShardId, Offset, Size, Crc32c, Slices };
+enum { SliceExtent = 1, ExtentStart = 1, ExtentLength };
+
 /// Checks a BundleHeaderProto, and gives its number of shards.
 uint64_t decodeHeader(std::string_view message) {
-  enum { NumShards = 1, Endianness = 2, Version = 3, VersionMinConsumer = 2 };
   if (wire::integerField(message, Endianness) != 0)
     fail(Fault::Unsupported, "the checkpoint is big-endian; save it on a little-endian machine");
   int64_t needed = wire::integerField(wire::bytesField(message, Version), VersionMinConsumer);
@@ -22,7 +27,6 @@ uint64_t decodeHeader(std::string_view message) {
 }
 
 Slice decodeSlice(std::string_view message) {
-  enum { SliceExtent = 1, ExtentStart = 1, ExtentLength = 2 };
   Slice slice;
   for (std::string_view extentMessage : wire::repeatedBytes(message, SliceExtent)) {
     Extent &extent = slice.emplace_back();
@@ -37,7 +41,6 @@ Slice decodeSlice(std::string_view message) {
 }
 
 Entry decodeEntry(std::string_view message) {
-  enum { Type = 1, TensorShape, ShardId, Offset, Size, Crc32c, Slices };
   Entry entry;
   for (wire::Fields field(message); field.next();) {
     switch (field.number()) {
@@ -69,6 +72,40 @@ Entry decodeEntry(std::string_view message) {
   return entry;
 }
 
+std::string encodeHeader(uint64_t shardCount) {
+  std::string message;
+  protozero::pbf_writer header(message);
+  header.add_uint64(NumShards, shardCount);
+  protozero::pbf_writer(header, Version).add_int64(VersionProducer, formatVersion);
+  return message;
+}
+
+std::string encodeEntry(const Entry &entry) {
+  enum { ShapeDim = 2, DimSize = 1 };
+  std::string message;
+  protozero::pbf_writer fields(message);
+  fields.add_int64(Type, entry.typeCode);
+  {
+    protozero::pbf_writer shape(fields, TensorShape);
+    for (int64_t size : entry.shape)
+      protozero::pbf_writer(shape, ShapeDim).add_int64(DimSize, size);
+  }
+  fields.add_uint64(ShardId, entry.shard);
+  fields.add_uint64(Offset, entry.offset);
+  fields.add_uint64(Size, entry.size);
+  fields.add_fixed32(Crc32c, entry.maskedCrc);
+  for (const Slice &slice : entry.slices) {
+    protozero::pbf_writer extents(fields, Slices);
+    for (auto [start, length] : slice) {
+      protozero::pbf_writer extent(extents, SliceExtent);
+      extent.add_int64(ExtentStart, start);
+      if (length != wholeDimension)
+        extent.add_int64(ExtentLength, length);
+    }
+  }
+  return message;
+}
+
 } // namespace
 
 Index Index::decode(std::string_view file) {
@@ -86,6 +123,13 @@ Index Index::decode(std::string_view file) {
   if (!hasHeader)
     fail(Fault::Model, "the checkpoint's header is missing");
   return index;
+}
+
+std::string Index::encode() const {
+  std::vector<Row> rows = {{"", encodeHeader(shardCount)}};
+  for (const auto &[key, entry] : entries)
+    rows.emplace_back(key, encodeEntry(entry));
+  return encodeTable(rows);
 }
 
 std::filesystem::path indexPath(const std::filesystem::path &prefix) {

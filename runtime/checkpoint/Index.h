@@ -25,6 +25,7 @@ struct Index {
   std::map<std::string, Entry, std::less<>> entries;
 
   static Index decode(std::string_view file);
+  std::string encode() const;
 };
 
 /// "<prefix>.index"

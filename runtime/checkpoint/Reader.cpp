@@ -77,6 +77,14 @@ const Entry *Reader::find(std::string_view name) const {
   return found == index.entries.end() ? nullptr : &found->second;
 }
 
+std::vector<std::string> Reader::names() const {
+  std::vector<std::string> all;
+  for (const auto &[key, entry] : index.entries)
+    if (!key.starts_with('\0')) // As those of slices do.
+      all.push_back(key);
+  return all;
+}
+
 Tensor Reader::read(std::string_view name, std::string_view slice) const {
   return withContext([&] { return readSlice(name, slice); }, "tensor '{}' of checkpoint '{}'", name,
                      prefix.string());

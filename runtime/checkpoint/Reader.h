@@ -16,6 +16,9 @@ public:
   /// Null if there is no such tensor.
   const Entry *find(std::string_view name) const;
 
+  /// Of every tensor, in order.
+  std::vector<std::string> names() const;
+
   /// The tensor `name`, or the part of it that `slice` describes (see `parseSlice`), once its CRC
   /// is checked. Numbers that are stored aligned and in one piece stay in the mapped file.
   Tensor read(std::string_view name, std::string_view slice = {}) const;

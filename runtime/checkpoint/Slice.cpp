@@ -85,15 +85,29 @@ Slice intersect(const Slice &a, const Slice &b) {
   return common;
 }
 
+Shape wholeShapeOf(std::string_view text) {
+  Shape shape;
+  while (text.find(' ') != std::string_view::npos)
+    shape.push_back(parseSize(takeUntil(text, ' ')));
+  return shape;
+}
+
+std::string sliceText(const Slice &slice, const Shape &shape) {
+  std::string sizes, extents;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    sizes += fmt::format("{} ", shape[axis]);
+    extents += fmt::format("{}{},{}", axis ? ":" : "", slice[axis].start, slice[axis].length);
+  }
+  return sizes + extents;
+}
+
 Slice parseSlice(std::string_view text, const Shape &shape) {
   if (text.empty())
     return resolve(Slice(shape.size()), shape);
-  auto parse = [&, rest = text]() mutable {
-    Shape expected;
-    while (rest.find(' ') != std::string_view::npos)
-      expected.push_back(parseSize(takeUntil(rest, ' ')));
-    if (expected != shape)
+  auto parse = [&] {
+    if (wholeShapeOf(text) != shape)
       fail(Fault::Model, "the saved tensor has the shape {}", describe(shape));
+    std::string_view rest = text.substr(text.rfind(' ') + 1);
     Slice slice;
     while (!rest.empty())
       slice.push_back(parseExtent(takeUntil(rest, ':')));

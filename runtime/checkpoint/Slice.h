@@ -34,6 +34,12 @@ Slice intersect(const Slice &a, const Slice &b);
 ///   "130 2 65,65:-"   is rows 65 to 129 of a tensor of shape [130, 2]
 Slice parseSlice(std::string_view text, const Shape &shape);
 
+/// The shape of the tensor that such a text, which is not empty, describes a part of.
+Shape wholeShapeOf(std::string_view text);
+
+/// The text for the resolved `slice` of a tensor of `shape`.
+std::string sliceText(const Slice &slice, const Shape &shape);
+
 /// The key under which the index has the elements of `slice`, as stored, of the tensor `name`.
 std::string sliceKey(std::string_view name, const Slice &slice);
 

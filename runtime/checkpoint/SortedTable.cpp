@@ -70,7 +70,44 @@ void forEachRowOfBlock(std::string_view block, const RowVisitor &visit) {
   }
 }
 
+/// Appends a block in which every key is spelled out, and gives its encoded handle.
+std::string appendBlock(std::string &file, std::span<const Row> rows) {
+  std::string block, restarts, handle;
+  for (const auto &[key, value] : rows) {
+    wire::appendFixed32(restarts, block.size());
+    for (uint64_t size : {size_t{0}, key.size(), value.size()})
+      wire::appendVarint(block, size);
+    block += key + value;
+  }
+  if (rows.empty())
+    wire::appendFixed32(restarts, 0);
+  block += restarts;
+  wire::appendFixed32(block, restarts.size() / sizeof(uint32_t));
+
+  wire::appendVarint(handle, file.size());
+  wire::appendVarint(handle, block.size());
+  block += static_cast<char>(Uncompressed);
+  wire::appendFixed32(block, Crc().add(block).masked());
+  file += block;
+  return handle;
+}
+
 } // namespace
+
+std::string encodeTable(std::span<const Row> rows) {
+  constexpr size_t rowsPerBlock = 1024;
+  std::string file;
+  std::vector<Row> blocks;
+  while (!rows.empty()) {
+    std::span<const Row> block = rows.first(std::min(rows.size(), rowsPerBlock));
+    blocks.emplace_back(block.back().first, appendBlock(file, block));
+    rows = rows.subspan(block.size());
+  }
+  std::string footer = appendBlock(file, {});
+  footer += appendBlock(file, blocks);
+  footer.resize(footerSize - magic.size());
+  return file + footer.append(magic);
+}
 
 void forEachRow(std::string_view file, const RowVisitor &visit) {
   if (file.size() < footerSize || !file.ends_with(magic))

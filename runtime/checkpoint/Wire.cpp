@@ -2,6 +2,8 @@
 
 #include "runtime/core/Error.h"
 
+#include <protozero/buffer_string.hpp>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -42,6 +44,14 @@ std::string_view takeBytes(std::string_view &bytes, uint64_t count) {
   std::string_view front = bytes.substr(0, count);
   bytes.remove_prefix(count);
   return front;
+}
+
+void appendVarint(std::string &bytes, uint64_t value) {
+  protozero::add_varint_to_buffer(&bytes, value);
+}
+
+void appendFixed32(std::string &bytes, uint32_t value) {
+  bytes.append(reinterpret_cast<const char *>(&value), sizeof value);
 }
 
 uint32_t takeFixed32(std::string_view &bytes) { return takeFixed<uint32_t>(bytes); }

@@ -19,6 +19,9 @@ std::string_view takeBytes(std::string_view &bytes, uint64_t count);
 uint32_t takeFixed32(std::string_view &bytes);
 uint64_t takeFixed64(std::string_view &bytes);
 
+void appendVarint(std::string &bytes, uint64_t value);
+void appendFixed32(std::string &bytes, uint32_t value);
+
 /// How a number is stored.
 using Encoding = protozero::pbf_wire_type;
 

@@ -1,0 +1,31 @@
+/// What a model's state starts as, and where checkpoints keep each part of it.
+#pragma once
+
+#include "runtime/core/Tensor.h"
+
+#include <functional>
+
+namespace headrace::checkpoint {
+
+/// The entry that describes the objects of a TensorFlow 2 checkpoint, and alone has their keys.
+constexpr std::string_view objectGraphKey = "_CHECKPOINTABLE_OBJECT_GRAPH";
+
+struct SavedTensor {
+  std::string name; ///< What users know a variable by, such as "layer0/up/kernel". Unique.
+  DType dtype = DType::Float32;
+  Shape shape;
+  /// Maps the value, or assembles it from its slices, and checks its CRC. Thread-safe. Null if the
+  /// model's files lack the value.
+  std::function<Tensor()> read;
+  std::string checkpointKey;
+  /// For one part of a partitioned variable, its `shape_and_slices` text; otherwise empty.
+  std::string checkpointSlice;
+};
+
+/// A mutable lookup table.
+struct SavedTable {
+  std::string name; ///< Its handle.
+  SavedTensor keys, values;
+};
+
+} // namespace headrace::checkpoint

@@ -1,0 +1,158 @@
+#include "runtime/checkpoint/Writer.h"
+
+#include "runtime/checkpoint/Crc.h"
+#include "runtime/checkpoint/Wire.h"
+#include "runtime/core/Error.h"
+#include "runtime/core/File.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
+namespace headrace::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The lengths as varints, their CRC, and then the contents. `crc` gets the entry's.
+std::string encodeStrings(const Tensor &tensor, Crc &crc) {
+  std::string bytes;
+  for (const std::string &element : tensor.elements<std::string>()) {
+    uint64_t length = element.size();
+    wire::appendVarint(bytes, length);
+    crc.add({reinterpret_cast<const char *>(&length), length > UINT32_MAX ? 8U : 4U});
+  }
+  size_t lengthsEnd = bytes.size();
+  wire::appendFixed32(bytes, crc.masked());
+  for (const std::string &element : tensor.elements<std::string>())
+    bytes += element;
+  crc.add(std::string_view(bytes).substr(lengthsEnd));
+  return bytes;
+}
+
+/// A checkpoint's folder, in which no other writer works while this lives.
+class LockedFolder {
+public:
+  explicit LockedFolder(const fs::path &path) : folder(create(path)) {
+    // Some file systems have no locks, which matters only to simultaneous writers.
+    while (flock(folder.get(), LOCK_EX) != 0 && errno == EINTR) {
+    }
+  }
+  LockedFolder(const LockedFolder &) = delete;
+  LockedFolder &operator=(const LockedFolder &) = delete;
+  ~LockedFolder() { flock(folder.get(), LOCK_UN); }
+
+  /// Keeps later changes of names from reaching the disk before those so far.
+  void sync() const { fsync(folder.get()); }
+
+private:
+  static int create(const fs::path &path) {
+    std::error_code error;
+    if (fs::create_directories(path, error); error)
+      fail(Fault::System, "cannot make the folder '{}': {}", path.string(), error.message());
+    return open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  }
+
+  Descriptor folder;
+};
+
+/// Zero if there is no checkpoint that could be read.
+uint64_t shardCountAt(const fs::path &prefix) {
+  try {
+    return Index::decode(MappedFile::open(indexPath(prefix))->bytes()).shardCount;
+  } catch (const Error &) {
+    return 0;
+  }
+}
+
+void removeShards(const fs::path &prefix, uint64_t count) {
+  for (uint64_t shard = 0; shard < count && unlink(shardPath(prefix, shard, count).c_str()) == 0;)
+    ++shard;
+}
+
+} // namespace
+
+void Writer::add(const std::string &name, const Tensor &tensor, std::string_view slice) {
+  if (name.empty())
+    fail(Fault::Run, "a tensor in a checkpoint needs a name");
+  Shape whole = slice.empty() ? tensor.shape : wholeShapeOf(slice);
+  Slice part = parseSlice(slice, whole);
+  if (shapeOf(part) != tensor.shape)
+    fail(Fault::Run, "'{}' has the shape {}, which is not that of the slice '{}'", name,
+         describe(tensor.shape), slice);
+  if (tensor.shape == whole)
+    return addStored(name, tensor);
+
+  auto typeCode = static_cast<int64_t>(tensor.dtype);
+  auto [place, isNew] = index.entries.try_emplace(name, Entry{typeCode, whole});
+  Entry &entry = place->second;
+  if (!isNew && (entry.slices.empty() || entry.typeCode != typeCode || entry.shape != whole))
+    fail(Fault::Run, "the slices of '{}' do not belong to one tensor", name);
+  entry.slices.push_back(part);
+  addStored(sliceKey(name, part), tensor);
+}
+
+void Writer::addStored(const std::string &key, const Tensor &tensor) {
+  if (index.entries.contains(key))
+    fail(Fault::Run, "the checkpoint would hold '{}' twice", key);
+  Crc crc;
+  std::string_view bytes;
+  if (tensor.dtype == DType::String) {
+    bytes = encodedStrings.emplace_back(encodeStrings(tensor, crc));
+  } else {
+    bytes = {static_cast<const char *>(numbers.emplace_back(tensor).data), tensor.byteSize()};
+    crc.add(bytes);
+    // A reader can then use the numbers where they are mapped.
+    static constexpr std::array<char, bufferAlignment> zeros = {};
+    append({zeros.data(), alignUp(dataSize) - dataSize});
+  }
+  index.entries[key] = {
+      static_cast<int64_t>(tensor.dtype), tensor.shape, 0, dataSize, bytes.size(), crc.masked()};
+  append(bytes);
+}
+
+void Writer::append(std::string_view bytes) {
+  pieces.push_back(bytes);
+  dataSize += bytes.size();
+}
+
+// Two files cannot be replaced at once. But the index says how many shards there are, and that
+// number is in their names: data under another count is invisible until an index names it. So a
+// checkpoint of one shard is first replaced by one of two, whose data then gets its usual name.
+void Writer::write(const fs::path &prefix) const {
+  LockedFolder folder(prefix.has_parent_path() ? prefix.parent_path() : ".");
+  auto publish = [&](uint64_t shardCount) {
+    Index published = index;
+    published.shardCount = shardCount;
+    std::string bytes = published.encode();
+    folder.sync();
+    writeAtomically(indexPath(prefix), std::array<std::string_view, 1>{bytes});
+    folder.sync();
+  };
+
+  fs::path data = shardPath(prefix, 0, 1), interim = shardPath(prefix, 0, 2);
+  uint64_t replaced = shardCountAt(prefix);
+  bool isLinked = false;
+  if (replaced == 1) {
+    writeAtomically(interim, pieces);
+    writeAtomically(shardPath(prefix, 1, 2), {});
+    publish(replaced = 2);
+    unlink(data.c_str());
+    isLinked = link(interim.c_str(), data.c_str()) == 0;
+  }
+  if (!isLinked)
+    writeAtomically(data, pieces);
+  publish(1);
+  removeShards(prefix, replaced);
+}
+
+void remove(const fs::path &prefix) {
+  uint64_t shardCount = shardCountAt(prefix);
+  unlink(indexPath(prefix).c_str());
+  removeShards(prefix, shardCount);
+}
+
+} // namespace headrace::checkpoint

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "runtime/checkpoint/Index.h"
+
+#include <deque>
+
+namespace headrace::checkpoint {
+
+/// Collects tensors, and writes them as a checkpoint in TensorFlow's TensorBundle format.
+class Writer {
+public:
+  /// `tensor` is all of `name`, or the part that `slice` describes (see `parseSlice`). Its elements
+  /// must not change until they are written.
+  void add(const std::string &name, const Tensor &tensor, std::string_view slice = {});
+
+  /// Writes "<prefix>.index" and "<prefix>.data-00000-of-00001", and makes their folder if need be.
+  /// Wherever this is interrupted, the prefix names the previous checkpoint or the new one, whole.
+  void write(const std::filesystem::path &prefix) const;
+
+private:
+  void addStored(const std::string &key, const Tensor &tensor);
+  void append(std::string_view bytes);
+
+  Index index;
+  std::vector<std::string_view> pieces; ///< Of the data file.
+  uint64_t dataSize = 0;
+  std::vector<Tensor> numbers;
+  std::deque<std::string> encodedStrings;
+};
+
+/// Deletes a checkpoint's files, as far as it can.
+void remove(const std::filesystem::path &prefix);
+
+} // namespace headrace::checkpoint
