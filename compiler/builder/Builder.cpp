@@ -56,7 +56,7 @@ bool isVariable(Value value) {
 } // namespace
 
 bool isLate(const Size &size) {
-  return size.mentions([](const Size::Symbol &symbol) {
+  return size.mentions([](Size::Symbol symbol) {
     return !isa<BlockArgument>(symbol.value) ||
            !isa<func::FuncOp>(symbol.value.getParentBlock()->getParentOp());
   });
@@ -65,7 +65,7 @@ bool isLate(const Size &size) {
 void insertAfterSymbols(OpBuilder &builder, ArrayRef<Size> sizes, Block &block) {
   Block *innermost = &block;
   Operation *last = nullptr;
-  auto follow = [&](const Size::Symbol &symbol) {
+  auto follow = [&](Size::Symbol symbol) {
     Block *owner = symbol.value.getParentBlock();
     if (innermost->getParent()->isProperAncestor(owner->getParent())) {
       innermost = owner;

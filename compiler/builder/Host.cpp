@@ -69,7 +69,7 @@ std::vector<std::unique_ptr<format::AttributeT>> toFormat(DictionaryAttr setting
   std::vector<std::unique_ptr<format::AttributeT>> tables;
   for (NamedAttribute setting : settings) {
     format::AttributeT &table = *tables.emplace_back(std::make_unique<format::AttributeT>());
-    table.name = setting.getName();
+    table.name = setting.getName().str();
     appendTo(table, setting.getValue());
   }
   return tables;
