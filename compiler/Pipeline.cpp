@@ -16,7 +16,9 @@ void add(Passes &passes, Pointers... more) {
 
 Passes flatteningPasses() {
   Passes passes;
-  add(passes, createInlineCalls(), createSymbolDCEPass(), createFreezeVariables());
+  add(passes, createInlineCalls(), createSymbolDCEPass(), createMergeIfOps(), createFormRegions(),
+      createSymbolDCEPass(), createMergeIfOps());
+  add(passes, createFreezeVariables());
   return passes;
 }
 

@@ -1,4 +1,5 @@
-#include "compiler/Passes.h"
+#include "compiler/graph/Inliner.h"
+#include "compiler/graph/TrimRegions.h"
 
 namespace headrace {
 
@@ -8,7 +9,17 @@ namespace headrace {
 namespace {
 
 struct FormRegions : HeadracePass<impl::FormRegionsBase<FormRegions>> {
-  void transform() override { fail(Fault::Unsupported, "this pass is not written yet"); }
+  void transform() override {
+    SymbolTable symbols(getOperation());
+    Inliner inliner(symbols, Inliner::ControlFlow::FormRegions);
+    for (func::FuncOp function : getOperation().getOps<func::FuncOp>()) {
+      if (!function.isPublic())
+        continue;
+      inliner.flatten(function);
+      trimRegions(function);
+      updateType(function);
+    }
+  }
 };
 
 } // namespace

@@ -12,7 +12,12 @@ namespace {
 /// Whether no op that the handle reaches can write through it.
 bool isOnlyRead(Value handle) {
   for (SmallVector<Value> aliases = {handle}; !aliases.empty();) {
-    for (Operation *user : aliases.pop_back_val().getUsers()) {
+    Value alias = aliases.pop_back_val();
+    for (Operation *user : alias.getUsers()) {
+      // Control flow takes the value of a reference variable, but would pass a handle on.
+      if (dtypeOf(alias) != DType::Resource &&
+          (user->getNumRegions() > 0 || user->hasTrait<OpTrait::IsTerminator>()))
+        continue;
       const OpDef *definition = findOp(tf::nameOf(user));
       if (!isa<func::ReturnOp>(user) && (!definition || definition->effect == Effect::Writes))
         return false;
