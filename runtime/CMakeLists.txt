@@ -4,6 +4,7 @@ find_package(Snappy REQUIRED)
 find_package(Threads REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
+find_library(FARMHASH_LIBRARY farmhash REQUIRED)
 find_program(FLATC flatc REQUIRED)
 
 headrace_sources(sources core checkpoint)
@@ -25,7 +26,7 @@ headrace_sources(sources evaluator host program executor model)
 add_library(headrace_runtime OBJECT ${sources} ${generated}/Program_generated.h)
 target_include_directories(headrace_runtime SYSTEM PUBLIC ${generated})
 target_precompile_headers(headrace_runtime REUSE_FROM headrace_core)
-target_link_libraries(headrace_runtime PUBLIC headrace_core ${CMAKE_DL_LIBS})
+target_link_libraries(headrace_runtime PUBLIC headrace_core ${CMAKE_DL_LIBS} ${FARMHASH_LIBRARY})
 
 # The host kernels that need large libraries, which `host::makeKernel` loads on demand. From an
 # archive, the module takes only the parts of the runtime that it calls.
