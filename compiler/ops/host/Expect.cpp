@@ -49,6 +49,13 @@ int64_t fixedLength(const Array &vector, StringRef role) {
   return *length;
 }
 
+Extent firstExtent(const Array &sizes, int64_t id) {
+  std::optional<Sizes> known = sizes.builder().sizesIn(sizes.value());
+  if (known && !known->empty() && known->front().isNonNegative())
+    return known->front();
+  return Extent::found(id);
+}
+
 std::optional<std::string> knownText(const Array &scalar) {
   std::optional<Tensor> value = scalar.builder().valueOf(scalar.value());
   if (!value)

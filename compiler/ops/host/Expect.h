@@ -31,6 +31,10 @@ inline DType indexTypeAttribute(const TfOp &op, StringRef name) {
 /// The length of a vector, which decides a rank and so must be known when compiling.
 int64_t fixedLength(const Array &vector, StringRef role);
 
+/// The size that is the first element of `sizes`. If the compiler cannot see it, the kernel finds
+/// it.
+Extent firstExtent(const Array &sizes, int64_t id);
+
 /// A string scalar's value, if it is known when compiling.
 std::optional<std::string> knownText(const Array &scalar);
 
