@@ -163,8 +163,9 @@ std::optional<Sizes> GraphBuilder::applyToSizes(hr::PrimitiveOp op, ArrayRef<Siz
   }
 
   // An op that only moves elements is run on their positions.
-  bool gathers = isa<hr::GatherOp>(op) && symbolicSizesOf(operands[1]).empty();
-  if (!gathers &&
+  bool replaces = isa<hr::ScatterOp>(op) && hr::functionOf(op) == Function::Cast;
+  bool hasIndices = (isa<hr::GatherOp>(op) || replaces) && symbolicSizesOf(operands[1]).empty();
+  if (!hasIndices &&
       !isa<hr::ReshapeOp, hr::TransposeOp, hr::BroadcastOp, hr::SliceOp, hr::PadOp, hr::ConcatOp>(
           op))
     return std::nullopt;
@@ -177,7 +178,7 @@ std::optional<Sizes> GraphBuilder::applyToSizes(hr::PrimitiveOp op, ArrayRef<Siz
     std::iota(ids.begin(), ids.end(), all.size());
     all.append(sizes);
   }
-  if (gathers)
+  if (hasIndices)
     narrow<int64_t>(staticShapeOf(operands[1]), positions[1]);
   Tensor moved = Tensor::allocate(DType::Int64, numbersOf(result));
   evaluate(hr::primitiveOf(op), {positions, staticShapeOf(sizesOf(hr::parametersOf(op)))}, moved);

@@ -6,7 +6,8 @@ namespace headrace {
 
 void evaluate(const Primitive &primitive, Operands operands, const Tensor &result) {
   using namespace evaluator;
-  if (result.size() == 0)
+  // An empty result has no place for any index of a scatter, which is an error.
+  if (result.size() == 0 && primitive.kind != PrimitiveKind::Scatter)
     return;
   switch (primitive.kind) {
   case PrimitiveKind::Elementwise:
@@ -41,6 +42,14 @@ void evaluate(const Primitive &primitive, Operands operands, const Tensor &resul
     return pack(primitive, operands, result);
   case PrimitiveKind::UpdateSlice:
     return updateSlice(primitive, operands, result);
+  case PrimitiveKind::Scatter:
+    return scatter(primitive, operands, result);
+  case PrimitiveKind::Scan:
+    return scan(primitive, operands, result);
+  case PrimitiveKind::Sort:
+    return sort(primitive, operands, result);
+  case PrimitiveKind::RandomBits:
+    return randomBits(primitive, operands, result);
   default:
     fail(Fault::Unsupported, "a primitive needs a newer Headrace");
   }

@@ -9,6 +9,7 @@ using Rule = void(const Primitive &primitive, Operands operands, const Tensor &r
 
 Rule elementwise, reduce, contract, convolve, pool;
 Rule transpose, broadcast, slice, pad, concat, gather, iota, fromSizes, pack, updateSlice;
+Rule scatter, scan, sort, randomBits;
 
 /// Row-major strides, in elements.
 Shape stridesOf(const Shape &shape);

@@ -8,6 +8,8 @@ namespace headrace {
 unsigned costOf(Operation *op) {
   if (isa<hr::ElementwiseOp>(op))
     return traitsOf(hr::functionOf(op)).cost;
+  if (isa<hr::ScanOp, hr::RandomBitsOp>(op))
+    return 24;
   return isa<hr::GatherOp>(op) ? 4 : isa<hr::ReduceOp>(op) ? 1 : 0;
 }
 

@@ -12,6 +12,11 @@ constexpr size_t mostOpsInGroup = 160;
 /// Whether the op has a generator of its own, which reads its operands from memory.
 inline bool isAnchor(Operation *op) { return isa<hr::ContractOp, hr::ConvolveOp, hr::PoolOp>(op); }
 
+/// Whether the op is a kernel by itself, which takes in neither producers nor an epilogue.
+inline bool standsAlone(Operation *op) {
+  return isa<hr::ScatterOp, hr::ScanOp, hr::SortOp, hr::RandomBitsOp>(op);
+}
+
 /// Whether the op is computed in each call.
 inline bool isLive(Operation *op) {
   return isa<hr::PrimitiveOp>(op) && !hr::isKnown(op->getResult(0));

@@ -43,7 +43,8 @@ public:
 
 private:
   bool isInlined(OpOperand &use) const {
-    return use.getOwner()->getBlock() == &body && !isAnchor(use.getOwner());
+    return use.getOwner()->getBlock() == &body && !isAnchor(use.getOwner()) &&
+           !standsAlone(use.getOwner());
   }
 
   void addCandidates(Operation *op) {

@@ -1,7 +1,7 @@
 #include "compiler/builder/Builder.h"
 #include "compiler/codegen/ProductTile.h"
 #include "compiler/codegen/fusion/Groups.h"
-#include "compiler/codegen/lower/Kernel.h"
+#include "compiler/codegen/lower/Sequences.h"
 
 namespace headrace {
 
@@ -12,6 +12,14 @@ namespace {
 
 void generate(Kernel &kernel) {
   for (Operation &op : kernel.body()) {
+    if (auto scatter = dyn_cast<hr::ScatterOp>(op))
+      return generateScatter(kernel, scatter);
+    if (auto scan = dyn_cast<hr::ScanOp>(op))
+      return generateScan(kernel, scan);
+    if (auto sort = dyn_cast<hr::SortOp>(op))
+      return generateSort(kernel, sort);
+    if (auto bits = dyn_cast<hr::RandomBitsOp>(op))
+      return generateRandomBits(kernel, bits);
     auto convolution = dyn_cast<hr::ConvolveOp>(op);
     if (isa<hr::PoolOp>(op) || (convolution && isDepthwise(convolution)))
       return generateWindows(kernel, &op);

@@ -36,6 +36,12 @@ public:
   /// Makes `scalar` the element of `tensor`, which is only ever read at this stage's position.
   void bind(Value tensor, Value scalar) { bound[tensor] = scalar; }
 
+  /// For arithmetic on what was loaded. The caller rules out the operands for which it fails.
+  ScalarBuilder scalars(DType dtype) {
+    static constexpr auto unchecked = [](Value) {};
+    return {builder, dtype, unchecked};
+  }
+
   void store(Value buffer, const Size &offset, Value scalar);
   void accumulate(Value buffer, const Size &offset, Value scalar, Function function, DType dtype);
 

@@ -1,0 +1,102 @@
+// Scatters and scans. Rows are done one after another, and vectors run along them.
+
+#include "compiler/codegen/lower/Sequences.h"
+
+#include "compiler/codegen/lower/Stage.h"
+
+namespace headrace {
+namespace {
+
+/// Threads share the columns, in blocks this wide, which keeps each column's order.
+constexpr int64_t blockColumns = 512;
+
+/// Rows of one element, whose running total stays in a register.
+void scanScalars(Kernel &kernel, hr::ScanOp op, const Size &rows, const Size &length) {
+  LoopBuilder &b = kernel.builder;
+  Value input = kernel.bufferOf(op.getInput()), output = kernel.outputOf(op);
+  Function function = hr::functionOf(op);
+  ScalarBuilder scalars(b, dtypeOf(op.getType()));
+  b.parallel(rows, 1, [&](ArrayRef<Size> row, ArrayRef<Size>) {
+    Size start = b.pin(row[0] * length);
+    b.loop(0, length, 1, scalars.identity(function), [&](const Size &step, ValueRange before) {
+      Value offset = b.index(start + step), next = memref::LoadOp::create(b, input, offset);
+      Value total = scalars.apply(function, {before[0], next});
+      memref::StoreOp::create(b, total, output, offset);
+      return LoopBuilder::Carried{total};
+    });
+  });
+}
+
+void scanRows(Kernel &kernel, hr::ScanOp op, const Size &blocks, const Size &length,
+              const Size &width) {
+  LoopBuilder &b = kernel.builder;
+  Value input = kernel.bufferOf(op.getInput()), output = kernel.outputOf(op);
+  b.parallel({blocks, width}, {1, blockColumns}, [&](ArrayRef<Size> at, ArrayRef<Size> extents) {
+    auto writeRow = [&](const Size &step, bool combines) {
+      Stage stage(kernel, digitsOf(extents[1]));
+      Size offset = (at[0] * length + step) * width + at[1] + stage.index()[0];
+      Value value = stage.load(input, offset);
+      if (combines)
+        value = stage.scalars(dtypeOf(op.getType()))
+                    .apply(hr::functionOf(op), {stage.load(output, offset - width), value});
+      stage.store(output, offset, value);
+      stage.finish();
+    };
+    b.loop(0, min(length, 1), 1, [&](const Size &step) { writeRow(step, false); });
+    b.loop(0, length - 1, 1, [&](const Size &step) { writeRow(step + 1, true); });
+  });
+}
+
+} // namespace
+
+void generateScatter(Kernel &kernel, hr::ScatterOp op) {
+  LoopBuilder &b = kernel.builder;
+  Sizes shape = kernel.shape(op);
+  Size width = productOf(ArrayRef(shape).drop_front()), count = kernel.shape(op.getIndices())[0];
+  Value indices = kernel.bufferOf(op.getIndices()), updates = kernel.bufferOf(op.getUpdates());
+  Value output = kernel.outputOf(op);
+  Function function = hr::functionOf(op);
+
+  auto update = [&](const Size &row, const Size &item, const Size &column, const Size &columns) {
+    Stage stage(kernel, digitsOf(columns));
+    Size to = row * width + column + stage.index()[0];
+    Value value = stage.load(updates, item * width + column + stage.index()[0]);
+    if (function != Function::Cast)
+      value = stage.scalars(dtypeOf(op.getType())).apply(function, {stage.load(output, to), value});
+    stage.store(output, to, value);
+    stage.finish();
+  };
+  b.parallel(width, blockColumns, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
+    b.loop(0, count, 1, [&](const Size &item) {
+      Value picked = arith::IndexCastOp::create(b, b.getIndexType(),
+                                                memref::LoadOp::create(b, indices, b.index(item)));
+      Size row(Size::Symbol{picked});
+      Value isInside = b.isInside(row, shape[0]);
+      kernel.check(b,
+                   op.getSkipsNegative() ? arith::CmpIOp::create(b, arith::CmpIPredicate::slt,
+                                                                 picked, b.index(shape[0]))
+                                         : isInside,
+                   op);
+      auto branch = scf::IfOp::create(b, isInside);
+      OpBuilder::InsertionGuard guard(b);
+      b.setInsertionPointToStart(branch.thenBlock());
+      update(row, item, starts[0], extents[0]);
+    });
+  });
+  kernel.elements = productOf(shapeOf(op.getUpdates()));
+  kernel.finish("scatter", "");
+}
+
+void generateScan(Kernel &kernel, hr::ScanOp op) {
+  Sizes shape = kernel.shape(op);
+  Size blocks = productOf(ArrayRef(shape).take_front(op.getAxis()));
+  Size width = productOf(ArrayRef(shape).drop_front(op.getAxis() + 1));
+  if (width == 1)
+    scanScalars(kernel, op, blocks, shape[op.getAxis()]);
+  else
+    scanRows(kernel, op, blocks, shape[op.getAxis()], width);
+  kernel.elements = productOf(shapeOf(op));
+  kernel.finish("scan", "");
+}
+
+} // namespace headrace
