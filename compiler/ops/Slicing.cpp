@@ -1,5 +1,6 @@
 // Ops that take some of a tensor's elements.
 
+#include "compiler/builder/Indexing.h"
 #include "compiler/ops/OpTable.h"
 
 namespace headrace {
@@ -163,23 +164,13 @@ int64_t batchAxesOf(const TfOp &op) {
 }
 
 Array gatherNd(const TfOp &op) {
-  Array x = op[0], indices = convert(op[1], DType::Int64);
-  int64_t depth = indices.size(-1).number().value_or(-1);
+  Array x = op[0];
+  int64_t depth = op[1].size(-1).number().value_or(-1);
   if (depth < 0)
     fail(Fault::Unsupported, "the last size of the indices must be known when compiling");
   if (depth > x.rank())
     fail(Fault::Input, "the indices have {} parts, for shape {}", depth, describe(x.shape()));
-  Sizes picks(ArrayRef(indices.shape()).drop_back());
-  Array offsets = broadcastTo(indices.scalar(0), picks), isValid = !(offsets < 0);
-  for (int64_t axis = 0; axis < depth; ++axis) {
-    Array part = reshape(sliceAxis(indices, indices.rank() - 1, axis, 1), picks);
-    Array size = sizeScalar(op.builder(), DType::Int64, x.size(axis));
-    offsets = offsets * size + part;
-    isValid = isValid & (part >= 0) & (part < size);
-  }
-  Sizes rows = {productOf(ArrayRef(x.shape()).take_front(depth))};
-  llvm::append_range(rows, ArrayRef(x.shape()).drop_front(depth));
-  return gather(reshape(x, rows), select(isValid, offsets, -1), 0);
+  return gather(mergeLeading(x, depth), offsetsOf(op[1], ArrayRef(x.shape()).take_front(depth)), 0);
 }
 
 Array bandPart(const TfOp &op) {
@@ -234,6 +225,7 @@ OpDefs slicingOps() {
        {{"batch_dims", 0}},
        Effect::Reads},
       {"GatherNd", "params, indices -> output:Tparams", gatherNd},
+      {"ResourceGatherNd", "resource^, indices -> output:dtype", gatherNd, {}, Effect::Reads},
       {"MatrixBandPart", "input, num_lower, num_upper -> band:T", bandPart},
       {"OneHot", "indices, depth!, on_value, off_value -> output:T", oneHot, {{"axis", -1}}},
   };

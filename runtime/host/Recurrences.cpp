@@ -1,0 +1,109 @@
+// Kernels in which each step depends on the last, in a way that no scan or scatter can say.
+
+#include "runtime/evaluator/Rules.h"
+#include "runtime/host/Host.h"
+#include "runtime/host/Numbers.h"
+#include "runtime/host/Rows.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+namespace headrace::host {
+namespace {
+
+using Results = std::vector<Tensor>;
+
+Kernel cumulativeLogSumExp(const Attributes &attributes) {
+  return [axis = attributes.integer("axis")](const Call &call) -> Results {
+    const Shape &shape = call[0].shape;
+    int64_t step = evaluator::productOf(shape, axis + 1, call[0].rank()),
+            block = step * shape[axis];
+    std::vector<double> values = widened<double>(call[0]);
+    for (int64_t start = 0; start < std::ssize(values); start += block) {
+      for (int64_t i = start + step; i < start + block; ++i) {
+        double a = values[i - step], b = values[i];
+        // The difference of two equal infinities is no number.
+        values[i] = std::max(a, b) + std::log1p(std::exp(a == b ? 0 : -std::abs(a - b)));
+      }
+    }
+    return {narrowed(values, call[0].dtype, shape)};
+  };
+}
+
+/// The inputs are indices, those rows of each variable, and their gradients. Gives the rows after
+/// `step` has changed each element, where a row starts from the last that had the same index.
+template <size_t Variables, typename Step>
+Results stepRows(const Call &call, Step step) {
+  std::array<std::vector<double>, Variables> rows;
+  for (size_t variable = 0; variable < Variables; ++variable)
+    rows[variable] = widened<double>(call[1 + variable]);
+  std::vector<double> gradients = widened<double>(call[1 + Variables]);
+  int64_t width = rowWidth(call[1]);
+
+  IndexList indices(call[0]);
+  std::unordered_map<int64_t, int64_t> latest(indices.size());
+  for (int64_t row = 0; row < indices.size(); ++row) {
+    int64_t from = std::exchange(latest.try_emplace(indices[row], row).first->second, row);
+    for (int64_t column = 0; column < width; ++column) {
+      std::array<double, Variables> state{};
+      for (size_t variable = 0; variable < Variables; ++variable)
+        state[variable] = rows[variable][from * width + column];
+      step(state, gradients[row * width + column]);
+      for (size_t variable = 0; variable < Variables; ++variable)
+        rows[variable][row * width + column] = state[variable];
+    }
+  }
+  Results results;
+  for (const std::vector<double> &values : rows)
+    results.push_back(narrowed(values, call[1].dtype, call[1].shape));
+  return results;
+}
+
+Kernel adagradRows(const Attributes &attributes) {
+  return [accumulates = attributes.flag("update_slots")](const Call &call) {
+    double rate = numberIn<double>(call[4]);
+    double epsilon = call.inputs.size() > 5 ? numberIn<double>(call[5]) : 0;
+    return stepRows<2>(call, [&](std::array<double, 2> &state, double gradient) {
+      auto &[weight, squares] = state;
+      squares += accumulates ? gradient * gradient : 0;
+      weight -= rate * gradient / (std::sqrt(squares) + epsilon);
+    });
+  };
+}
+
+/// Follow-the-regularized-leader, after McMahan and others (2013).
+Kernel ftrlRows(const Attributes &attributes) {
+  return [scalesLinear = attributes.flag("multiply_linear_by_lr")](const Call &call) {
+    double rate = numberIn<double>(call[5]), l1 = numberIn<double>(call[6]);
+    double l2 = numberIn<double>(call[7]), power = numberIn<double>(call.inputs.back());
+    double shrinkage = call.inputs.size() > 9 ? numberIn<double>(call[8]) : 0;
+    if (!(rate > 0 || (scalesLinear && rate == 0)) || !(l1 >= 0 && l2 >= 0 && shrinkage >= 0) ||
+        !(power <= 0))
+      fail(Fault::Run, "the learning rate must be positive, its power at most 0, and each "
+                       "regularization at least 0");
+    double scale = scalesLinear ? rate : 1, divisor = scalesLinear ? 1 : rate;
+    auto pace = [&](double squares) {
+      return (power == -0.5 ? std::sqrt(squares) : std::pow(squares, -power)) / divisor;
+    };
+    return stepRows<3>(call, [&](std::array<double, 3> &state, double gradient) {
+      auto &[weight, squares, linear] = state;
+      double before = pace(squares), after = pace(squares += gradient * gradient);
+      linear += (gradient + 2 * shrinkage * weight) * scale - (after - before) * weight;
+      weight = (std::clamp(linear, -l1 * scale, l1 * scale) - linear) / (after + 2 * l2 * scale);
+    });
+  };
+}
+
+KernelDefs recurrenceKernels() {
+  return {
+      {"CumulativeLogsumexp", cumulativeLogSumExp},
+      {"AdagradRows", adagradRows},
+      {"FtrlRows", ftrlRows},
+  };
+}
+
+const KernelFamily family(recurrenceKernels);
+
+} // namespace
+} // namespace headrace::host

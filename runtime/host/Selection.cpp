@@ -1,0 +1,188 @@
+// Kernels that pick out or look for elements, by their values.
+
+#include "runtime/evaluator/Rules.h"
+#include "runtime/host/Host.h"
+#include "runtime/host/Numbers.h"
+#include "runtime/host/Rows.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace headrace::host {
+namespace {
+
+using Results = std::vector<Tensor>;
+
+Results where(const Call &call) {
+  std::span<const bool> flags = call[0].elements<const bool>();
+  int64_t count = std::ranges::count(flags, true), rank = call[0].rank();
+  Tensor result = Tensor::allocate(DType::Int64, {count, rank});
+  if (result.size() == 0)
+    return {result};
+  // Every position is written, and the next overwrites it unless it is true: no branch to miss.
+  auto *first = static_cast<int64_t *>(result.data), *next = first, *end = first + count * rank;
+  const bool *flag = flags.data();
+  const Shape &shape = call[0].shape;
+  evaluator::forEachIndex(Shape(shape.begin(), shape.end() - 1), [&](const Shape &row) {
+    int64_t *start = next;
+    for (int64_t column = 0; column < shape.back() && next != end; ++column) {
+      next[rank - 1] = column;
+      next += *flag++ ? rank : 0;
+    }
+    for (; rank > 1 && start != next; start += rank)
+      std::ranges::copy(row, start);
+  });
+  return {result};
+}
+
+uint64_t hashOf(int64_t value) { return value; }
+uint64_t hashOf(double value) { return value == 0 ? 0 : std::bit_cast<uint64_t>(value); }
+uint64_t hashOf(const std::string &value) { return std::hash<std::string>()(value); }
+
+/// Numbers the distinct rows that it is given, in the order in which they first come.
+template <typename T>
+class DistinctRows {
+public:
+  static constexpr int64_t absent = -1;
+
+  DistinctRows(int64_t mostRows, int64_t width)
+      : width(width), slots(std::bit_ceil<uint64_t>(2 * mostRows + 2), absent) {}
+
+  int64_t insert(const T *row) {
+    // A row with a NaN equals none, and many of those would fill one run of slots.
+    int64_t unlisted = absent;
+    int64_t &slot = std::all_of(row, row + width, [](const T &x) { return isOwnEqual(x); })
+                        ? slotOf(row)
+                        : unlisted;
+    if (slot == absent) {
+      slot = std::ssize(rows);
+      rows.push_back(row);
+    }
+    return slot;
+  }
+
+  bool contains(const T *row) { return slotOf(row) != absent; }
+
+private:
+  static bool isOwnEqual(const T &value) {
+    if constexpr (std::is_floating_point_v<T>)
+      return !std::isnan(value);
+    return true;
+  }
+
+  int64_t &slotOf(const T *row) {
+    uint64_t hash = 0;
+    for (const T &element : std::span(row, width))
+      hash = (std::rotl(hash, 29) ^ hashOf(element) ^ hashOf(element) >> 32) * 0x9e3779b97f4a7c15;
+    size_t mask = slots.size() - 1, at = hash >> std::countl_zero(mask);
+    while (slots[at] != absent && !std::equal(row, row + width, rows[slots[at]]))
+      at = (at + 1) & mask;
+    return slots[at];
+  }
+
+  int64_t width;
+  std::vector<int64_t> slots;
+  std::vector<const T *> rows;
+};
+
+/// Calls `visit` with the elements of two tensors of one type, in a form that can be compared.
+template <typename Visit>
+void withKeys(const Tensor &a, const Tensor &b, Visit visit) {
+  if (a.dtype == DType::String)
+    visit(a.elements<const std::string>().data(), b.elements<const std::string>().data());
+  else if (isIn(a.dtype, Floats))
+    visit(widened<double>(a).data(), widened<double>(b).data());
+  else
+    visit(IndexList(a).begin(), IndexList(b).begin());
+}
+
+/// The distinct rows, each row's number among them, and how often each occurs.
+Kernel uniqueRows(const Attributes &attributes) {
+  return [indexType = attributes.dtype("out_idx")](const Call &call) -> Results {
+    int64_t count = call[0].shape[0], width = rowWidth(call[0]);
+    std::vector<int64_t> firsts, numbers(count), counts;
+    withKeys(call[0], {call[0].dtype, {0}}, [&]<typename T>(const T *keys, const T *) {
+      DistinctRows<T> distinct(count, width);
+      for (int64_t row = 0; row < count; ++row) {
+        numbers[row] = distinct.insert(keys + row * width);
+        if (numbers[row] == std::ssize(firsts)) {
+          firsts.push_back(row);
+          counts.push_back(0);
+        }
+        ++counts[numbers[row]];
+      }
+    });
+    return {gatherRows(call[0], firsts), indexVector(std::move(numbers), indexType),
+            indexVector(std::move(counts), indexType)};
+  };
+}
+
+Kernel listDiff(const Attributes &attributes) {
+  return [indexType = attributes.dtype("out_idx")](const Call &call) -> Results {
+    std::vector<int64_t> kept;
+    withKeys(call[0], call[1], [&]<typename T>(const T *values, const T *unwanted) {
+      DistinctRows<T> distinct(call[1].size(), 1);
+      for (const T &value : std::span(unwanted, call[1].size()))
+        distinct.insert(&value);
+      for (int64_t index = 0; index < call[0].shape[0]; ++index)
+        if (!distinct.contains(values + index))
+          kept.push_back(index);
+    });
+    return {gatherRows(call[0], kept), indexVector(kept, indexType)};
+  };
+}
+
+Kernel partition(const Attributes &attributes) {
+  return [count = attributes.integer("num_partitions")](const Call &call) {
+    std::vector<std::vector<int64_t>> rows(count);
+    IndexList parts(call[1]);
+    for (int64_t row = 0; row < parts.size(); ++row) {
+      if (parts[row] < 0 || parts[row] >= count)
+        fail(Fault::Run, "there is no partition {} among {}", parts[row], count);
+      rows[parts[row]].push_back(row);
+    }
+    Results results;
+    for (const std::vector<int64_t> &part : rows)
+      results.push_back(gatherRows(call[0], part));
+    return results;
+  };
+}
+
+template <typename W>
+Tensor search(const Tensor &sorted, const Tensor &values, bool afterEqual) {
+  std::vector<W> rows = widened<W>(sorted), wanted = widened<W>(values);
+  Tensor result = Tensor::allocate(DType::Int64, values.shape);
+  std::span<int64_t> positions = result.elements<int64_t>();
+  int64_t length = sorted.shape[1];
+  for (int64_t index = 0; index < std::ssize(wanted); ++index) {
+    const W *row = rows.data() + index / values.shape[1] * length;
+    positions[index] = (afterEqual ? std::upper_bound(row, row + length, wanted[index])
+                                   : std::lower_bound(row, row + length, wanted[index])) -
+                       row;
+  }
+  return result;
+}
+
+Kernel searchSorted(const Attributes &attributes) {
+  return [afterEqual = attributes.flag("after_equal")](const Call &call) -> Results {
+    auto *run = isIn(call[0].dtype, Floats)       ? search<double>
+                : isIn(call[0].dtype, SignedInts) ? search<int64_t>
+                                                  : search<uint64_t>;
+    return {run(call[0], call[1], afterEqual)};
+  };
+}
+
+KernelDefs selectionKernels() {
+  return {
+      {"Where", [](const Attributes &) { return where; }},
+      {"UniqueRows", uniqueRows},
+      {"ListDiff", listDiff},
+      {"DynamicPartition", partition},
+      {"SearchSorted", searchSorted},
+  };
+}
+
+const KernelFamily family(selectionKernels);
+
+} // namespace
+} // namespace headrace::host
