@@ -15,7 +15,8 @@ BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-2
   liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev libprotozero-dev \
   libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev libcli11-dev libfmt-dev \
   libsnappy-dev libzip-dev libxxhash-dev libisal-dev \
-  libre2-dev libfarmhash-dev libutf8proc-dev libjpeg62-turbo-dev libpng-dev libeigen3-dev
+  libre2-dev libfarmhash-dev libutf8proc-dev libjpeg62-turbo-dev libpng-dev libgif-dev \
+  libeigen3-dev
 TEST_PACKAGES := libgtest-dev python3-dev python3-venv
 LINT_PACKAGES := clang-tidy-22 clang-format-22
 

@@ -31,6 +31,7 @@ target_link_libraries(headrace_runtime PUBLIC headrace_core ${CMAKE_DL_LIBS} ${F
 # The host kernels that need large libraries, which `host::makeKernel` loads on demand. From an
 # archive, the module takes only the parts of the runtime that it calls.
 find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
@@ -41,8 +42,10 @@ headrace_sources(sources host/extras)
 add_library(headrace-extras MODULE ${sources})
 headrace_export_api_only(headrace-extras)
 target_precompile_headers(headrace-extras REUSE_FROM headrace_core)
-target_link_libraries(headrace-extras PRIVATE headrace_runtime_archive Eigen3::Eigen JPEG::JPEG
-                                              PNG::PNG ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})
+target_link_libraries(headrace-extras PRIVATE headrace_runtime_archive Eigen3::Eigen GIF::GIF
+                      JPEG::JPEG PNG::PNG ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})
+# Some parts of Eigen are under the LGPL; this makes it an error to include one.
+target_compile_definitions(headrace-extras PRIVATE EIGEN_MPL2_ONLY)
 
 headrace_sources(sources api)
 add_library(headrace_api OBJECT ${sources})

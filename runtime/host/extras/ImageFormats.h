@@ -1,0 +1,34 @@
+/// Decoders of image files. Each gives [height, width, channels] of uint8 unless it says otherwise,
+/// with the file's own channels if it is asked for 0. A damaged file is an `Error`.
+#pragma once
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Tensor.h"
+
+namespace headrace::host {
+
+struct JpegOptions {
+  int64_t ratio = 1; ///< Both sizes are divided by it.
+  bool smoothsChroma = true;
+  bool isAccurate = false;
+  /// The share of the rows that a file which is cut short must have. The rest are black.
+  double leastRows = 1;
+};
+
+Tensor decodeJpeg(std::string_view file, int64_t channels, const JpegOptions &options);
+/// uint16 if it `isDeep`.
+Tensor decodePng(std::string_view file, int64_t channels, bool isDeep);
+Tensor decodeBmp(std::string_view file, int64_t channels);
+/// [frames, height, width, 3]
+Tensor decodeGif(std::string_view file);
+
+/// Zeros. A few bytes can claim any size, so this has TensorFlow's limit on it.
+inline Tensor blankImage(DType dtype, const Shape &shape) {
+  constexpr int64_t mostPixels = int64_t{1} << 29;
+  int64_t pixels = elementCount(std::span(shape).first(shape.size() - 1));
+  if (pixels == 0 || pixels >= mostPixels)
+    fail(Fault::Run, "an image cannot have the shape {}", describe(shape));
+  return Tensor::zeros(dtype, shape);
+}
+
+} // namespace headrace::host
