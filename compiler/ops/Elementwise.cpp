@@ -1,3 +1,4 @@
+#include "compiler/builder/ComplexNumbers.h"
 #include "compiler/ops/Layers.h"
 
 #include <cmath>
@@ -76,13 +77,24 @@ Array selectRows(const TfOp &op) {
   return select(condition, values, op[2]);
 }
 
-Array cast(const TfOp &op) {
-  Array x = op[0];
-  DType to = op.dtype("DstT");
-  if (op.flag("Truncate") && isIn(x.dtype(), Inexacts) && isIn(to, Inexacts) &&
-      sizeOf(to) < sizeOf(x.dtype()))
-    fail(Fault::Unsupported, "a cast that truncates, where it would round, is not supported");
-  return convert(x, to);
+Array sign(const Array &x) {
+  if (isIn(x.dtype(), Complexes))
+    return select(equal(x, 0), 0, x / abs(x));
+  return select(x > 0, 1, select(x < 0, -1, select(equal(x, 0), 0, x)));
+}
+
+/// The parts of a complex number are clipped one by one.
+Array clip(const Array &x, const Array &lowest, const Array &highest) {
+  if (!isIn(x.dtype(), Complexes))
+    return maximum(minimum(x, highest), lowest);
+  return complexOf(clip(realPart(x), realPart(lowest), realPart(highest)),
+                   clip(imaginaryPart(x), imaginaryPart(lowest), imaginaryPart(highest)));
+}
+
+Array checkNumerics(const TfOp &op) {
+  requireType(op[0], Floats);
+  requireAll(abs(op[0]) < HUGE_VAL, op.text("message") + ": the tensor has NaN or infinite values");
+  return op[0];
 }
 
 Array biasAdd(const TfOp &op) {
@@ -124,8 +136,7 @@ OpDefs elementwiseOps() {
       unary("Square", [](X x) { return x * x; }),
       unary("Reciprocal", [](X x) { return 1 / x; }),
       unary("Inv", [](X x) { return 1 / x; }),
-      unary("Sign",
-            [](X x) { return select(x > 0, 1, select(x < 0, -1, select(equal(x, 0), 0, x))); }),
+      unary("Sign", sign),
       unary(
           "IsNan", [](X x) { return notEqual(x, x); }, test),
       unary(
@@ -134,7 +145,8 @@ OpDefs elementwiseOps() {
           "IsFinite", [](X x) { return abs(x) < HUGE_VAL; }, test),
       unary(
           "LogicalNot", [](X x) { return !x; }, test),
-      {"Cast", "x -> y:DstT", cast, {{"Truncate", false}}},
+      {"CheckNumerics", "tensor -> output:T", checkNumerics, {}, Effect::Writes},
+      {"CheckNumericsV2", "tensor -> output:T", checkNumerics, {}, Effect::Writes},
 
       activation("Relu", relu),
       activation("Relu6", relu6),
@@ -173,8 +185,8 @@ OpDefs elementwiseOps() {
              }),
       binary("SquaredDifference",
              [](X x, X y) {
-               Array difference = requireReal(x) - y;
-               return difference * difference;
+               Array difference = x - y;
+               return conjugate(difference) * difference;
              }),
       binary("TruncateDiv",
              [](X x, X y) {
@@ -200,12 +212,18 @@ OpDefs elementwiseOps() {
       binary("LogicalOr", F::Or, comparison),
       {"Equal", comparison, equality<F::Equal>, {{"incompatible_shape_error", true}}},
       {"NotEqual", comparison, equality<F::NotEqual>, {{"incompatible_shape_error", true}}},
+      {"ApproximateEqual",
+       comparison,
+       [](const TfOp &op) {
+         return abs(op[0] - requireShape(op[1], op[0].shape(), "y")) <= op.real("tolerance");
+       },
+       {{"tolerance", 1e-5}}},
 
       {"Select", "condition, t, e -> output:T", selectRows},
       {"SelectV2", "condition, t, e -> output:T",
        [](const TfOp &op) { return select(op[0], op[1], op[2]); }},
       {"ClipByValue", "t, clip_value_min, clip_value_max -> output:T",
-       [](const TfOp &op) { return maximum(minimum(op[0], op[2]), op[1]); }},
+       [](const TfOp &op) { return clip(op[0], op[1], op[2]); }},
   };
 }
 

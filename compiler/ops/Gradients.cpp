@@ -1,5 +1,6 @@
 // The gradients of elementwise ops, and the losses that come with theirs.
 
+#include "compiler/builder/ComplexNumbers.h"
 #include "compiler/ops/Layers.h"
 
 namespace headrace {
@@ -9,6 +10,13 @@ using Rule = Array (*)(const Array &, const Array &);
 
 OpDef gradient(StringRef name, StringRef ports, Rule rule) {
   return {name, ports, [rule](const TfOp &op) { return rule(op[0], op[1]); }};
+}
+
+constexpr StringLiteral fromResult = "y, dy -> z:T";
+
+/// The kernels for the sigmoid and tanh leave this conjugate to their callers.
+OpDef ofConjugate(StringRef name, Rule rule) {
+  return {name, fromResult, [rule](const TfOp &op) { return rule(conjugate(op[0]), op[1]); }};
 }
 
 /// TensorFlow multiplies by the mask, so a gradient that is not finite gives NaN outside it.
@@ -59,7 +67,7 @@ Results sparseCrossEntropy(const TfOp &op) {
 
 OpDefs gradientOps() {
   using X = const Array &;
-  constexpr StringLiteral ofInput = "gradients, features -> backprops:T", ofOutput = "y, dy -> z:T";
+  constexpr StringLiteral ofInput = "gradients, features -> backprops:T";
   return {
       gradient("ReluGrad", ofInput, [](X g, X x) { return masked(g, x > 0); }),
       gradient("Relu6Grad", ofInput, [](X g, X x) { return masked(g, (x > 0) & (x < 6)); }),
@@ -72,11 +80,13 @@ OpDefs gradientOps() {
        ofInput,
        [](const TfOp &op) { return select(op[1] > 0, op[0], op[0] * op.real("alpha")); },
        {{"alpha", 0.2}, {"T", DType::Float32}}},
-      gradient("SigmoidGrad", ofOutput, [](X y, X g) { return requireReal(g) * y * (1 - y); }),
-      gradient("TanhGrad", ofOutput, [](X y, X g) { return requireReal(g) * (1 - y * y); }),
-      gradient("SqrtGrad", ofOutput, [](X y, X g) { return requireReal(g) * 0.5 / y; }),
-      gradient("RsqrtGrad", ofOutput, [](X y, X g) { return requireReal(g) * -0.5 * y * (y * y); }),
-      gradient("ReciprocalGrad", ofOutput, [](X y, X g) { return -requireReal(g) * (y * y); }),
+      gradient("SoftsignGrad", ofInput, [](X g, X x) { return g / ((abs(x) + 1) * (abs(x) + 1)); }),
+      gradient("SigmoidGrad", fromResult, [](X y, X g) { return g * y * (1 - y); }),
+      gradient("TanhGrad", fromResult, [](X y, X g) { return g * (1 - y * y); }),
+      ofConjugate("SqrtGrad", [](X y, X g) { return g * 0.5 / y; }),
+      ofConjugate("RsqrtGrad", [](X y, X g) { return g * -0.5 * y * (y * y); }),
+      ofConjugate("ReciprocalGrad", [](X y, X g) { return -g * (y * y); }),
+      ofConjugate("InvGrad", [](X y, X g) { return -g * (y * y); }),
       {"BiasAddGrad", "out_backprop -> output:T", biasGradient, {{"data_format", "NHWC"}}},
       {"SoftmaxCrossEntropyWithLogits", "features, labels -> loss:T, backprop:T", crossEntropy},
       {"SparseSoftmaxCrossEntropyWithLogits", "features, labels -> loss:T, backprop:T",

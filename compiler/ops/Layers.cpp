@@ -6,9 +6,10 @@ namespace headrace {
 
 bool hasChannelsFirst(const TfOp &op) {
   StringRef format = op.text("data_format");
-  if (!llvm::is_contained({"NHWC", "NCHW", "NDHWC", "NCDHW"}, format))
+  if (!llvm::is_contained({"NHWC", "NCHW", "NDHWC", "NCDHW", "CHANNELS_LAST", "CHANNELS_FIRST"},
+                          format))
     fail(Fault::Unsupported, "the data format '{}' is not supported", format.str());
-  return format.starts_with("NC");
+  return format.starts_with("NC") || format == "CHANNELS_FIRST";
 }
 
 Array perChannel(const Array &values, const Array &x, int64_t axis) {
@@ -16,11 +17,6 @@ Array perChannel(const Array &values, const Array &x, int64_t axis) {
   x.builder().require(format::Relation::Equal, values.size(0), x.size(axis),
                       "there are {0} values for {1} channels");
   return broadcast(values, x.shape(), x.axis(axis));
-}
-
-Array requireReal(const Array &x) {
-  requireType(x, Reals);
-  return x;
 }
 
 Array relu(const Array &x) { return maximum(x, 0); }

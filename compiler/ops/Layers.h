@@ -11,9 +11,6 @@ bool hasChannelsFirst(const TfOp &op);
 /// A vector of one value for each channel, stretched to the shape of `x`.
 Array perChannel(const Array &values, const Array &x, int64_t axis);
 
-/// `x` itself, for a formula that would need a conjugate if it were complex.
-Array requireReal(const Array &x);
-
 constexpr double seluScale = 1.0507009873554804934, seluAlpha = 1.6732632423543772848;
 
 Array relu(const Array &x);

@@ -1,5 +1,7 @@
 // Ops that rearrange, join or pad their inputs, and keep every element.
 
+#include "compiler/builder/ComplexNumbers.h"
+#include "compiler/ops/Arranging.h"
 #include "compiler/ops/Layers.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -68,6 +70,30 @@ Array mirrorPad(const TfOp &op) {
   return x;
 }
 
+/// Folds each margin back onto the elements that it mirrors.
+Array mirrorPadGradient(const TfOp &op) {
+  Array x = op[0];
+  auto [before, after] = marginsOf(op, 1, x.rank());
+  int64_t skipped = op.text("mode") == "REFLECT" ? 1 : 0;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    Size size = x.size(axis) - before[axis] - after[axis];
+    op.builder().require(Relation::AtMost, 0, size, "the padding leaves the size {1}");
+    Array sum = sliceAxis(x, axis, before[axis], size);
+    for (bool isAfter : {false, true}) {
+      const Size &count = isAfter ? after[axis] : before[axis];
+      if (count == 0)
+        continue;
+      Size near = min(count, skipped), far = size - count - near;
+      op.builder().require(Relation::AtMost, 0, far, "the padding is more than there is to mirror");
+      Array margin =
+          reverseAxes(sliceAxis(x, axis, isAfter ? before[axis] + size : 0, count), axis);
+      sum = sum + padAxis(margin, axis, isAfter ? far : near, isAfter ? near : far);
+    }
+    x = sum;
+  }
+  return x;
+}
+
 Array roll(const TfOp &op) {
   Array x = op[0];
   Sizes shifts = op.sizes(1);
@@ -97,18 +123,6 @@ Array tile(const TfOp &op) {
     shape.push_back(multiple * size);
   }
   return reshape(broadcast(x, interleaved, axes), shape);
-}
-
-Array reverse(const TfOp &op) {
-  Array x = op[0];
-  Sizes starts(x.rank());
-  Axes strides(x.rank(), 1);
-  for (int64_t axis : op.numbers(1)) {
-    if (std::exchange(strides[x.axis(axis)], -1) == -1)
-      fail(Fault::Input, "axis {} is listed twice", axis);
-    starts[x.axis(axis)] = x.size(axis) - 1;
-  }
-  return slice(x, starts, x.shape(), strides);
 }
 
 Size divideExactly(const TfOp &op, const Size &size, const Size &divisor, StringRef what) {
@@ -186,6 +200,8 @@ Array moveBlocksOfBatch(const TfOp &op) {
 OpDefs layoutOps() {
   return {
       {"Transpose", "x, perm! -> y:T", transposeChecked},
+      {"ConjugateTranspose", "x, perm! -> y:T",
+       [](const TfOp &op) { return conjugate(transposeChecked(op)); }},
       {"Concat", "concat_dim!, values* -> output:T",
        [](const TfOp &op) { return concat(op.operands(1), op[1].axis(op.number(0))); }},
       {"ConcatV2", "values*, axis! -> output:T",
@@ -194,15 +210,17 @@ OpDefs layoutOps() {
        }},
       {"Pack", "values* -> output:T", stack, {{"axis", 0}}},
       {"Pad", "input, paddings! -> output:T",
-       [](const TfOp &op) { return padWith(op, op[0].scalar(0)); }},
+       [](const TfOp &op) { return padWith(op, zeros(op.builder(), op[0].dtype(), {})); }},
       {"PadV2", "input, paddings!, constant_values -> output:T",
        [](const TfOp &op) { return padWith(op, op[2]); }},
       {"MirrorPad", "input, paddings! -> output:T", mirrorPad},
+      {"MirrorPadGrad", "input, paddings! -> output:T", mirrorPadGradient},
       {"Roll", "input, shift!, axis! -> output:T", roll},
       {"SpaceToBatchND", "input, block_shape!, paddings! -> output:T", moveBlocksOfBatch<true>},
       {"BatchToSpaceND", "input, block_shape!, crops! -> output:T", moveBlocksOfBatch<false>},
       {"Tile", "input, multiples! -> output:T", tile},
-      {"ReverseV2", "tensor, axis! -> output:T", reverse},
+      {"ReverseV2", "tensor, axis! -> output:T",
+       [](const TfOp &op) { return reverseAxes(op[0], op.numbers(1)); }},
       {"SpaceToDepth", "input -> output:T", moveBlocks<true>, {{"data_format", "NHWC"}}},
       {"DepthToSpace", "input -> output:T", moveBlocks<false>, {{"data_format", "NHWC"}}},
   };

@@ -1,3 +1,4 @@
+#include "compiler/ops/Formulas.h"
 #include "compiler/ops/Layers.h"
 
 namespace headrace {
@@ -40,12 +41,79 @@ Results batchNorm(const TfOp &op) {
   return results;
 }
 
+Results batchNormGradient(const TfOp &op) {
+  Array scale = op[2], x = convert(op[1], scale.dtype());
+  Array gradients = convert(requireShape(op[0], x.shape(), "the gradients"), scale.dtype());
+  int64_t channel = x.axis(hasChannelsFirst(op) ? 1 : -1);
+  Axes axes = axesBelow(x.rank(), channel);
+  auto spread = [&](const Array &values) { return perChannel(values, x, channel); };
+
+  Array centered = x - spread(op[3]), inverseDeviation = rsqrt(op[4] + op.real("epsilon"));
+  Array ofOffset = reduce(Function::Add, gradients, axes);
+  Array ofScale = reduce(Function::Add, gradients * centered, axes) * inverseDeviation;
+  if (op.flag("is_training")) {
+    // The statistics depend on x too.
+    Array count = sizeScalar(op.builder(), x.dtype(), productOf(pick(x.shape(), axes)));
+    gradients = gradients - spread(ofOffset / count) -
+                centered * spread(ofScale * inverseDeviation / count);
+  }
+  Array unused = zeros(op.builder(), scale.dtype(), Size(0));
+  return {convert(gradients * spread(scale * inverseDeviation), op[1].dtype()), ofScale, ofOffset,
+          unused, unused};
+}
+
+/// Local response normalization divides by a power of the squares in nearby channels.
+struct LocalResponse {
+  LocalResponse(const TfOp &op, const Array &image)
+      : x(convert(image, accumulatorOf(image.dtype()))), radius(op.integer("depth_radius")) {
+    requireRank(x, 4, "the input");
+    requireType(x, Floats);
+    if (radius < 0 || radius > INT32_MAX)
+      fail(Fault::Input, "depth_radius is {}", radius);
+    base = sumNearby(x * x) * op.real("alpha") + op.real("bias");
+    factor = exp(log(base) * -op.real("beta"));
+  }
+
+  /// A pool whose positions are the channels, and whose vectors run along the pixels.
+  Array sumNearby(const Array &terms) const {
+    Size channels = x.size(3), pixels = x.size(0) * x.size(1) * x.size(2);
+    Window window{{2 * radius + 1}, {1}, {1}, {radius}, {channels}};
+    Array turned = transpose(reshape(terms, {1, pixels, channels}), {0, 2, 1});
+    return reshape(transpose(pool(Function::Add, turned, window), {0, 2, 1}), x.shape());
+  }
+
+  Array x, base, factor;
+  int64_t radius;
+};
+
+Array localResponse(const TfOp &op) {
+  LocalResponse parts(op, op[0]);
+  return convert(parts.x * parts.factor, op[0].dtype());
+}
+
+Array localResponseGradient(const TfOp &op) {
+  LocalResponse parts(op, op[1]);
+  auto widened = [&](size_t index, StringRef role) {
+    return convert(requireShape(op[index], parts.x.shape(), role), parts.x.dtype());
+  };
+  Array gradients = widened(0, "the gradients");
+  Array shared = parts.sumNearby(gradients * widened(2, "the output") / parts.base);
+  return convert(gradients * parts.factor -
+                     parts.x * shared * (2 * op.real("alpha") * op.real("beta")),
+                 op[0].dtype());
+}
+
 OpDefs normalizationOps() {
   std::vector<Default> batchNormDefaults = {{"epsilon", 1e-4},
                                             {"exponential_avg_factor", 1.0},
                                             {"data_format", "NHWC"},
                                             {"is_training", true}};
+  std::vector<Default> responseDefaults = {
+      {"depth_radius", 5}, {"bias", 1.0}, {"alpha", 1.0}, {"beta", 0.5}, {"T", DType::Float32}};
   return {
+      {"LRN", "input -> output:T", localResponse, responseDefaults},
+      {"LRNGrad", "input_grads, input_image, output_image -> output:T", localResponseGradient,
+       responseDefaults},
       {"Softmax", "logits -> softmax:T", softmax<false>},
       {"LogSoftmax", "logits -> logsoftmax:T", softmax<true>},
       {"FusedBatchNorm",
@@ -60,6 +128,18 @@ OpDefs normalizationOps() {
        "x, scale, offset, mean, variance -> y:T, batch_mean:U, batch_variance:U, "
        "reserve_space_1:U, reserve_space_2:U, reserve_space_3:U",
        batchNorm, batchNormDefaults},
+      {"FusedBatchNormGrad",
+       "y_backprop, x, scale, reserve_space_1, reserve_space_2 -> x_backprop:T, scale_backprop:T, "
+       "offset_backprop:T, reserve_space_3:T, reserve_space_4:T",
+       batchNormGradient, batchNormDefaults},
+      {"FusedBatchNormGradV2",
+       "y_backprop, x, scale, reserve_space_1, reserve_space_2 -> x_backprop:T, scale_backprop:U, "
+       "offset_backprop:U, reserve_space_3:U, reserve_space_4:U",
+       batchNormGradient, batchNormDefaults},
+      {"FusedBatchNormGradV3",
+       "y_backprop, x, scale, reserve_space_1, reserve_space_2, reserve_space_3 -> x_backprop:T, "
+       "scale_backprop:U, offset_backprop:U, reserve_space_4:U, reserve_space_5:U",
+       batchNormGradient, batchNormDefaults},
   };
 }
 

@@ -1,3 +1,4 @@
+#include "compiler/builder/ComplexNumbers.h"
 #include "compiler/ops/Layers.h"
 
 namespace headrace {
@@ -52,9 +53,9 @@ Array matMul(const TfOp &op) {
 }
 
 Array batchMatMul(const TfOp &op, const Array &x, const Array &y) {
-  if (isIn(x.dtype(), Complexes) && (op.flag("adj_x") || op.flag("adj_y")))
-    fail(Fault::Unsupported, "the adjoint of a complex matrix is not supported");
-  return multiplyMatrices(x, op.flag("adj_x"), y, op.flag("adj_y"));
+  bool adjointX = op.flag("adj_x"), adjointY = op.flag("adj_y");
+  return multiplyMatrices(adjointX ? conjugate(x) : x, adjointX, adjointY ? conjugate(y) : y,
+                          adjointY);
 }
 
 OpDefs productOps() {

@@ -1,3 +1,5 @@
+#include "compiler/builder/ComplexNumbers.h"
+#include "compiler/ops/Arranging.h"
 #include "compiler/ops/Layers.h"
 
 #include <cmath>
@@ -34,10 +36,22 @@ Reduction by(Function function) {
   return [function](const Array &x, ArrayRef<int64_t> axes) { return reduce(function, x, axes); };
 }
 
+Array sum(const TfOp &op) {
+  requireType(op[0], Numbers);
+  std::optional<Array> gradient = sumOverBroadcastAxes(op);
+  return gradient ? *gradient : reduceOperand(op, by(Function::Add));
+}
+
 Array sumOfSquares(const Array &x, ArrayRef<int64_t> axes) {
-  requireType(x, Floats);
-  Array wide = convert(x, accumulatorOf(x.dtype()));
-  return reduce(Function::Add, wide * wide, axes);
+  Array wide = isIn(x.dtype(), Floats) ? convert(x, accumulatorOf(x.dtype())) : x;
+  return reduce(Function::Add, wide * conjugate(wide), axes);
+}
+
+Array norm(const Array &x, ArrayRef<int64_t> axes) {
+  Array squares = realPart(sumOfSquares(x, axes));
+  if (isIn(x.dtype(), Ints))
+    squares = convert(squares, DType::Float64);
+  return convert(apply(Function::Sqrt, {squares}), x.dtype());
 }
 
 /// The first position of the extreme value. NaN is never extreme.
@@ -59,15 +73,12 @@ OpDefs reductionOps() {
   constexpr StringLiteral logical = "input, reduction_indices! -> output:bool";
   constexpr StringLiteral position = "input, dimension! -> output:output_type";
   return {
-      reduction("Sum", by(Function::Add)),
+      {"Sum", "input, reduction_indices! -> output:T", sum, {{"keep_dims", false}}},
       reduction("Prod", by(Function::Mul)),
       reduction("Max", by(Function::Max)),
       reduction("Min", by(Function::Min)),
       reduction("Mean", mean),
-      reduction("EuclideanNorm",
-                [](const Array &x, ArrayRef<int64_t> axes) {
-                  return convert(apply(Function::Sqrt, {sumOfSquares(x, axes)}), x.dtype());
-                }),
+      reduction("EuclideanNorm", norm),
       {"L2Loss", "t -> output:T",
        [](const TfOp &op) {
          return convert(sumOfSquares(op[0], axesBelow(op[0].rank())) * 0.5, op[0].dtype());

@@ -1,38 +1,65 @@
 // Ops that read a shape, change only the shape, or make a tensor from one.
 
-#include "compiler/ops/OpTable.h"
-#include "runtime/evaluator/Wide.h"
-
-#include <cmath>
+#include "compiler/ops/Arranging.h"
+#include "compiler/ops/Formulas.h"
 
 namespace headrace {
 namespace {
 
 using format::Relation;
 
-Size productOfNonZero(ArrayRef<Size> sizes) {
-  return productOf(llvm::filter_to_vector<4>(sizes, [](const Size &size) { return size != 0; }));
+/// What a size of -1 stands for. Zeros on both sides cancel, so that [0, 6] can become [0, -1, 2].
+Size inferredSize(const Array &x, ArrayRef<Size> others) {
+  auto productOfNonZero = [](ArrayRef<Size> sizes) {
+    return productOf(llvm::filter_to_vector<4>(sizes, [](const Size &size) { return size != 0; }));
+  };
+  Size total = llvm::is_contained(others, 0) ? productOfNonZero(x.shape()) : x.elementCount(),
+       divisor = productOfNonZero(others);
+  if (total.divide(divisor).second == 0)
+    return floorDiv(total, divisor);
+  if (llvm::none_of(others, isLate)) {
+    x.builder().assume(Relation::NotEqual, divisor, 0, "{0} is not 0");
+    return floorDiv(total, divisor);
+  }
+
+  Size hasZero;
+  total = divisor = 1;
+  for (const Size &size : others) {
+    hasZero = max(hasZero, isBelow(max(size, 0 - size), 1));
+    divisor *= max(size, 1);
+  }
+  for (const Size &size : x.shape())
+    total *= provablyAtMost(1, size) ? size : max(size, hasZero);
+  return floorDiv(total, divisor);
 }
 
 Array reshapeInferring(const TfOp &op) {
   Array x = op[0];
-  Sizes shape = op.sizes(1);
-  if (Size *inferred = llvm::find(shape, -1); inferred != shape.end()) {
-    *inferred = 1;
-    // Zeros on both sides cancel, so that [0, 6] can become [0, -1, 2].
-    bool hasZero = llvm::is_contained(shape, 0);
-    Size total = hasZero ? productOfNonZero(x.shape()) : x.elementCount(),
-         others = productOfNonZero(shape);
-    if (total.divide(others).second != 0)
-      op.builder().assume(Relation::NotEqual, others, 0, "{0} is not 0");
-    *inferred = floorDiv(total, others);
+  GraphBuilder &builder = op.builder();
+  Sizes given = op.sizes(1), shape = given;
+  std::string message =
+      "cannot reshape " + describe(x.shape()) + ", with {0} elements, to " + describe(given);
+  auto allBut = [&](size_t axis) {
+    return pick(given, axesBelow(std::ssize(given), static_cast<int64_t>(axis)));
+  };
+  if (std::optional<size_t> inferred = findInferred(builder, given)) {
+    shape[*inferred] = inferredSize(x, allBut(*inferred));
+  } else {
+    for (auto [axis, size] : llvm::enumerate(shape)) {
+      if (!hasLateSign(size))
+        continue;
+      Size only = inferredSize(x, allBut(axis));
+      size = size == only ? only : orInferred(builder, size, only);
+      // If no other size can be 0, this one has but one choice, and that may be a number.
+      if (llvm::all_of(allBut(axis), [](const Size &other) { return provablyAtMost(1, other); }))
+        builder.require(Relation::Equal, x.elementCount(),
+                        std::exchange(size, only) * productOf(allBut(axis)), message);
+    }
   }
   for (const Size &size : shape)
-    op.builder().require(Relation::AtMost, 0, size,
-                         "the new shape has the size {1}; only one size may be -1");
-  op.builder().require(Relation::Equal, x.elementCount(), productOf(shape),
-                       "cannot reshape " + describe(x.shape()) + ", with {0} elements, to " +
-                           describe(op.sizes(1)));
+    builder.require(Relation::AtMost, 0, size,
+                    "the new shape has the size {1}; only one size may be -1");
+  builder.require(Relation::Equal, x.elementCount(), productOf(shape), message);
   return reshape(x, shape);
 }
 
@@ -59,19 +86,6 @@ Array squeeze(const TfOp &op) {
   return reshape(x, pick(x.shape(), axesBelow(x.rank(), dropped)));
 }
 
-Array broadcastChecked(const TfOp &op) {
-  Array x = op[0];
-  Sizes shape = op.shape(1);
-  std::string message = "cannot broadcast " + describe(x.shape()) + " to " + describe(shape);
-  if (x.rank() > std::ssize(shape))
-    throw Error(Fault::Input, message);
-  for (auto [from, to] : llvm::zip(llvm::reverse(x.shape()), llvm::reverse(shape))) {
-    op.builder().require(Relation::Broadcastable, from, to, message);
-    op.builder().require(Relation::Equal, broadcastSize(from, to), to, message);
-  }
-  return broadcastTo(x, shape);
-}
-
 Array ensureShape(const TfOp &op) {
   Array x = op[0];
   auto shape = dyn_cast<tf::ShapeAttr>(op.attribute("shape"));
@@ -86,13 +100,19 @@ Array ensureShape(const TfOp &op) {
 }
 
 Size floatRangeLength(const TfOp &op) {
-  auto operand = [&](size_t index) { return widened<double>(op.tensor(index))[0]; };
-  double start = operand(0), limit = operand(1), step = operand(2), steps = (limit - start) / step;
-  if (op[0].dtype() != DType::Float64)
-    steps = static_cast<float>(limit - start) / static_cast<float>(step);
-  if (!(steps >= 0 && steps < 0x1p62))
-    fail(Fault::Input, "cannot count from {} to {} in steps of {}", start, limit, step);
-  return static_cast<int64_t>(std::ceil(steps));
+  Array steps = (op[1] - op[0]) / op[2];
+  Array length = select(steps >= 0, convert(ceil(steps), DType::Int64), -1);
+  Size size = op.builder().readSizes(length.value()).front();
+  op.builder().require(Relation::AtMost, 0, size, "the step does not lead to the limit");
+  return size;
+}
+
+Size integerRangeLength(const TfOp &op) {
+  Size step = op.size(2), sign = 1 - isBelow(step, 0) * 2,
+       distance = (op.size(1) - op.size(0)) * sign;
+  op.builder().require(Relation::NotEqual, step, 0, "the step is 0");
+  op.builder().require(Relation::AtMost, 0, distance, "the step leads away from the limit");
+  return ceilDiv(distance, max(max(step, 0 - step), 1));
 }
 
 Array range(const TfOp &op) {
@@ -100,17 +120,19 @@ Array range(const TfOp &op) {
     requireRank(operand, 0, "a bound or step");
     requireSameType(operand, op[0]);
   }
-  Size length;
-  if (isIn(op[0].dtype(), Floats)) {
-    length = floatRangeLength(op);
-  } else {
-    Size step = op.number(2), sign = op.number(2) < 0 ? -1 : 1,
-         distance = (op.size(1) - op.size(0)) * sign;
-    op.builder().require(Relation::NotEqual, step, 0, "the step is 0");
-    op.builder().require(Relation::AtMost, 0, distance, "the step leads away from the limit");
-    length = ceilDiv(distance, step * sign);
-  }
+  Size length = isIn(op[0].dtype(), Floats) ? floatRangeLength(op) : integerRangeLength(op);
   return iota(op.builder(), op[0].dtype(), length) * op[2] + op[0];
+}
+
+Array evenlySpaced(const TfOp &op) {
+  Array start = requireShape(op[0], {}, "start"), stop = requireShape(op[1], {}, "stop");
+  requireType(start, Floats);
+  Size count = op.size(2);
+  op.builder().require(Relation::AtMost, 1, count, "num is {1}; expected at least 1");
+  Array steps = iota(op.builder(), start.dtype(), count),
+        last = sizeScalar(op.builder(), start.dtype(), count - 1);
+  return select(equal(steps, 0), start,
+                select(equal(steps, last), stop, start + (stop - start) / last * steps));
 }
 
 Array fill(const TfOp &op) {
@@ -141,13 +163,17 @@ OpDefs shapeOps() {
       {"Reshape", "tensor, shape! -> output:T", reshapeInferring},
       {"ExpandDims", "input, dim! -> output:T", expandDims},
       {"Squeeze", "input -> output:T", squeeze, {{"squeeze_dims", std::vector<int64_t>()}}},
-      {"BroadcastTo", "input, shape! -> output:T", broadcastChecked},
+      {"BroadcastTo", "input, shape! -> output:T",
+       [](const TfOp &op) { return broadcastChecked(op[0], op.shape(1)); }},
       {"Fill", "dims!, value -> output:T", fill},
       {"ZerosLike", "x? -> y:T",
-       [](const TfOp &op) { return broadcastTo(op[0].scalar(0), op[0].shape()); }},
+       [](const TfOp &op) { return zeros(op.builder(), op[0].dtype(), op[0].shape()); }},
+      {"Empty", "shape! -> output:dtype",
+       [](const TfOp &op) { return zeros(op.builder(), op.dtype("dtype"), op.shape(0)); }},
       {"OnesLike", "x? -> y:T",
        [](const TfOp &op) { return broadcastTo(op[0].scalar(1), op[0].shape()); }},
       {"Range", "start!, limit!, delta! -> output:Tidx", range, {{"Tidx", DType::Int32}}},
+      {"LinSpace", "start, stop, num! -> output:T", evenlySpaced},
   };
 }
 

@@ -1,107 +1,14 @@
 // Ops that take some of a tensor's elements.
 
 #include "compiler/builder/Indexing.h"
-#include "compiler/ops/OpTable.h"
+#include "compiler/ops/Arranging.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace headrace {
 namespace {
 
 using format::Relation;
-
-/// A position that may count back from the end, as one that does not.
-Size fromStart(GraphBuilder &builder, const Size &position, const Size &size) {
-  // Graphs say "to the end" with the largest integer, which must not overflow later.
-  constexpr int64_t far = int64_t{1} << 56;
-  if (std::optional<int64_t> number = position.number())
-    return *number < 0 ? size + std::max(*number, -far) : std::min(*number, far);
-  if (provablyAtMost(position, -1))
-    return size + position;
-  builder.assume(Relation::AtMost, 0, position, "the position {1} counts from the start");
-  return position;
-}
-
-/// What a StridedSlice takes from each axis, and the shape that it then gives that.
-struct StridedSlice {
-  explicit StridedSlice(const TfOp &op) : builder(op.builder()), x(op[0]) {
-    Sizes begins = op.sizes(1), ends = op.sizes(2);
-    Axes steps = op.numbers(3);
-    int64_t count = std::ssize(steps);
-    if (std::ssize(begins) != count || std::ssize(ends) != count || count > 32)
-      fail(Fault::Input, "there are {} begins, {} ends and {} strides", begins.size(), ends.size(),
-           count);
-    auto has = [&](StringRef mask, int64_t item) { return (op.integer(mask) >> item & 1) != 0; };
-    int64_t ellipses = 0, consumed = 0;
-    for (int64_t item = 0; item < count; ++item) {
-      ellipses += has("ellipsis_mask", item);
-      consumed += !has("ellipsis_mask", item) && !has("new_axis_mask", item);
-    }
-    if (ellipses > 1 || consumed > x.rank())
-      fail(Fault::Input, "cannot apply {} indices and {} ellipses to shape {}", consumed, ellipses,
-           describe(x.shape()));
-
-    for (int64_t item = 0; item < count; ++item) {
-      auto bound = [&](StringRef mask, const Sizes &values) {
-        return has(mask, item) ? std::nullopt : std::optional(values[item]);
-      };
-      if (has("ellipsis_mask", item))
-        takeWhole(x.rank() - consumed);
-      else if (has("new_axis_mask", item))
-        resultShape.push_back(1);
-      else if (steps[item] == 0 || steps[item] == INT64_MIN)
-        fail(Fault::Input, "stride {} is {}", item, steps[item]);
-      else if (has("shrink_axis_mask", item))
-        takeOne(begins[item]);
-      else
-        takeRange(bound("begin_mask", begins), bound("end_mask", ends), steps[item]);
-    }
-    takeWhole(x.rank() - std::ssize(starts));
-  }
-
-  const Size &nextSize() const { return x.shape()[starts.size()]; }
-
-  void take(const Size &start, const Size &size, int64_t stride) {
-    starts.push_back(start);
-    sizes.push_back(size);
-    strides.push_back(stride);
-  }
-
-  void takeWhole(int64_t axes) {
-    for (; axes > 0; --axes)
-      takeRange(std::nullopt, std::nullopt, 1);
-  }
-
-  void takeOne(const Size &index) {
-    Size position = fromStart(builder, index, nextSize());
-    std::string message =
-        "the slice's index is out of range in dimension " + std::to_string(starts.size());
-    builder.require(Relation::AtMost, 0, position, message);
-    builder.require(Relation::AtMost, position + 1, nextSize(), message + ", of size {1}");
-    take(position, 1, 1);
-  }
-
-  void takeRange(const std::optional<Size> &begin, const std::optional<Size> &end, int64_t step) {
-    int64_t sign = step > 0 ? 1 : -1;
-    Size lowest = step > 0 ? 0 : -1, highest = lowest + nextSize();
-    auto clamp = [&](const Size &position) {
-      return min(max(fromStart(builder, position, nextSize()), lowest), highest);
-    };
-    Size first = begin ? clamp(*begin) : step > 0 ? lowest : highest;
-    Size last = end ? clamp(*end) : step > 0 ? highest : lowest;
-    Size length = ceilDiv(max((last - first) * sign, 0), std::min(step * sign, int64_t{1} << 56));
-    resultShape.push_back(length);
-    take(first, length, step);
-  }
-
-  GraphBuilder &builder;
-  Array x;
-  Sizes starts, sizes, resultShape;
-  Axes strides;
-};
-
-Array stridedSlice(const TfOp &op) {
-  StridedSlice parts(op);
-  return reshape(slice(op[0], parts.starts, parts.sizes, parts.strides), parts.resultShape);
-}
 
 Array sliceChecked(const TfOp &op) {
   Array x = op[0];
@@ -110,13 +17,26 @@ Array sliceChecked(const TfOp &op) {
     fail(Fault::Input, "there are {} begins and {} sizes for shape {}", starts.size(), shape.size(),
          describe(x.shape()));
   for (auto [start, size, whole] : llvm::zip(starts, shape, x.shape())) {
-    if (size == -1)
-      size = whole - start;
+    size = orInferred(op.builder(), size, whole - start);
     op.builder().require(Relation::AtMost, 0, size, "the slice has the size {1}");
     op.builder().require(Relation::AtMost, start + size, whole,
                          "the slice ends at {0} in a dimension of size {1}");
   }
   return slice(x, starts, shape);
+}
+
+/// XLA moves a block that would stick out back inside.
+Sizes startsInside(const TfOp &op, size_t index, ArrayRef<Size> block) {
+  Sizes starts = op.sizes(index), whole = op[0].shape();
+  if (starts.size() != whole.size() || block.size() != whole.size())
+    fail(Fault::Input, "there are {} starts and {} sizes for shape {}", starts.size(), block.size(),
+         describe(whole));
+  for (auto [start, size, limit] : llvm::zip(starts, block, whole)) {
+    op.builder().require(Relation::AtMost, size, limit,
+                         "a block of size {0} does not fit in a dimension of size {1}");
+    start = max(min(start, limit - size), 0);
+  }
+  return starts;
 }
 
 Results splitInto(const Array &x, int64_t axis, ArrayRef<Size> sizes) {
@@ -144,8 +64,12 @@ Results splitEvenly(const TfOp &op) {
 
 Results splitUnevenly(const TfOp &op) {
   Sizes sizes = op.sizes(1);
-  if (Size *inferred = llvm::find(sizes, -1); inferred != sizes.end())
-    *inferred = op[0].size(op.number(2)) - dot(sizes, Sizes(sizes.size(), 1)) - 1;
+  std::optional<size_t> inferred = findInferred(op.builder(), sizes);
+  Size rest = op[0].size(op.number(2));
+  for (const Size &size : sizes)
+    rest = rest - (size == -1 || (!inferred && hasLateSign(size)) ? max(size, 0) : size);
+  for (Size &size : sizes)
+    size = inferred && size != -1 ? size : orInferred(op.builder(), size, rest);
   return splitInto(op[0], op.number(2), sizes);
 }
 
@@ -173,6 +97,20 @@ Array gatherNd(const TfOp &op) {
   return gather(mergeLeading(x, depth), offsetsOf(op[1], ArrayRef(x.shape()).take_front(depth)), 0);
 }
 
+Array reverseSequences(const TfOp &op) {
+  Array x = op[0];
+  int64_t batch = x.axis(op.integer("batch_dim")), time = x.axis(op.integer("seq_dim"));
+  if (batch == time)
+    fail(Fault::Input, "axis {} is both the batch and the sequence", batch);
+  Array lengths = reshape(requireShape(op[1], x.size(batch), "seq_lengths"), {x.size(batch), 1});
+  Array steps = iota(op.builder(), lengths.dtype(), x.size(time));
+  // A length that is out of range becomes an index that is.
+  Array sources = select(lengths < 0, -1, select(steps < lengths, lengths - 1 - steps, steps));
+  Axes order = {batch, time};
+  order.append(axesBelow(x.rank(), order));
+  return transpose(gather(transpose(x, order), sources, 1, 1), invertPermutationVector(order));
+}
+
 Array bandPart(const TfOp &op) {
   Array x = op[0], lower = convert(op[1], DType::Int64), upper = convert(op[2], DType::Int64);
   requireRank(lower, 0, "num_lower");
@@ -197,15 +135,14 @@ Array oneHot(const TfOp &op) {
 
 OpDefs slicingOps() {
   return {
-      {"StridedSlice",
-       "input, begin!, end!, strides! -> output:T",
-       stridedSlice,
-       {{"begin_mask", 0},
-        {"end_mask", 0},
-        {"ellipsis_mask", 0},
-        {"new_axis_mask", 0},
-        {"shrink_axis_mask", 0}}},
       {"Slice", "input, begin!, size! -> output:T", sliceChecked},
+      {"XlaDynamicSlice", "input, start_indices!, size_indices! -> output:T",
+       [](const TfOp &op) { return slice(op[0], startsInside(op, 1, op.shape(2)), op.shape(2)); }},
+      {"XlaDynamicUpdateSlice", "input, update, indices! -> output:T",
+       [](const TfOp &op) {
+         return updateSlice(op[0], op[1], startsInside(op, 2, op[1].shape()));
+       }},
+      {"ReverseSequence", "input, seq_lengths -> output:T", reverseSequences, {{"batch_dim", 0}}},
       {"Split", "split_dim!, value -> output*num_split:T", splitEvenly},
       {"SplitV", "value, size_splits!, split_dim! -> output*num_split:T", splitUnevenly},
       {"Unpack", "value -> output*num:T", unstack, {{"axis", 0}}},
@@ -218,7 +155,7 @@ OpDefs slicingOps() {
        },
        {{"batch_dims", 0}}},
       {"ResourceGather",
-       "resource, indices -> output:dtype",
+       "resource^, indices -> output:dtype",
        [](const TfOp &op) {
          return gather(op[0], op[1], op[0].axis(batchAxesOf(op)), batchAxesOf(op));
        },

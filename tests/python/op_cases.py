@@ -33,6 +33,8 @@ class Call(NamedTuple):
 # The kernel of a host op is the same in the others.
 HOST_MODES = ["exact", "symbolic"]
 CASES = {}
+# The module that has each op's case.
+FAMILIES = {}
 # Calls that TensorFlow refuses: a function, its inputs, and the node that the error must name.
 FAILURES = {}
 # Ops that no eager call gives, and the tests that compare them with TensorFlow.
@@ -50,14 +52,29 @@ def case(names, dtypes):
     def register(make):
         for name in names.split():
             CASES[name] = (dtypes, lambda dtype, name=name: make(getattr(ops, name, name), dtype))
+            FAMILIES[name] = make.__module__
 
     return register
+
+
+def name_of(op):
+    return next(name for name, other in vars(ops).items() if other is op)
 
 
 def positional(op, **attrs):
     """`op`, taking its inputs in order."""
     names = inspect.signature(op).parameters
     return lambda *inputs: op(**dict(zip(names, inputs, strict=False)), **attrs)
+
+
+def in_float32(function, dtype):
+    """The answer for 16-bit floats, which TensorFlow rounds after each step and Headrace once."""
+
+    def widely(*xs):
+        results = function(*(tf.cast(x, "float32") if x.dtype == dtype else x for x in xs))
+        return [tf.cast(result, dtype) for result in tf.nest.flatten(results)]
+
+    return widely if dtype in ("float16", "bfloat16") else None
 
 
 def awkward(dtype, seed=0):
@@ -68,6 +85,7 @@ def awkward(dtype, seed=0):
     elif dtype.is_integer:
         special = [0, 1, dtype.max, dtype.min, dtype.max - 1, dtype.min + 1]
     else:
+        values[0] = np.roll(values[0], seed)
         return values
     for row in range(3):
         values[row, 11 * row : 11 * row + len(special)] = np.roll(
@@ -133,6 +151,16 @@ def _(op, dtype):
 def _(op, dtype):
     targets = [*REALS, "bool", "complex64"] if "complex" not in dtype else ["float32", "complex64"]
     yield Call(lambda x: [op(x=x, DstT=to) for to in targets], [sample(dtype, 41, low=0, high=120)])
+    if dtype in ("float32", "float64", "complex128"):
+        # In float64, the last bits of each narrower type can be compared.
+        narrower = ["float16", "bfloat16", "float32"]
+        yield Call(
+            lambda x: [
+                tf.bitcast(tf.cast(op(x=x, DstT=to, Truncate=True), "float64"), "int64")
+                for to in narrower
+            ],
+            [sample(dtype, 41)],
+        )
     signed = ["int8", "int32", "int64", "float16", "bfloat16", "float32"]
     if dtype in [*FLOATS, "int32", "int64"]:
         yield Call(
@@ -172,20 +200,15 @@ def _(op, dtype):
 def _(op, dtype):
     if op in (ops.All, ops.Any):
         dtype = "bool"
-    narrow = dtype in ("float16", "bfloat16")
 
     def along(*choices):
         return lambda x: [
             op(input=x, axis=axes, keep_dims=i % 2 == 1) for i, axes in enumerate(choices)
         ]
 
-    def widely(function):
-        """TensorFlow rounds 16-bit floats after each step, and Headrace once."""
-        return narrow and (lambda x: [tf.cast(r, dtype) for r in function(tf.cast(x, "float32"))])
-
     function = along([0], [-1], [1], [0, 2], [2, 1], [0, 1, 2], [])
     x = sample(dtype, 3, 5, 19, low=-1, high=1) if op is ops.Prod else sample(dtype, 3, 5, 19)
-    yield Call(function, [x], widely(function), 4)
+    yield Call(function, [x], in_float32(function, dtype), 4)
     if dtype in ("float32", "int32", "bool"):
         yield Call(along([0], [1], [0, 1]), [sample(dtype, 0, 3)])
         if op is not ops.Prod:
@@ -309,7 +332,7 @@ moves(
 )
 
 
-@case("Pad", ["float32", "int64", "bool"])
+@case("Pad", ["float32", "int64", "bool", "string"])
 def _(op, dtype):
     for shape in [(3, 19), (0, 2)]:
         yield Call(lambda x: op(input=x, paddings=[[1, 2], [3, 0]]), [sample(dtype, *shape)])
@@ -363,9 +386,9 @@ def _(op, dtype):
     yield from either_way(both, sample(dtype, 40, 17), sample(dtype, 35, 40), tolerance=20)
 
 
-@case("BatchMatMul BatchMatMulV2 BatchMatMulV3", ["float32", "float64", "int32"])
+@case("BatchMatMul BatchMatMulV2 BatchMatMulV3", ["float32", "float64", "int32", "complex64"])
 def _(op, dtype):
-    extra = {"Tout": dtype} if op is ops.BatchMatMulV3 else {}
+    extra = {"Tout": "int32" if "int8" in dtype else dtype} if op is ops.BatchMatMulV3 else {}
     shapes = [((2, 3, 5, 7), (2, 3, 7, 19))]
     if op is ops.BatchMatMulV2:
         shapes += [((2, 3, 5, 7), (7, 19)), ((5, 7), (3, 7, 19)), ((2, 1, 5, 7), (1, 3, 7, 19))]
@@ -415,9 +438,7 @@ def _(op, dtype):
         ]
     for x, w, strides, attrs in rows if dtype == "float32" else rows[:1]:
         function = positional(op, strides=[1, *strides, 1], **attrs)
-        wide = dtype in ("float16", "bfloat16") and (
-            lambda *xs, f=function: tf.cast(f(*(tf.cast(x, "float32") for x in xs)), dtype)
-        )
+        wide = in_float32(function, dtype)
         yield from either_way(
             function, sample(dtype, *x), sample(dtype, *w), plain=wide, tolerance=30
         )
@@ -472,7 +493,7 @@ def _(op, dtype):
 
 @case(
     "ReluGrad Relu6Grad LeakyReluGrad EluGrad SeluGrad SoftplusGrad SigmoidGrad TanhGrad SqrtGrad "
-    "RsqrtGrad ReciprocalGrad",
+    "RsqrtGrad ReciprocalGrad InvGrad SoftsignGrad",
     FLOATS,
 )
 def _(op, dtype):
@@ -548,47 +569,6 @@ def _(op, dtype):
         lambda x: [positional(op)(x, *band) for band in [(-1, 0), (1, 2), (0, -1)]],
         [sample(dtype, 2, 5, 19)],
     )
-
-
-@case("Conv2DBackpropInput", ["float32", "float64"])
-def _(op, dtype):
-    explicit = {"padding": "EXPLICIT", "explicit_paddings": [0, 0, 3, 0, 1, 1, 0, 0]}
-    for attrs, sizes in [
-        ({"padding": "SAME"}, (4, 5)),
-        ({"padding": "VALID"}, (3, 4)),
-        (explicit, (5, 5)),
-    ]:
-        for features in (3, 19):
-
-            def function(g, w, attrs=attrs):
-                return op(
-                    input_sizes=[2, 8, 9, 5],
-                    filter=w,
-                    out_backprop=g,
-                    strides=[1, 2, 2, 1],
-                    **attrs,
-                )
-
-            yield from either_way(
-                function,
-                sample(dtype, 2, *sizes, features),
-                sample(dtype, 3, 2, 5, features),
-                tolerance=20,
-            )
-
-
-@case("Conv3DBackpropInputV2", ["float32"])
-def _(op, dtype):
-    def function(g, w):
-        return op(
-            input_sizes=[1, 4, 5, 6, 3],
-            filter=w,
-            out_backprop=g,
-            strides=[1, 2, 1, 2, 1],
-            padding="SAME",
-        )
-
-    yield Call(function, [sample(dtype, 1, 2, 5, 3, 9), sample(dtype, 2, 3, 3, 3, 9)], tolerance=20)
 
 
 @case("ResizeBilinear ResizeNearestNeighbor", ["float32", "uint8", "float16"])

@@ -1,0 +1,68 @@
+#include "compiler/ops/Arranging.h"
+
+namespace headrace {
+
+using format::Relation;
+
+Size orInferred(GraphBuilder &builder, const Size &size, const Size &inferred) {
+  if (size == -1)
+    return inferred;
+  if (!hasLateSign(size))
+    return size;
+  builder.require(Relation::AtMost, -1, size, "a size is {1}; expected at least -1");
+  return max(size, isBelow(size, 0) * inferred);
+}
+
+std::optional<size_t> findInferred(GraphBuilder &builder, ArrayRef<Size> sizes) {
+  Size count;
+  for (const Size &size : sizes)
+    count += size == -1 || hasLateSign(size) ? isBelow(size, 0) : 0;
+  builder.require(Relation::AtMost, count, 1, "{0} sizes are negative; only one may be -1");
+  const Size *found = llvm::find(sizes, -1);
+  return found == sizes.end() ? std::nullopt : std::optional<size_t>(found - sizes.begin());
+}
+
+Array broadcastChecked(const Array &x, ArrayRef<Size> shape) {
+  std::string message = "cannot broadcast " + describe(x.shape()) + " to " + describe(shape);
+  if (x.rank() > std::ssize(shape))
+    throw Error(Fault::Input, message);
+  for (auto [from, to] : llvm::zip(llvm::reverse(x.shape()), llvm::reverse(shape))) {
+    x.builder().require(Relation::Broadcastable, from, to, message);
+    x.builder().require(Relation::Equal, broadcastSize(from, to), to, message);
+  }
+  return broadcastTo(x, shape);
+}
+
+Array reverseAxes(const Array &x, ArrayRef<int64_t> axes) {
+  Sizes starts(x.rank());
+  Axes strides(x.rank(), 1);
+  for (int64_t axis : axes) {
+    if (std::exchange(strides[x.axis(axis)], -1) == -1)
+      fail(Fault::Input, "axis {} is listed twice", axis);
+    starts[x.axis(axis)] = x.size(axis) - 1;
+  }
+  return slice(x, starts, x.shape(), strides);
+}
+
+Array padAxis(const Array &x, int64_t axis, const Size &before, const Size &after) {
+  Sizes low(x.rank()), high(x.rank());
+  low[axis] = before;
+  high[axis] = after;
+  return pad(x, zeros(x.builder(), x.dtype(), {}), low, high);
+}
+
+Array countAlong(GraphBuilder &builder, DType dtype, const Size &count, int64_t axis,
+                 int64_t rank) {
+  Sizes shape(rank - axis, 1);
+  shape.front() = count;
+  return reshape(iota(builder, dtype, count), shape);
+}
+
+Sizes joined(std::initializer_list<ArrayRef<Size>> lists) {
+  Sizes all;
+  for (ArrayRef<Size> list : lists)
+    llvm::append_range(all, list);
+  return all;
+}
+
+} // namespace headrace

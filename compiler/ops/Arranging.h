@@ -1,0 +1,39 @@
+/// What the rewrites that move elements share.
+#pragma once
+
+#include "compiler/ops/OpTable.h"
+
+namespace headrace {
+
+/// 1 if a < b, else 0.
+inline Size isBelow(const Size &a, const Size &b) { return max(min(b - a, 1), 0); }
+
+/// Whether the sign of `size` is found only while the model runs, when no guard can send the call
+/// to other code.
+inline bool hasLateSign(const Size &size) { return !size.isNonNegative() && isLate(size); }
+
+/// `size`, or `inferred` where it is -1.
+Size orInferred(GraphBuilder &builder, const Size &size, const Size &inferred);
+
+/// The position of the one size that is -1, if that is known when compiling. Fails the call if
+/// there are several.
+std::optional<size_t> findInferred(GraphBuilder &builder, ArrayRef<Size> sizes);
+
+/// As `broadcastTo`, but it checks that the shapes fit.
+Array broadcastChecked(const Array &x, ArrayRef<Size> shape);
+
+Array reverseAxes(const Array &x, ArrayRef<int64_t> axes);
+
+/// Puts zeros before and after `x` along one axis.
+Array padAxis(const Array &x, int64_t axis, const Size &before, const Size &after);
+
+/// 0, 1, 2 and so on along `axis`, in a tensor that broadcasts with one of rank `rank`.
+Array countAlong(GraphBuilder &builder, DType dtype, const Size &count, int64_t axis, int64_t rank);
+
+/// The sizes of each list in turn.
+Sizes joined(std::initializer_list<ArrayRef<Size>> lists);
+
+/// If a Sum's axes are a BroadcastGradientArgs' and depend on unknown sizes, its result.
+std::optional<Array> sumOverBroadcastAxes(const TfOp &sum);
+
+} // namespace headrace
