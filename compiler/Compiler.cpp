@@ -1,16 +1,15 @@
 #include "compiler/Compiler.h"
 
 #include "compiler/Pipeline.h"
-#include "compiler/codegen/EmitVariant.h"
+#include "compiler/Workspace.h"
 #include "compiler/codegen/Nest.h"
+#include "compiler/codegen/emit/EmitVariant.h"
 #include "compiler/codegen/native/Native.h"
 #include "compiler/dialect/Types.h"
 #include "compiler/graph/Specialize.h"
 #include "compiler/import/Import.h"
-#include "compiler/import/Weights.h"
 
 #include "mlir/IR/Threading.h"
-#include "llvm/Support/ThreadPool.h"
 
 namespace headrace {
 namespace {
@@ -21,11 +20,14 @@ void truncate(func::FuncOp function, ArrayRef<Operation *> nodes, size_t count) 
   SetVector<Value> crossing;
   for (Operation *op : nodes.take_front(count))
     for (Value result : op->getResults())
-      if (op->getNumOperands() > 0 && isIn(dtypeOf(result), Values) &&
-          llvm::any_of(result.getUsers(),
-                       [&](Operation *user) { return last->isBeforeInBlock(user); }))
+      if ((op->getNumOperands() > 0 || op->getNumRegions() > 0) && isIn(dtypeOf(result), Values) &&
+          llvm::any_of(result.getUsers(), [&](Operation *user) {
+            return last->isBeforeInBlock(function.front().findAncestorOpInBlock(*user));
+          }))
         crossing.insert(result);
   function.front().getTerminator()->setOperands(crossing.getArrayRef());
+  for (Operation *op : llvm::reverse(nodes.drop_front(count)))
+    op->erase();
   updateType(function);
 }
 
@@ -75,31 +77,16 @@ std::vector<uint8_t> emitLibrary(ModuleOp module, PassRunner &runner, const Job 
   return linkLibrary(objects);
 }
 
-} // namespace
-
-Compiled compile(const Job &job) {
-  // Each job has its own context and threads, so nothing outlives it, or has to survive a fork.
-  llvm::DefaultThreadPool pool(llvm::hardware_concurrency(job.threads));
-  DialectRegistry registry;
-  registerDialects(registry);
-  registerTranslations(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
-  if (job.threads > 1)
-    context.setThreadPool(pool);
-  context.loadAllAvailableDialects();
-  context.printOpOnDiagnostic(false);
-  context.getLoadedDialect<hr::HrDialect>()->readWeight = [&](const std::string &name) {
-    return readWeight(job.model, name);
-  };
-
+Compiled compile(const Job &job, bool specializesOnValues) {
+  Workspace workspace(job.model, job.threads);
   SmallVector<bool> fed = llvm::map_to_vector(
       job.inputs, [](const Input &input) { return input.known != Input::Known::Nothing; });
-  OwningOpRef<ModuleOp> module = importSignature(job.model, job.signature, fed, context);
+  OwningOpRef<ModuleOp> module =
+      importSignature(job.model, job.signature, fed, job.mutableVariables, workspace.context);
   job.target.attachTo(*module);
   PassRunner runner(*module, job.options.dumpIr);
   runner.run(flatteningPasses());
   auto entry = module->lookupSymbol<func::FuncOp>(entryName);
-  checkOutputTypes(entry, job.signature);
 
   Compiled compiled{std::make_unique<format::VariantT>()};
   format::VariantT &variant = *compiled.variant;
@@ -112,16 +99,31 @@ Compiled compile(const Job &job) {
     compiled.lastOp = tf::originOf(nodes[*job.stopAfter - 1]->getLoc());
     truncate(entry, nodes, *job.stopAfter);
   }
-  variant.inputs = specialize(entry, job.inputs, job.shapes);
+  variant.inputs = specialize(entry, job.inputs, job.shapes, specializesOnValues);
   runner.note("specialize");
 
   FormClustersOptions clustering{job.options.minClusterSize,
                                  SmallVector<std::string>(ArrayRef(job.options.oplist))};
   runner.run(compilingPasses({job.speculate, job.reference, clustering}));
+  if (!job.stopAfter)
+    checkOutputTypes(entry, job.signature);
   compiled.speculated = entry->hasAttr(speculatedAttr);
   emitVariant(entry, variant);
   variant.code = emitLibrary(*module, runner, job);
   return compiled;
+}
+
+} // namespace
+
+Compiled compile(const Job &job) {
+  try {
+    return compile(job, /*specializesOnValues=*/false);
+  } catch (const Error &error) {
+    // Some op may need an input as a constant, such as an axis.
+    if (error.fault() != Fault::Unsupported)
+      throw;
+    return compile(job, /*specializesOnValues=*/true);
+  }
 }
 
 } // namespace headrace

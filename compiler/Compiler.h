@@ -20,6 +20,7 @@ struct Job {
   const Options &options;
   Target target;
   unsigned threads = 1;
+  std::set<std::string> mutableVariables;
 
   /// Guard that sizes which might broadcast are equal, where that makes for better code.
   bool speculate = true;

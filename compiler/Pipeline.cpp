@@ -16,9 +16,9 @@ void add(Passes &passes, Pointers... more) {
 
 Passes flatteningPasses() {
   Passes passes;
-  add(passes, createInlineCalls(), createSymbolDCEPass(), createMergeIfOps(), createFormRegions(),
+add(passes, createInlineCalls(), createSymbolDCEPass(), createMergeIfOps(), createFormRegions(),
       createSymbolDCEPass(), createMergeIfOps());
-  add(passes, createFreezeVariables());
+  add(passes, createDecomposeUpdates(), createFreezeVariables(), createLiftVariables());
   return passes;
 }
 
@@ -34,7 +34,8 @@ Passes compilingPasses(const PipelineOptions &options) {
       createSimplifyPrimitives(), createFoldScales(), createFormClusters(options.clustering));
   // Kernels, and the buffers between them.
   add(passes, createPrepareProducts(), createSplitReductions(), createFusePrimitives(),
-      createOutlineKernels(), createAssignBuffers(), createForwardBuffers(), createRemoveCopies());
+      createOutlineKernels(), createAssignBuffers(), createAliasVariables(), createForwardBuffers(),
+      createRemoveCopies());
   // Each kernel's loops.
   add(passes, createTileReductions(), createFuseFills(), createPlaceTemporaries(),
       createScalarizeOperands(), createTileElementwise(), createPeelLoops(), createVectorizeTiles(),

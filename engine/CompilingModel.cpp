@@ -36,7 +36,11 @@ public:
                 return readWeight(*source, name);
               }),
               options),
-        source(source), options(options), targets(targetsOf(options)), cache(options) {}
+        source(source), options(options), targets(targetsOf(options)), cache(options) {
+    for (const formats::Variable &variable : source->variables)
+      if (this->info().mutableVariables.contains(variable.name))
+        state.variables[variable.name] = variable.read().copy();
+  }
 
   void writeProgram(std::span<const Request> requests, const std::filesystem::path &path) override {
     format::ProgramT program;
@@ -84,7 +88,7 @@ private:
     return {*source,        info().signatures[request.signature],
             request.inputs, shapesOf(request),
             options,        target,
-            pool().size()};
+            pool().size(),  info().mutableVariables};
   }
 
   /// The request's shapes, with each size unknown that has been seen to vary.

@@ -12,14 +12,17 @@ using Difference = Verification::Difference;
 
 std::vector<Tensor> runOnce(std::unique_ptr<format::VariantT> variant, const Job &job,
                             ConstantStore &constants, ThreadPool &pool) {
-  Executor executor(std::make_shared<Executable>(std::move(variant), constants, pool), pool);
+  State state;
+  Executor executor(std::make_shared<Executable>(std::move(variant), constants, pool), pool, state);
+  const format::VariantT &code = executor.variant();
+  std::vector<Tensor> outputs(code.outputs.size());
   executor.bind(job.inputs);
-  std::vector<Tensor> outputs;
-  for (const auto &view : executor.variant().outputs) {
-    Tensor layout = executor.tensorOf(*view);
-    outputs.push_back(Tensor::allocate(layout.dtype, layout.shape));
-  }
-  executor.run(job.inputs, outputs);
+  executor.run({job.inputs, [&](size_t index, int64_t elements) {
+                  auto dtype = static_cast<DType>(code.buffers[code.outputs[index]->buffer]->dtype);
+                  return (outputs[index] = Tensor::allocate(dtype, {elements})).data;
+                }});
+  for (size_t index = 0; index < outputs.size(); ++index)
+    executor.readShape(*code.outputs[index], outputs[index].shape);
   return outputs;
 }
 

@@ -45,6 +45,12 @@ std::optional<Size> applyToFlags(Function function, const Size &a, const Size &b
 
 Shape numbersOf(Value value) { return cast<ShapedType>(value.getType()).getShape().vec(); }
 
+/// Whether a product is meant to wrap around, for which a late size could not go to other code.
+bool isHashing(const Size &value, const Size &factor) {
+  constexpr int64_t large = 1 << 12;
+  return isLate(value) && std::abs(factor.number().value_or(0)) > large;
+}
+
 std::optional<Size> applyToNumbers(Function function, const Size &a, const Size &b) {
   bool divides = provablyAtMost(1, b);
   switch (function) {
@@ -57,7 +63,7 @@ std::optional<Size> applyToNumbers(Function function, const Size &a, const Size 
   case Function::Sub:
     return a - b;
   case Function::Mul:
-    return a * b;
+    return isHashing(a, b) || isHashing(b, a) ? std::nullopt : std::optional(a * b);
   case Function::Max:
     return max(a, b);
   case Function::Min:
@@ -92,13 +98,19 @@ Sizes GraphBuilder::readSizes(Value value, unsigned depth) {
   if (std::optional<Sizes> sizes = sizesIn(value))
     return *sizes;
   auto isReadable = [](Value tensor) { return holdsSizes(tensor) || holdsFlags(tensor); };
-  if (auto op = value.getDefiningOp<hr::PrimitiveOp>();
-      op && depth > 0 && isReadable(value) && llvm::all_of(hr::tensorsOf(op), isReadable) &&
+  auto op = value.getDefiningOp<hr::PrimitiveOp>();
+  if (op && depth > 0 && isReadable(value) && llvm::all_of(hr::tensorsOf(op), isReadable) &&
       symbolicSizesOf(sizesOf(hr::parametersOf(op))).empty()) {
+    // Arithmetic on data may wrap around, and a large int64 is not read exactly.
+    bool compares = holdsFlags(value) && holdsSizes(op->getOperand(0));
+    auto isExact = [&](Value tensor) { return dtypeOf(tensor) == DType::Int32 || sizesIn(tensor); };
+    bool isSafe = compares ? llvm::all_of(hr::tensorsOf(op), isExact)
+                           : holdsFlags(value) || !isa<hr::ElementwiseOp, hr::ReduceOp>(op) ||
+                                 hr::definedBy(value, Function::Cast);
     SmallVector<Sizes, 3> operands;
-    for (Value tensor : hr::tensorsOf(op))
-      operands.push_back(readSizes(tensor, depth - 1));
-    if (std::optional<Sizes> sizes = applyToSizes(op, operands))
+    for (Value tensor : isSafe ? ValueRange(hr::tensorsOf(op)) : ValueRange())
+      operands.push_back(readSizes(tensor, compares ? 0 : depth - 1));
+    if (std::optional<Sizes> sizes = isSafe ? applyToSizes(op, operands) : std::nullopt)
       return *sizes;
   }
 

@@ -20,7 +20,8 @@ Sizes shapeOf(Value value) {
 
   // These all end with an operand for each `?`.
   bool carriesSizes =
-      isa_and_present<hr::PrimitiveOp, hr::ViewOp, tensor::EmptyOp, memref::AllocOp>(op);
+      isa_and_present<hr::PrimitiveOp, hr::ViewOp, hr::CloneOp, tensor::EmptyOp, memref::AllocOp>(
+          op);
   size_t next = carriesSizes ? op->getNumOperands() - type.getNumDynamicDims() : 0;
   Sizes shape;
   for (int64_t axis = 0; axis < type.getRank(); ++axis) {

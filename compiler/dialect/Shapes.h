@@ -8,7 +8,7 @@ namespace headrace {
 using Sizes = SmallVector<Size, 4>;
 using Axes = SmallVector<int64_t>;
 
-/// The shape of a ranked tensor or buffer, in terms of the sizes of the function's arguments.
+/// The shape of a ranked tensor or buffer, in terms of symbols.
 Sizes shapeOf(Value value);
 
 Sizes sizesOf(ValueRange indices);

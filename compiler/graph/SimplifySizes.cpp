@@ -23,12 +23,15 @@ public:
   }
 
   /// Records that two resolved sizes are equal, if that does away with a symbol.
-  bool learn(const Size &a, const Size &b) { return bind(b, a) || bind(a, b); }
+  bool learn(const Size &a, const Size &b) {
+    return (isLate(a) && bind(a, b)) || bind(b, a) || bind(a, b);
+  }
 
 private:
   bool bind(const Size &size, const Size &value) {
     std::optional<Size::Symbol> symbol = size.asSymbol();
-    if (!symbol || value.mentions([&](const Size::Symbol &other) { return other == *symbol; }))
+    if (!symbol || (isLate(value) && !isLate(size)) ||
+        value.mentions([&](const Size::Symbol &other) { return other == *symbol; }))
       return false;
     bindings.emplace_back(*symbol, value);
     for (auto &binding : bindings)
@@ -39,39 +42,87 @@ private:
   SmallVector<std::pair<Size::Symbol, Size>, 2> bindings;
 };
 
+/// If the check says that an integer which was read is not negative, its negative part.
+std::optional<Size> negativePartIn(Relation relation, const Size &a, const Size &b) {
+  std::optional<Size> found;
+  b.mentions([&](Size::Symbol symbol) {
+    if (auto read = symbol.value.getDefiningOp<hr::ReadSizesOp>()) {
+      ValueRange parts =
+          read.getParts().drop_front(cast<OpResult>(symbol.value).getResultNumber() & ~1U);
+      if (relation == Relation::AtMost && a == 0 && b == Size::of(parts[0]) - Size::of(parts[1]))
+        found = Size::of(parts[1]);
+    }
+    return false;
+  });
+  return found;
+}
+
 /// Learns from the checks in order, and erases those that the others imply.
-Equalities simplifyChecks(func::FuncOp function, GraphBuilder &builder, bool speculate) {
-  Equalities equalities;
+Equalities simplifyChecks(SmallVector<hr::CheckOp> &checks, Equalities equalities,
+                          GraphBuilder &builder, bool speculate) {
   SmallVector<hr::CheckOp> others;
-  for (hr::CheckOp check : collect<hr::CheckOp>(function)) {
+  for (hr::CheckOp check : checks) {
     Size a = equalities.resolve(Size::of(check.getLhs())),
          b = equalities.resolve(Size::of(check.getRhs()));
     Relation relation = hr::relationOf(check);
-    bool guesses = speculate && relation == Relation::Broadcastable;
+    // A wrong guess must be found while the call can still go to other code.
+    bool guesses = speculate && relation == Relation::Broadcastable && !isLate(a) && !isLate(b);
     check->setOperands(builder.indices({a, b}));
-    if (decide(relation, a, b) || !(relation == Relation::Equal || guesses) ||
-        !equalities.learn(a, b)) {
+    if (std::optional<Size> negative = negativePartIn(relation, a, b)) {
+      equalities.learn(*negative, 0);
+    } else if (decide(relation, a, b) || !(relation == Relation::Equal || guesses) ||
+               !equalities.learn(a, b)) {
       others.push_back(check);
     } else if (guesses) {
       check.setRelation(format::EnumNameRelation(Relation::Equal));
       check.setMessage("{0} == {1}");
       check.setGuard(true);
-      function->setAttr(speculatedAttr, UnitAttr::get(function.getContext()));
+      check->getParentOfType<func::FuncOp>()->setAttr(speculatedAttr,
+                                                      UnitAttr::get(check.getContext()));
     }
   }
 
   SmallVector<std::tuple<Relation, Size, Size, bool>, 0> kept;
+  DenseSet<Operation *> erased;
   for (hr::CheckOp check : others) {
     std::tuple test(hr::relationOf(check), Size::of(check.getLhs()), Size::of(check.getRhs()),
                     check.getGuard());
     auto &[relation, a, b, isGuard] = test;
     if (decide(relation, equalities.resolve(a), equalities.resolve(b)) == true ||
         llvm::is_contained(kept, test))
-      check.erase();
+      erased.insert(check);
     else
       kept.push_back(test);
   }
+  llvm::erase_if(checks, [&](hr::CheckOp check) { return erased.contains(check); });
+  for (Operation *check : erased)
+    check->erase();
   return equalities;
+}
+
+bool isAboutSizes(Operation &op) {
+  return isa<hr::CheckOp, hr::DimOp, hr::BroadcastSizeOp>(op) ||
+         isa_and_present<arith::ArithDialect>(op.getDialect());
+}
+
+/// Moves each check to where its sizes become known, so that all ops on those may rely on it.
+void hoistChecks(Block &block, GraphBuilder &builder) {
+  DenseMap<Operation *, Operation *> lastAfter;
+  for (hr::CheckOp check : llvm::to_vector(block.getOps<hr::CheckOp>())) {
+    Sizes sizes = sizesOf(check->getOperands());
+    check->setOperands(builder.indices(sizes));
+    OpBuilder early(check);
+    insertAfterSymbols(early, sizes, block);
+    Block::iterator place = early.getInsertionPoint();
+    Operation *&last = lastAfter[place == block.begin() ? nullptr : &*std::prev(place)];
+    if (last)
+      place = last->getIterator();
+    while (&*place != check && isAboutSizes(*place))
+      ++place;
+    if (&*place != check)
+      check->moveBefore(&*place);
+    last = check;
+  }
 }
 
 Sizes resolveAll(const Equalities &equalities, ArrayRef<Size> sizes) {
@@ -89,37 +140,51 @@ void resolveOperands(hr::PrimitiveOp op, const Equalities &equalities, GraphBuil
                     builder.indices(resolveAll(equalities, sizesOf(parameters))));
 }
 
+void simplifyPrimitive(hr::PrimitiveOp op, const Equalities &equalities, GraphBuilder &builder) {
+  resolveOperands(op, equalities, builder);
+  builder.moveTo(op);
+  // An operand that still has the old symbols is seen through a reshape.
+  for (OpOperand &operand : op->getOpOperands())
+    if (isa<RankedTensorType>(operand.get().getType()) && !isa<hr::ReshapeOp>(op))
+      operand.set(reshape({builder, operand.get()}, resolveAll(equalities, shapeOf(operand.get())))
+                      .value());
+  if (auto dynamic = dyn_cast<hr::BroadcastOp>(op.getOperation());
+      dynamic && !dynamic.getStretched().empty())
+    dynamic.replaceAllUsesWith(
+        broadcast({builder, dynamic.getInput()}, shapeOf(dynamic), dynamic.getAxes()).value());
+}
+
 struct SimplifySizes : HeadracePass<impl::SimplifySizesBase<SimplifySizes>> {
   using HeadracePass::HeadracePass;
 
   void transform() override {
     func::FuncOp function = getOperation();
-    SmallVector<hr::PrimitiveOp> primitives = collect<hr::PrimitiveOp>(function);
     GraphBuilder builder(function.front());
-    // What is certain comes first, as it may leave nothing to guess.
-    Equalities equalities = simplifyChecks(function, builder, /*speculate=*/false);
-    if (speculate)
-      equalities = simplifyChecks(function, builder, /*speculate=*/true);
-    if (constraintsOnly)
-      return eraseDeadOps(function);
-
-    for (hr::PrimitiveOp op : primitives) {
-      resolveOperands(op, equalities, builder);
-      builder.moveTo(op);
-      // An argument's sizes are the symbols themselves, so it is seen through a reshape.
-      for (OpOperand &operand : op->getOpOperands())
-        if (isa<BlockArgument>(operand.get()) && isa<RankedTensorType>(operand.get().getType()) &&
-            !isa<hr::ReshapeOp>(op))
-          operand.set(
-              reshape({builder, operand.get()}, resolveAll(equalities, shapeOf(operand.get())))
-                  .value());
-      if (auto dynamic = dyn_cast<hr::BroadcastOp>(op.getOperation());
-          dynamic && !dynamic.getStretched().empty())
-        dynamic.replaceAllUsesWith(
-            broadcast({builder, dynamic.getInput()}, shapeOf(dynamic), dynamic.getAxes()).value());
-    }
+    simplify(function.front(), {}, builder);
     eraseDeadOps(function);
     updateType(function);
+  }
+
+  /// What a check says holds for the rest of its block.
+  void simplify(Block &block, Equalities equalities, GraphBuilder &builder) {
+    hoistChecks(block, builder);
+    SmallVector<hr::CheckOp> checks;
+    for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
+      if (auto check = dyn_cast<hr::CheckOp>(op))
+        checks.push_back(check);
+      if (isAboutSizes(*op))
+        continue;
+      if (!checks.empty()) {
+        // What is certain comes first, as it may leave nothing to guess.
+        Equalities certain = simplifyChecks(checks, equalities, builder, /*speculate=*/false);
+        equalities = speculate ? simplifyChecks(checks, equalities, builder, true) : certain;
+        checks.clear();
+      }
+      if (auto primitive = dyn_cast<hr::PrimitiveOp>(op); primitive && !constraintsOnly)
+        simplifyPrimitive(primitive, equalities, builder);
+      for (Region &region : op->getRegions())
+        simplify(region.front(), equalities, builder);
+    }
   }
 };
 

@@ -4,12 +4,18 @@
 
 namespace headrace {
 
-DenseMap<Value, Constraint> constraintsOf(Block &block) {
-  DenseMap<Value, Constraint> constraints;
+namespace {
+
+void addConstraints(Block &block, Constraint onYielded, DenseMap<Value, Constraint> &constraints) {
   for (Operation &op : llvm::reverse(block)) {
-    Constraint fromUsers = Constraint::Rank;
+    Constraint fromUsers = &op == &block.back() ? onYielded : Constraint::Rank;
     for (Value result : op.getResults())
       fromUsers = std::max(fromUsers, constraints.lookup(result));
+    for (Region &region : op.getRegions()) {
+      addConstraints(region.front(), fromUsers, constraints);
+      for (Value argument : region.getArguments())
+        fromUsers = std::max(fromUsers, constraints.lookup(argument));
+    }
     const OpDef *definition = findOp(tf::nameOf(&op));
     if (definition && !definition->acceptsOperands(op.getNumOperands()))
       definition = nullptr;
@@ -24,11 +30,20 @@ DenseMap<Value, Constraint> constraintsOf(Block &block) {
       constraints[operand] = std::max(constraints.lookup(operand), needed);
     }
   }
+}
+
+} // namespace
+
+DenseMap<Value, Constraint> constraintsOf(Block &block) {
+  DenseMap<Value, Constraint> constraints;
+  addConstraints(block, Constraint::Rank, constraints);
   return constraints;
 }
 
-std::vector<std::unique_ptr<format::InputPatternT>>
-specialize(func::FuncOp function, std::span<const Input> inputs, std::span<const Shape> shapes) {
+std::vector<std::unique_ptr<format::InputPatternT>> specialize(func::FuncOp function,
+                                                               std::span<const Input> inputs,
+                                                               std::span<const Shape> shapes,
+                                                               bool onValues) {
   MLIRContext *context = function.getContext();
   DenseMap<Value, Constraint> constraints = constraintsOf(function.front());
   std::vector<std::unique_ptr<format::InputPatternT>> patterns;
@@ -36,8 +51,9 @@ specialize(func::FuncOp function, std::span<const Input> inputs, std::span<const
     format::InputPatternT &pattern =
         *patterns.emplace_back(std::make_unique<format::InputPatternT>());
     pattern.absent = input.known == Input::Known::Nothing;
-    pattern.specialized = input.known == Input::Known::Value &&
+    pattern.specialized = onValues && input.known == Input::Known::Value &&
                           input.tensor.dtype != DType::String &&
+                          input.tensor.size() <= largestInlineConstant &&
                           constraints.lookup(argument) == Constraint::Value;
     pattern.shape = pattern.absent ? Shape() : pattern.specialized ? input.tensor.shape : shape;
     argument.setType(tensorTypeOf(input.tensor.dtype, pattern.shape, context));

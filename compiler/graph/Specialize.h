@@ -15,9 +15,11 @@ enum class Constraint : uint8_t { Rank, Shape, Value };
 /// other ops there. A value that is absent needs only a rank.
 DenseMap<Value, Constraint> constraintsOf(Block &block);
 
-/// Gives the function's arguments `shapes`, and makes a constant of each whose value is both
-/// needed and known. Returns the patterns that a call must then match.
-std::vector<std::unique_ptr<format::InputPatternT>>
-specialize(func::FuncOp function, std::span<const Input> inputs, std::span<const Shape> shapes);
+/// Gives the function's arguments `shapes`; and with `onValues`, makes a constant of each small one
+/// whose value is both needed and known. Returns the patterns that a call must then match.
+std::vector<std::unique_ptr<format::InputPatternT>> specialize(func::FuncOp function,
+                                                               std::span<const Input> inputs,
+                                                               std::span<const Shape> shapes,
+                                                               bool onValues);
 
 } // namespace headrace

@@ -1,5 +1,5 @@
-#include "compiler/Passes.h"
-#include "compiler/ops/OpTable.h"
+#include "compiler/graph/Splitter.h"
+#include "compiler/ops/Bundles.h"
 
 namespace headrace {
 
@@ -8,17 +8,24 @@ namespace headrace {
 
 namespace {
 
-void rewrite(Operation *op, const OpDef &definition, GraphBuilder &builder) {
-  SmallVector<Value> inputs(op->getOperands());
-  Results results = definition.rewrite(TfOp(op, inputs, definition, builder));
-  if (results.size() != op->getNumResults())
-    fail(Fault::Model, "it has {} outputs, but its inputs give {}", op->getNumResults(),
-         results.size());
-  for (auto [declared, result] : llvm::zip(op->getResults(), results)) {
-    if (dtypeOf(declared) != result.dtype() && dtypeOf(declared) != DType::Resource)
-      fail(Fault::Model, "its output is declared as {}, but its inputs give {}",
-           nameOf(dtypeOf(declared)), nameOf(result.dtype()));
-    declared.replaceAllUsesWith(result.value());
+/// The region that reports a failed assertion, if `op` is in one.
+Region *reportAround(Operation *op) {
+  for (Region *region = op->getParentRegion(); region; region = region->getParentRegion())
+    if (auto branch = dyn_cast<hr::BranchOp>(region->getParentOp());
+        branch && branch.getAssertion())
+      return region;
+  return nullptr;
+}
+
+/// What only an assertion's message needs is computed only when it fails.
+void sinkIntoReports(func::FuncOp function) {
+  for (Operation *op : llvm::reverse(collect(function))) {
+    if (op->use_empty() || !isMemoryEffectFree(op) || hr::failureOf(op) || reportAround(op))
+      continue;
+    Region *report = reportAround(*op->user_begin());
+    if (report &&
+        llvm::all_of(op->getUsers(), [&](Operation *user) { return reportAround(user) == report; }))
+      op->moveBefore(&report->front(), report->front().begin());
   }
 }
 
@@ -26,19 +33,28 @@ struct SplitComposites : HeadracePass<impl::SplitCompositesBase<SplitComposites>
   void transform() override {
     func::FuncOp function = getOperation();
     eraseDeadOps(function);
-    GraphBuilder builder(function.front());
-    for (Operation *op : collect(function)) {
-      const OpDef *definition = findOp(tf::nameOf(op));
-      if (!definition || !definition->rewrite)
-        continue;
-      // IR that was written by hand has no nodes, but `--oplist` still needs each op's origin.
-      if (tf::nodeOf(op->getLoc()).empty())
-        op->setLoc(tf::nodeLocation(&getContext(), definition->name, definition->name));
-      builder.moveTo(op);
-      atNode(op, [&] { rewrite(op, *definition, builder); });
-      op->erase();
+    Block &entry = function.front();
+    SmallVector<Operation *> sources(llvm::make_pointer_range(entry.without_terminator()));
+    Operation *terminator = entry.getTerminator();
+    GraphBuilder builder(entry);
+    builder.moveTo(terminator);
+    Splitter splitter(builder);
+    for (Operation *op : sources)
+      splitter.split(op);
+
+    for (OpOperand &result : terminator->getOpOperands()) {
+      result.set(splitter.lookUp(result.get()));
+      if (isAbsent(result.get()))
+        fail(Fault::Input, "output {} comes from a branch that was not taken",
+             result.getOperandNumber());
+      if (result.get().getDefiningOp<hr::BundleOp>())
+        fail(Fault::Unsupported, "output {} is a list or a handle, which a call cannot return",
+             result.getOperandNumber());
     }
+    for (Operation *op : llvm::reverse(sources))
+      op->erase();
     eraseDeadOps(function);
+    sinkIntoReports(function);
     updateType(function);
   }
 };

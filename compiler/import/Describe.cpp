@@ -2,7 +2,7 @@
 
 #include "compiler/Compiler.h"
 #include "compiler/import/NodeResults.h"
-#include "compiler/import/Prune.h"
+#include "compiler/import/WrittenVariables.h"
 #include "runtime/core/Error.h"
 
 namespace headrace {
@@ -66,10 +66,24 @@ ModelInfo describeModel(const formats::SourceModel &model) {
       info.problems[signature.name] = problem;
     if (isGraphDef)
       completeSignature(signature, model.graph, pruned, problem.empty());
+    try {
+      if (problem.empty())
+        info.mutableVariables.merge(findWrittenVariables(model, signature, pruned));
+    } catch (const Error &error) {
+      info.problems[signature.name] = error.what();
+    }
     pruned.forEachNode([&](const formats::Node &node) {
       if (seen.insert(&node).second)
         needed.nodes.push_back(&node);
     });
+  }
+  try {
+    if (model.initializer)
+      info.mutableVariables.merge(findWrittenVariables(
+          model, *model.initializer, prune(model.graph, *model.initializer, {})));
+  } catch (const Error &error) {
+    for (const Signature &signature : info.signatures)
+      info.problems.emplace(signature.name, fmt::format("its init op: {}", error.what()));
   }
   for (const formats::Node *node : needed.nodes)
     ++info.ops[node->op];

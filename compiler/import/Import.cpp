@@ -1,5 +1,8 @@
 #include "compiler/import/Import.h"
 
+#include "compiler/formats/Resources.h"
+#include "compiler/formats/RestoreOp.h"
+#include "compiler/graph/Variables.h"
 #include "compiler/import/NodeResults.h"
 #include "compiler/import/Prune.h"
 #include "compiler/import/Weights.h"
@@ -103,12 +106,25 @@ private:
       if (Attribute value = toAttribute(attribute, context))
         attributes.append(key, value);
     }
-    if (auto found = model.variableOfNode.find(node.name);
-        name.empty() && found != model.variableOfNode.end()) {
+    if (formats::isVariable(node))
+      nameVariable(node, attributes);
+  }
+
+  void nameVariable(const Node &node, NamedAttrList &attributes) {
+    std::string shared = formats::sharedNameOf(node);
+    auto found = name.empty()
+                     ? model.variableOfNode.find(node.name)
+                     : llvm::find_if(model.variableOfNode, [&](const auto &entry) {
+                         return formats::sharedNameOf(model.graph.nodes.at(entry.first)) == shared;
+                       });
+    if (found != model.variableOfNode.end()) {
       const formats::Variable &variable = model.variables[found->second];
-      attributes.append(savedValueAttr, builder.getStringAttr(weightNameOf(variable)));
-      attributes.append(savedTypeAttr,
-                        TypeAttr::get(tensorTypeOf(variable.dtype, variable.shape, context)));
+      attributes.append(variableAttr, builder.getStringAttr(variable.name));
+      attributes.append(savedTypeAttr, TypeAttr::get(tensorTypeOf(variable.dtype, variable.shape,
+                                                                  builder.getContext())));
+    } else if (name.empty() || !formats::isAnonymous(node)) {
+      // The colon keeps it apart from the saved ones.
+      attributes.append(variableAttr, builder.getStringAttr(":" + shared));
     }
   }
 
@@ -123,7 +139,9 @@ private:
 } // namespace
 
 OwningOpRef<ModuleOp> importSignature(const formats::SourceModel &model, const Signature &signature,
-                                      ArrayRef<bool> fed, MLIRContext &context) {
+                                      ArrayRef<bool> fed,
+                                      const std::set<std::string> &mutableVariables,
+                                      MLIRContext &context) {
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
   FunctionImporter entry(model, *module, "");
   std::set<std::string> fedTensors;
@@ -150,6 +168,11 @@ OwningOpRef<ModuleOp> importSignature(const formats::SourceModel &model, const S
       importer.addArgument(tensorName({argument.name}), argument.type.dtype());
     importer.finish(nodes, function->results);
   }
+  module->walk([&](Operation *op) {
+    if (auto name = op->getAttrOfType<StringAttr>(variableAttr);
+        name && mutableVariables.contains(name.str()))
+      op->setAttr(mutableAttr, UnitAttr::get(&context));
+  });
   return module;
 }
 

@@ -8,13 +8,13 @@ namespace headrace {
 
 /// The function that a signature becomes.
 constexpr StringLiteral entryName = "main";
-/// On a variable's op, the weight that holds its saved value; and that value's type.
-constexpr StringLiteral savedValueAttr = "hr.saved_value", savedTypeAttr = "hr.saved_type";
 
 /// The ops that `signature` needs, in the `tf` dialect, with an argument of unknown rank for each
 /// input. One that is not `fed` has its default, and its argument is unused. Large constants are
 /// weights.
 OwningOpRef<ModuleOp> importSignature(const formats::SourceModel &model, const Signature &signature,
-                                      ArrayRef<bool> fed, MLIRContext &context);
+                                      ArrayRef<bool> fed,
+                                      const std::set<std::string> &mutableVariables,
+                                      MLIRContext &context);
 
 } // namespace headrace

@@ -19,10 +19,6 @@ const formats::TensorProto *findConst(const formats::Graph &graph, StringRef fun
 
 } // namespace
 
-std::string weightNameOf(const formats::Variable &variable) {
-  return variablePrefix.str() + variable.name;
-}
-
 std::string weightNameOf(std::string_view function, const formats::Node &node) {
   return fmt::format("{}{}:{}", constPrefix.data(), function, node.name);
 }

@@ -5,8 +5,6 @@
 
 namespace headrace {
 
-std::string weightNameOf(const formats::Variable &variable);
-
 /// Of a Const node; `function` is empty in the main graph.
 std::string weightNameOf(std::string_view function, const formats::Node &node);
 

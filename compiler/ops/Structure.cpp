@@ -1,4 +1,4 @@
-// Ops that compute nothing: constants, inputs, calls and variables.
+// Ops that compute nothing: constants, inputs, calls and assertions.
 
 #include "compiler/ops/OpTable.h"
 
@@ -27,7 +27,28 @@ Array constant(const TfOp &op) {
 
 Results unfed(const TfOp &) { fail(Fault::Model, "the signature does not feed this placeholder"); }
 
-Results unsaved(const TfOp &) { fail(Fault::Model, "the variable has no value in the checkpoint"); }
+/// The message is made on the host, in a branch that runs only if the condition is false.
+Results assertion(const TfOp &op) {
+  GraphBuilder &builder = op.builder();
+  requireType(op[0], Bools);
+  Size holds =
+      builder.readSizes(requireShape(op[0], Sizes(op[0].rank(), 1), "the condition").value())
+          .front();
+  if (holds == 1)
+    return {};
+  OpBuilder &ops = builder.raw();
+  auto branch = hr::BranchOp::create(ops, builder.currentLocation(), TypeRange(),
+                                     builder.index(holds), /*assertion=*/true, 2);
+  for (Region &region : branch.getCases()) {
+    ops.createBlock(&region);
+    if (region.getRegionNumber() == 0)
+      callHost(builder, "Assert", op.operands(1), {{"summarize", op.attribute("summarize")}}, {},
+               Effect::Writes);
+    hr::YieldOp::create(ops, builder.currentLocation(), ValueRange());
+  }
+  ops.setInsertionPointAfter(branch);
+  return {};
+}
 
 OpDefs structuralOps() {
   return {
@@ -44,11 +65,7 @@ OpDefs structuralOps() {
       {"PartitionedCall", "args* -> output:Tout", nullptr},
       {"StatefulPartitionedCall", "args* -> output:Tout", nullptr, {}, Effect::Writes},
 
-      // By the time of the rewrites, a frozen variable's handle has become its value.
-      {"VarHandleOp", "-> resource:resource", unsaved},
-      {"Variable", "-> ref:dtype", unsaved, {}, Effect::Reads},
-      {"VariableV2", "-> ref:dtype", unsaved, {}, Effect::Reads},
-      {"ReadVariableOp", "resource -> value:dtype", forward, {}, Effect::Reads},
+      {"Assert", "condition, data* ->", assertion, {{"summarize", 3}}, Effect::Writes},
   };
 }
 

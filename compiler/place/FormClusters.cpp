@@ -42,15 +42,18 @@ public:
 
   /// Why `op` runs on the host; empty if it is compiled.
   std::string reasonFor(Operation *op) const {
+    if (auto reason = op->getAttrOfType<StringAttr>(hr::hostReasonAttr))
+      return reason.str();
     const OpDef *definition = findOp(originOf(op));
     if (!isa<hr::PrimitiveOp>(op) &&
-        (!definition || !definition->rewrite || definition->effect != Effect::None))
+        (!definition || !definition->rewrite || definition->tier == Tier::Host ||
+         definition->effect != Effect::None))
       return "it has no lowering";
     for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
       if (isa<TensorType>(value.getType()) && !isIn(dtypeOf(value), Reals | Bools))
         return fmt::format("no kernel takes {}", nameOf(dtypeOf(value)));
-    bool isListed =
-        widest >= (definition ? definition->tier : Tier::All) || names.contains(originOf(op));
+    bool isListed = widest >= (definition ? std::min(definition->tier, Tier::All) : Tier::All) ||
+                    names.contains(originOf(op));
     return isListed ? "" : "it is not in the oplist";
   }
 
@@ -107,8 +110,9 @@ SmallVector<SmallVector<Operation *>> sortIntoPhases(Block &block, const Policy 
     phase += phase % 2 != isCompiled;
     if (!reason.empty())
       leaveToHost(&op, reason);
-    if (hasEffects)
-      lastEffect = phase;
+    // A check need not wait for earlier effects, but later ones must wait for it.
+    if (hasEffects || isa<hr::CheckOp>(op))
+      lastEffect = std::max(lastEffect, phase);
     phaseOf[&op] = phase;
     phases.resize(std::max<size_t>(phases.size(), phase + 1));
     phases[phase].push_back(&op);
@@ -129,7 +133,17 @@ struct FormClusters : HeadracePass<impl::FormClustersBase<FormClusters>> {
 
   void transform() override {
     Policy policy(oplist);
-    for (ArrayRef<Operation *> ops : sortIntoPhases(getOperation().front(), policy)) {
+    SmallVector<Block *> blocks = {&getOperation().front()};
+    for (Operation *op : collect(getOperation()))
+      if (isa<hr::BranchOp, hr::LoopOp>(op))
+        for (Region &region : op->getRegions())
+          blocks.push_back(&region.front());
+    for (Block *block : blocks)
+      formClusters(*block, policy);
+  }
+
+  void formClusters(Block &block, const Policy &policy) {
+    for (ArrayRef<Operation *> ops : sortIntoPhases(block, policy)) {
       if (nodeCountOf(ops) >= minClusterSize)
         recordConstraints(wrapOps<tf::ClusterOp, tf::ReturnOp>(ops));
       else

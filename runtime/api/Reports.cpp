@@ -37,6 +37,12 @@ Json specsJson(const std::vector<TensorSpec> &specs) {
   return list;
 }
 
+/// Whether the instruction computes something, and does not only steer.
+bool isStep(const format::InstructionT &instruction) {
+  const format::ActionUnion &action = instruction.action;
+  return action.AsLaunch() || action.AsEvaluate() || action.AsCopy() || action.AsHost();
+}
+
 /// `registers` is empty while sizes are unknown.
 Json stepJson(const format::VariantT &variant, const format::InstructionT &instruction,
               std::span<const int64_t> registers) {
@@ -45,6 +51,8 @@ Json stepJson(const format::VariantT &variant, const format::InstructionT &instr
     const format::KernelT &kernel = *variant.kernels[launch->kernel];
     step = {{"name", kernel.symbol}, {"kind", kernel.kind}, {"schedule", kernel.schedule}};
   } else if (const format::EvaluateT *host = instruction.action.AsEvaluate()) {
+    step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
+  } else if (const format::HostT *host = instruction.action.AsHost()) {
     step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
   }
   step["nodes"] = instruction.nodes;
@@ -94,12 +102,28 @@ Json clustersJson(const format::VariantT &variant) {
 Json hostOpsJson(const format::VariantT &variant) {
   Json ops = Json::array();
   std::set<std::string> seen;
-  for (const auto &instruction : variant.instructions)
-    if (const format::EvaluateT *host = instruction->action.AsEvaluate();
-        host && seen.insert(instruction->nodes.front()).second)
-      ops.push_back(
-          {{"op", host->op}, {"node", instruction->nodes.front()}, {"reason", host->reason}});
+  for (const auto &instruction : variant.instructions) {
+    auto add = [&](const auto *host) {
+      if (host && !host->reason.empty() && seen.insert(instruction->nodes.front()).second)
+        ops.push_back(
+            {{"op", host->op}, {"node", instruction->nodes.front()}, {"reason", host->reason}});
+    };
+    add(instruction->action.AsEvaluate());
+    add(instruction->action.AsHost());
+  }
   return ops;
+}
+
+int64_t countJumps(const format::VariantT &variant, format::JumpKind kind) {
+  return std::ranges::count_if(variant.instructions, [&](const auto &instruction) {
+    const format::JumpT *jump = instruction->action.AsJump();
+    return jump && jump->kind == kind;
+  });
+}
+
+bool isUpdatedInPlace(const format::VariantT &variant, const std::string &name) {
+  return std::ranges::any_of(variant.variables,
+                             [&](const auto &use) { return use->name == name && use->in_place; });
 }
 
 } // namespace
@@ -147,9 +171,9 @@ std::string explainReport(const Call &call) {
                          {"layout", "unsharded"},
                          {"bytes_per_device",
                           elementCount(variable.shape.value_or(Shape())) * sizeOf(variable.dtype)},
-                         {"updated_in_place", false}});
+                         {"updated_in_place", isUpdatedInPlace(*variant, variable.name)}});
 
-  // The format has no instruction for a branch or a collective, so a variant has none.
+  // The format has no instruction for a collective, so a variant has none.
   return toText({{"signature", call.signature().name},
                  {"cpu", variant->cpu},
                  {"inputs", inputs},
@@ -157,7 +181,8 @@ std::string explainReport(const Call &call) {
                  {"clusters", clustersJson(*variant)},
                  {"kernels", kernels},
                  {"host_ops", hostOpsJson(*variant)},
-                 {"conditionals", 0},
+                 {"conditionals", countJumps(*variant, format::JumpKind::Conditional)},
+                 {"loops", countJumps(*variant, format::JumpKind::Repeat)},
                  {"variables", variables},
                  {"collectives", Json::array()},
                  {"arena_bytes", arenaBytes}});
@@ -171,6 +196,8 @@ std::string profileReport(Call &call, size_t runs) {
   const format::VariantT &variant = call.executor().variant();
   Json steps = Json::array();
   for (size_t index = 0; index < variant.instructions.size(); ++index) {
+    if (!isStep(*variant.instructions[index]))
+      continue;
     std::vector<double> seconds;
     seconds.reserve(timings.size());
     for (const std::vector<double> &run : timings)

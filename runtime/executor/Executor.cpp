@@ -1,17 +1,14 @@
 #include "runtime/executor/Executor.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/program/HostOps.h"
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 namespace headrace {
 namespace {
-
-bool isInArena(const format::BufferT &buffer) {
-  return buffer.storage == format::Storage::Arena &&
-         static_cast<DType>(buffer.dtype) != DType::String;
-}
 
 /// Handing work to another core costs about a microsecond, and its caches are cold. Beyond that,
 /// a few tasks for each thread even out their speeds.
@@ -24,11 +21,23 @@ int64_t taskCount(int64_t cycles, int64_t threads) {
 
 } // namespace
 
+Executable::Executable(std::shared_ptr<const format::VariantT> variant, ConstantStore &store,
+                       ThreadPool &pool)
+    : variant(std::move(variant)), kernels(*this->variant),
+      constants(store.load(*this->variant, pool)) {
+  for (const auto &instruction : this->variant->instructions) {
+    host::Kernel &kernel = hostKernels.emplace_back();
+    if (const format::HostT *op = instruction->action.AsHost())
+      kernel = withContext([&] { return host::makeKernel(op->kernel, fromFormat(op->attributes)); },
+                           "node '{}' ({})", instruction->nodes.front(), op->op);
+  }
+}
+
 size_t planArena(const format::VariantT &variant, std::span<const int64_t> registers,
                  ArenaPlanner &planner) {
   planner.blocks.clear();
   for (const auto &buffer : variant.buffers) {
-    if (!isInArena(*buffer))
+    if (buffer->storage != format::Storage::Arena)
       continue;
     size_t elements = elementCount(registers.subspan(buffer->elements, 1));
     planner.blocks.push_back(
@@ -37,101 +46,149 @@ size_t planArena(const format::VariantT &variant, std::span<const int64_t> regis
   return planner.plan();
 }
 
-Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool)
-    : executable(std::move(executable)), pool(pool), addresses(variant().buffers.size()),
+Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state)
+    : executable(std::move(executable)), pool(pool), state(state), blocks(variant().buffers.size()),
       launches(variant().instructions.size()) {
-  for (int32_t index = 0; index < std::ssize(addresses); ++index) {
-    const format::BufferT &buffer = *variant().buffers[index];
-    if (buffer.storage == format::Storage::Constant)
-      addresses[index] = this->executable->constants[buffer.index].data;
-    else if (buffer.storage != format::Storage::Arena)
-      callerBuffers.push_back(index);
+  for (size_t index = 0; index < blocks.size(); ++index)
+    if (const format::BufferT &buffer = *variant().buffers[index];
+        buffer.storage == format::Storage::Constant)
+      blocks[index].data = this->executable->constants[buffer.index].data;
+
+  readsState = !variant().variables.empty() ||
+               std::ranges::any_of(this->executable->hostKernels,
+                                   [](const host::Kernel &kernel) { return kernel != nullptr; });
+  writesState = variant().writes_tables;
+  if (variant().variables.empty())
+    return;
+  std::lock_guard lock(state.mutex);
+  for (const auto &use : variant().variables) {
+    writesState |= use->written;
+    Shape shape = use->shape;
+    std::ranges::replace(shape, unknownSize, 0);
+    if (!state.variables.contains(use->name))
+      state.variables[use->name] = Tensor::zeros(static_cast<DType>(use->dtype), shape);
+    variables.push_back(&state.variables[use->name]);
   }
 }
 
 void Executor::bind(std::span<const Input> inputs) {
   computeSizes(variant(), inputs, registers);
-  scratchPerThread = 0;
+  auto isLate = [&](int32_t size) { return registers[size] == lateSize; };
   for (size_t index = 0; index < launches.size(); ++index) {
     const format::LaunchT *launch = variant().instructions[index]->action.AsLaunch();
     if (!launch)
       continue;
     BoundLaunch &bound = launches[index];
-    bool idle = registers[launch->bytes_written] == 0;
     bound.function = executable->kernels[launch->kernel];
-    bound.tasks = idle ? 0 : taskCount(registers[launch->cycles], pool.size());
     bound.buffers.resize(launch->buffers.size());
-    bound.sizes.clear();
-    for (int32_t size : launch->sizes)
-      bound.sizes.push_back(registers[size]);
-    if (!idle)
-      scratchPerThread = std::max(scratchPerThread, alignUp(registers[launch->scratch]));
+    bound.isLate = std::ranges::any_of(launch->sizes, isLate) || isLate(launch->bytes_written) ||
+                   isLate(launch->scratch) || isLate(launch->cycles);
+    if (!bound.isLate)
+      bindLaunch(*launch, bound);
   }
   placeBuffers();
 }
 
-void Executor::placeBuffers() {
-  size_t arenaBytes = planArena(variant(), registers, planner);
-  if (size_t needed = arenaBytes + scratchPerThread * pool.size(); !memory || needed > capacity) {
-    memory.reset();
-    memory = allocateBytes(needed);
-    capacity = needed;
-  }
-  char *arena = static_cast<char *>(memory.get());
-  scratch = arena + arenaBytes;
-  strings.clear();
-  auto block = planner.blocks.begin();
-  for (size_t index = 0; index < addresses.size(); ++index) {
-    const format::BufferT &buffer = *variant().buffers[index];
-    if (isInArena(buffer))
-      addresses[index] = arena + block++->offset;
-    else if (buffer.storage == format::Storage::Arena)
-      addresses[index] =
-          strings.emplace_back(Tensor::allocate(DType::String, {registers[buffer.elements]})).data;
+void Executor::bindLaunch(const format::LaunchT &launch, BoundLaunch &bound) {
+  bound.sizes.clear();
+  for (int32_t size : launch.sizes)
+    bound.sizes.push_back(registers[size]);
+  // Sizes can be negative in a branch that is not taken.
+  bool idle = registers[launch.bytes_written] <= 0;
+  bound.tasks = idle ? 0 : taskCount(registers[launch.cycles], pool.size());
+  if (!idle && std::cmp_greater(registers[launch.scratch], scratchPerThread)) {
+    size_t bytes = alignUp(registers[launch.scratch]);
+    scratch = allocateBytes(bytes * pool.size());
+    scratchPerThread = bytes;
   }
 }
 
-void Executor::run(std::span<const Input> inputs, std::span<const Tensor> outputs,
-                   std::span<double> seconds) {
+void Executor::placeBuffers() {
+  if (size_t needed = planArena(variant(), registers, planner); !arena || needed > arenaCapacity) {
+    arena.reset();
+    arena = allocateBytes(needed);
+    arenaCapacity = needed;
+  }
+  callerBuffers.clear();
+  auto planned = planner.blocks.begin();
+  for (int32_t index = 0; index < std::ssize(blocks); ++index) {
+    const format::BufferT &buffer = *variant().buffers[index];
+    if (buffer.storage == format::Storage::Arena)
+      blocks[index].data = static_cast<char *>(arena.get()) + planned++->offset;
+    else if (buffer.storage == format::Storage::Input ||
+             (buffer.storage == format::Storage::Output && registers[buffer.elements] != lateSize))
+      callerBuffers.push_back(index);
+  }
+}
+
+void Executor::run(const Frame &frame) {
   for (int32_t index : callerBuffers) {
     const format::BufferT &buffer = *variant().buffers[index];
-    addresses[index] = buffer.storage == format::Storage::Input ? inputs[buffer.index].tensor.data
-                                                                : outputs[buffer.index].data;
+    blocks[index].data = buffer.storage == format::Storage::Input
+                             ? frame.inputs[buffer.index].tensor.data
+                             : frame.placeOutput(buffer.index, registers[buffer.elements]);
   }
+  std::unique_lock writing(state.mutex, std::defer_lock);
+  std::shared_lock reading(state.mutex, std::defer_lock);
+  if (writesState)
+    writing.lock();
+  else if (readsState)
+    reading.lock();
   FlushDenormals flush;
-  for (size_t index = 0; index < launches.size(); ++index) {
-    if (seconds.empty()) {
-      execute(index);
-      continue;
-    }
-    auto start = std::chrono::steady_clock::now();
-    execute(index);
-    seconds[index] =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  try {
+    runInstructions(frame);
+  } catch (...) {
+    // What still shared a variable's memory would keep it from being updated in place.
+    for (int32_t index = 0; index < std::ssize(blocks); ++index)
+      if (variant().buffers[index]->storage == format::Storage::Pool)
+        release(index);
+    throw;
   }
 }
 
-void Executor::execute(size_t index) {
+void Executor::runInstructions(const Frame &frame) {
+  using Clock = std::chrono::steady_clock;
+  for (size_t index = 0; index < launches.size();) {
+    if (frame.seconds.empty()) {
+      index = execute(index, frame);
+      continue;
+    }
+    double &seconds = frame.seconds[index];
+    Clock::time_point start = Clock::now();
+    index = execute(index, frame);
+    seconds += std::chrono::duration<double>(Clock::now() - start).count();
+  }
+}
+
+size_t Executor::execute(size_t index, const Frame &frame) {
   const format::InstructionT &instruction = *variant().instructions[index];
+  for (int32_t step : instruction.steps)
+    registers[step] = computeStep(variant().sizes[step], registers);
+
   if (const format::LaunchT *action = instruction.action.AsLaunch()) {
     launch(*action, launches[index]);
-  } else if (const format::CopyT *copy = instruction.action.AsCopy()) {
-    const format::BufferT &target = *variant().buffers[copy->target];
-    copyElements(static_cast<DType>(target.dtype), addresses[copy->source],
-                 registers[target.elements], addresses[copy->target]);
+  } else if (const format::JumpT *jump = instruction.action.AsJump()) {
+    if (jump->kind == format::JumpKind::Repeat && frame.cancelled && *frame.cancelled)
+      fail(Fault::Run, "node '{}': the call was cancelled", instruction.nodes.front());
+    return jump->targets[std::min<size_t>(registers[jump->selector], jump->targets.size() - 1)];
   } else {
-    withContext([&] { evaluateOnHost(*instruction.action.AsEvaluate()); }, "node '{}'",
-                instruction.nodes.front());
+    executeOnHost(index, frame);
   }
+  for (int32_t buffer : instruction.releases)
+    release(buffer);
+  return index + 1;
 }
 
 void Executor::launch(const format::LaunchT &launch, BoundLaunch &bound) {
+  if (bound.isLate)
+    bindLaunch(launch, bound);
   for (size_t i = 0; i < bound.buffers.size(); ++i)
-    bound.buffers[i] = addresses[launch.buffers[i]];
+    bound.buffers[i] = blocks[launch.buffers[i]].data;
   std::atomic<int32_t> failure = 0;
   auto runTask = [&](int64_t task, unsigned thread) {
-    if (int32_t status = bound.function(bound.buffers.data(), bound.sizes.data(), task, bound.tasks,
-                                        scratch + thread * scratchPerThread))
+    if (int32_t status =
+            bound.function(bound.buffers.data(), bound.sizes.data(), task, bound.tasks,
+                           static_cast<char *>(scratch.get()) + thread * scratchPerThread))
       failure = status;
   };
   if (bound.tasks == 1)
@@ -142,24 +199,10 @@ void Executor::launch(const format::LaunchT &launch, BoundLaunch &bound) {
     throw Error(Fault::Run, launch.failures.at(failure - 1));
 }
 
-Tensor Executor::tensorOf(const format::ViewT &view) const {
-  Tensor tensor{static_cast<DType>(variant().buffers[view.buffer]->dtype)};
+void Executor::readShape(const format::ViewT &view, Shape &shape) const {
+  shape.clear();
   for (int32_t size : view.shape)
-    tensor.shape.push_back(registers[size]);
-  tensor.data = addresses[view.buffer];
-  return tensor;
-}
-
-void Executor::evaluateOnHost(const format::EvaluateT &action) {
-  std::vector<Tensor> operands;
-  std::vector<int64_t> parameters;
-  operands.reserve(action.operands.size());
-  parameters.reserve(action.parameters.size());
-  for (const auto &view : action.operands)
-    operands.push_back(tensorOf(*view));
-  for (int32_t parameter : action.parameters)
-    parameters.push_back(registers[parameter]);
-  evaluate(fromFormat(*action.primitive), {operands, parameters}, tensorOf(*action.result));
+    shape.push_back(registers[size]);
 }
 
 } // namespace headrace

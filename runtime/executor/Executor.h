@@ -2,7 +2,10 @@
 
 #include "runtime/core/ThreadPool.h"
 #include "runtime/executor/Arena.h"
+#include "runtime/executor/BufferPool.h"
 #include "runtime/executor/KernelLibrary.h"
+#include "runtime/executor/State.h"
+#include "runtime/host/Host.h"
 #include "runtime/program/Constants.h"
 #include "runtime/program/Guards.h"
 
@@ -11,13 +14,12 @@ namespace headrace {
 /// A variant with its code and constants loaded. It never changes, so threads share it.
 struct Executable {
   Executable(std::shared_ptr<const format::VariantT> variant, ConstantStore &store,
-             ThreadPool &pool)
-      : variant(std::move(variant)), kernels(*this->variant),
-        constants(store.load(*this->variant, pool)) {}
+             ThreadPool &pool);
 
   std::shared_ptr<const format::VariantT> variant;
   KernelLibrary kernels;
   std::vector<Tensor> constants;
+  std::vector<host::Kernel> hostKernels; ///< One for each instruction.
 };
 
 /// Places the variant's temporary buffers, one block for each in order, and returns the bytes that
@@ -28,7 +30,19 @@ size_t planArena(const format::VariantT &variant, std::span<const int64_t> regis
 /// Runs an Executable for one caller, whose working memory it holds.
 class Executor {
 public:
-  Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool);
+  /// What one run works on.
+  struct Frame {
+    std::span<const Input> inputs; ///< Of the bound shapes.
+    /// Gives the memory for an output, as soon as its number of elements is known.
+    const std::function<void *(size_t index, int64_t elements)> &placeOutput;
+    /// Each trip of a loop polls this.
+    const std::atomic<bool> *cancelled = nullptr;
+    /// If this is not empty, the time of each instruction is added to it.
+    std::span<double> seconds;
+  };
+
+  /// `state` must outlive this.
+  Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state);
 
   const format::VariantT &variant() const { return *executable->variant; }
   std::span<const int64_t> sizes() const { return registers; }
@@ -36,42 +50,64 @@ public:
   /// Gets ready to run on inputs of these shapes, which the variant fits.
   void bind(std::span<const Input> inputs);
 
-  /// A view under the bound sizes. Its data is only valid during a run.
-  Tensor tensorOf(const format::ViewT &view) const;
+  void run(const Frame &frame);
 
-  /// Runs on inputs of the bound shapes, and fills outputs of the sizes that follow from them.
-  /// If `seconds` is not empty, it gets the time of each instruction.
-  void run(std::span<const Input> inputs, std::span<const Tensor> outputs,
-           std::span<double> seconds = {});
+  /// A view's shape in the last run.
+  void readShape(const format::ViewT &view, Shape &shape) const;
 
 private:
   /// A launch with its registers read, so that running it takes only the buffers' addresses.
   struct BoundLaunch {
     KernelFunction function = nullptr;
+    bool isLate = false; ///< Its registers have to be read each time.
     int64_t tasks = 0;
     std::vector<void *> buffers;
     std::vector<int64_t> sizes;
   };
 
+  void bindLaunch(const format::LaunchT &launch, BoundLaunch &bound);
   void placeBuffers();
-  void execute(size_t index);
+  void runInstructions(const Frame &frame);
+  /// Returns the instruction to run next.
+  size_t execute(size_t index, const Frame &frame);
   void launch(const format::LaunchT &launch, BoundLaunch &bound);
-  void evaluateOnHost(const format::EvaluateT &action);
+
+  // The instructions that run on the host, in HostInstructions.cpp.
+  void executeOnHost(size_t index, const Frame &frame);
+  void perform(const format::EvaluateT &action);
+  void perform(const format::HostT &action, const host::Kernel &kernel);
+  void perform(const format::AllocateT &action, const Frame &frame);
+  void perform(const format::AssignT &action);
+  void perform(const format::ReadSizesT &action);
+  void perform(const format::ReadVariableT &action);
+  void perform(const format::WriteVariableT &action);
+
+  DType dtypeOf(int32_t buffer) const {
+    return static_cast<DType>(variant().buffers[buffer]->dtype);
+  }
+  void release(int32_t buffer) { spare.release(dtypeOf(buffer), blocks[buffer]); }
+  /// Borrows the view's memory.
+  Tensor tensorOf(const format::ViewT &view) const;
+  /// Has `view` refer to a tensor that has an owner, and sets the sizes that it leaves open.
+  void receive(const format::ViewT &view, const Tensor &tensor, size_t capacity);
 
   std::shared_ptr<const Executable> executable;
   ThreadPool &pool;
+  State &state;
+  std::vector<Tensor *> variables;
+  bool readsState = false, writesState = false;
 
   std::vector<int64_t> registers;
-  std::vector<void *> addresses;      ///< Of each buffer.
-  std::vector<int32_t> callerBuffers; ///< The inputs and outputs among them.
+  std::vector<Memory> blocks;          ///< Of each buffer.
+  std::vector<int32_t> callerBuffers; ///< The inputs among them, and outputs of known sizes.
   std::vector<BoundLaunch> launches;  ///< One for each instruction.
 
   ArenaPlanner planner;
-  std::shared_ptr<void> memory; ///< The arena, then each thread's scratch.
-  size_t capacity = 0;
-  char *scratch = nullptr;
-  size_t scratchPerThread = 0;
-  std::vector<Tensor> strings; ///< Temporaries that need constructing, so cannot share an arena.
+  std::shared_ptr<void> arena, scratch;
+  size_t arenaCapacity = 0, scratchPerThread = 0;
+  BufferPool spare;
+  std::vector<Memory> stagedBlocks;
+  std::vector<int64_t> stagedSizes;
 };
 
 } // namespace headrace

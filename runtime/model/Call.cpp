@@ -163,27 +163,23 @@ const Request &Call::valuesRequest() const {
 void Call::chooseExecutor() {
   isBound = false;
   std::shared_ptr<const Executable> executable = owner->executableFor(request);
-  current = &executors.try_emplace(executable.get(), executable, owner->pool()).first->second;
+  current = &executors.try_emplace(executable.get(), executable, owner->pool(), owner->state)
+                 .first->second;
   current->bind(request.inputs);
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    outputs[index].shape.clear();
-    for (int32_t size : current->variant().outputs[index]->shape)
-      outputs[index].shape.push_back(current->sizes()[size]);
-  }
   isBound = true;
 }
 
-void Call::placeOutput(size_t index) {
+void *Call::placeOutput(size_t index, int64_t elements) {
   Tensor &output = outputs[index];
   OutputMemory &memory = outputMemory[index];
   output.owner.reset();
-  size_t bytes = output.byteSize();
+  size_t bytes = elementCount({&elements, 1}) * sizeOf(output.dtype);
   if (output.dtype == DType::String) {
-    output = Tensor::allocate(DType::String, output.shape);
+    output = Tensor::allocate(DType::String, {elements});
   } else if (memory.callers) {
     if (bytes > memory.callersCapacity)
-      fail(Fault::Input, "output '{}' of shape {} needs {} bytes, but its buffer has {}",
-           signature().outputs[index].name, describe(output.shape), bytes, memory.callersCapacity);
+      fail(Fault::Input, "output '{}' needs {} bytes, but its buffer has {}",
+           signature().outputs[index].name, bytes, memory.callersCapacity);
     output.data = memory.callers;
   } else {
     if (memory.ours[memory.turn].first.use_count() > 1)
@@ -196,6 +192,7 @@ void Call::placeOutput(size_t index) {
     output.data = buffer.get();
     output.owner = buffer;
   }
+  return output.data;
 }
 
 void Call::run(std::vector<double> *seconds) {
@@ -203,11 +200,14 @@ void Call::run(std::vector<double> *seconds) {
   std::span<const Input> inputs = valuesRequest().inputs;
   if (!isBound || !matchesPatterns(current->variant(), inputs))
     chooseExecutor();
-  for (size_t index = 0; index < outputs.size(); ++index)
-    placeOutput(index);
   if (seconds)
-    seconds->resize(current->variant().instructions.size());
-  current->run(inputs, outputs, seconds ? *seconds : std::span<double>());
+    seconds->assign(current->variant().instructions.size(), 0);
+  cancelled->store(false, std::memory_order_relaxed);
+  current->run({inputs,
+                [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
+                cancelled.get(), seconds ? *seconds : std::span<double>()});
+  for (size_t index = 0; index < outputs.size(); ++index)
+    current->readShape(*current->variant().outputs[index], outputs[index].shape);
   hasRun = true;
 }
 

@@ -35,6 +35,9 @@ public:
   /// If `seconds` is given, it gets the time of each instruction.
   void run(std::vector<double> *seconds = nullptr);
 
+  /// Stops a run at the next trip of a loop. Any thread may call this.
+  void cancel() const { *cancelled = true; }
+
   /// Of the last run.
   const Executor &executor() const { return *current; }
   const Tensor &output(size_t index) const;
@@ -51,13 +54,14 @@ private:
 
   void bindShape(size_t index, std::span<const int64_t> shape);
   void chooseExecutor();
-  void placeOutput(size_t index);
+  void *placeOutput(size_t index, int64_t elements);
 
   std::shared_ptr<Model> owner;
   Request request;
   std::vector<Tensor> outputs;
   std::vector<OutputMemory> outputMemory;
   bool hasRun = false;
+  std::unique_ptr<std::atomic<bool>> cancelled = std::make_unique<std::atomic<bool>>();
 
   std::map<const Executable *, Executor> executors;
   Executor *current = nullptr;

@@ -70,6 +70,8 @@ public:
 
   virtual Verification verify(const Request &request, double tolerance) = 0;
 
+  State state;
+
 protected:
   /// Makes a variant that fits `request`, as none so far does. One thread calls it at a time.
   virtual std::unique_ptr<format::VariantT> makeVariant(const Request &request) = 0;

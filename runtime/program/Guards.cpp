@@ -5,12 +5,11 @@
 #include <algorithm>
 
 namespace headrace {
-namespace {
 
-int64_t combine(format::SizeOp op, int64_t a, int64_t b) {
-  int64_t result = 0;
+int64_t computeStep(const format::SizeStep &step, std::span<const int64_t> registers) {
+  int64_t a = registers[step.a()], b = registers[step.b()], result = 0;
   bool overflows = false;
-  switch (op) {
+  switch (step.op()) {
   case format::SizeOp::Add:
     overflows = __builtin_add_overflow(a, b, &result);
     break;
@@ -30,8 +29,6 @@ int64_t combine(format::SizeOp op, int64_t a, int64_t b) {
     fail(Fault::Run, "a tensor's size overflows 64 bits for these inputs");
   return result;
 }
-
-} // namespace
 
 bool matches(const format::InputPatternT &pattern, const Input &input) {
   if (pattern.absent || input.known == Input::Known::Nothing)
@@ -78,6 +75,16 @@ bool matchesPatterns(const format::VariantT &variant, std::span<const Input> inp
   });
 }
 
+void enforce(const format::CheckT &check, std::span<const int64_t> registers) {
+  int64_t a = registers[check.a], b = registers[check.b];
+  if (holds(check.relation, a, b))
+    return;
+  std::string message = fillMessage(check.message, std::to_string(a), std::to_string(b));
+  if (check.guard)
+    fail(Fault::Unsupported, "the compiled code assumes that {}, which depends on data", message);
+  throw Error(Fault::Input, message);
+}
+
 bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,
                   std::vector<int64_t> &registers) {
   registers.clear();
@@ -86,17 +93,16 @@ bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs
       registers.push_back(step.a());
     else if (step.op() == format::SizeOp::Input)
       registers.push_back(inputs[step.a()].tensor.shape[step.b()]);
+    else if (step.op() == format::SizeOp::Set || registers[step.a()] == lateSize ||
+             registers[step.b()] == lateSize)
+      registers.push_back(lateSize);
     else
-      registers.push_back(combine(step.op(), registers[step.a()], registers[step.b()]));
+      registers.push_back(computeStep(step, registers));
   }
   for (const auto &check : variant.checks) {
-    int64_t a = registers[check->a], b = registers[check->b];
-    if (holds(check->relation, a, b))
-      continue;
-    if (check->guard)
+    if (check->guard && !holds(check->relation, registers[check->a], registers[check->b]))
       return false;
-    fail(Fault::Input, "node '{}': {}", check->node,
-         fillMessage(check->message, std::to_string(a), std::to_string(b)));
+    withContext([&] { enforce(*check, registers); }, "node '{}'", check->node);
   }
   return true;
 }

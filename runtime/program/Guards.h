@@ -27,6 +27,15 @@ bool matches(const format::InputPatternT &pattern, const Input &input);
 /// Whether the inputs have the ranks, sizes and values that the variant was compiled for.
 bool matchesPatterns(const format::VariantT &variant, std::span<const Input> inputs);
 
+/// What a register holds on entry if its size is late.
+constexpr int64_t lateSize = INT64_MIN;
+
+/// Of a step that combines two registers.
+int64_t computeStep(const format::SizeStep &step, std::span<const int64_t> registers);
+
+/// Fails unless the check holds.
+void enforce(const format::CheckT &check, std::span<const int64_t> registers);
+
 /// Computes the size registers for inputs that match the patterns. Returns false if a guard
 /// fails; any other check that fails is an error.
 bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,

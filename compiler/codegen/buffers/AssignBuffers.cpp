@@ -29,31 +29,57 @@ void dissolveClusters(func::FuncOp function) {
   }
 }
 
+/// Frees `root` after its last use in `block`. If that is a branch, each of its regions lets go as
+/// early as it can, which lets it update the buffer in place.
+void release(Value root, Block &block) {
+  SmallVector<Operation *> users = usersOf(root, block);
+  Operation *last = users.empty() ? nullptr : users.back();
+  if (last && last->hasTrait<OpTrait::IsTerminator>())
+    return;
+  if (!last && root.getParentBlock() == &block)
+    last = root.getDefiningOp();
+  OpBuilder builder(&block, last ? std::next(last->getIterator()) : block.begin());
+  memref::DeallocOp::create(builder, root.getLoc(), root);
+  if (isa_and_present<hr::BranchOp>(last) && !users.empty())
+    for (Region &region : last->getRegions())
+      release(root, region.front());
+}
+
+/// The buffers that `op` brings into being.
+SmallVector<Value> rootsOf(Operation *op) {
+  SmallVector<Value> roots;
+  if (isa<memref::AllocOp, hr::CloneOp, hr::HostOp, hr::ReadVariableOp, hr::BranchOp, hr::LoopOp>(
+          op))
+    llvm::append_range(roots, op->getResults());
+  // A loop's test only borrows what the step then gets.
+  if (auto loop = dyn_cast<hr::LoopOp>(op))
+    llvm::append_range(roots, loop.getStep().getArguments());
+  llvm::erase_if(roots, [](Value root) { return !isa<MemRefType>(root.getType()); });
+  return roots;
+}
+
 class Assigner {
 public:
   explicit Assigner(func::FuncOp function)
       : function(function), graph(function.front()), builder(function) {}
 
   void run() {
-    SmallVector<Operation *> replaced;
-    for (Operation *op : collect(function)) {
+    SmallVector<Operation *> ops, replaced;
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    for (Operation *op : ops) {
       builder.setInsertionPoint(op);
       if (assign(op))
         replaced.push_back(op);
     }
     for (Operation *op : llvm::reverse(replaced))
       op->erase();
-    for (BlockArgument argument : function.getArguments())
-      argument.setType(bufferTypeOf(argument));
+    for (Value value : llvm::concat<Value>(retyped, function.getArguments()))
+      value.setType(bufferTypeOf(value));
+    for (Operation *op : collect(function))
+      for (Value root : rootsOf(op))
+        release(root, *root.getParentBlock());
     eraseDeadOps(function);
     updateType(function);
-
-    for (memref::AllocOp allocation : collect<memref::AllocOp>(function)) {
-      Operation *last = usersOf(allocation).back();
-      builder.setInsertionPointAfter(last);
-      if (!isa<func::ReturnOp>(last))
-        memref::DeallocOp::create(builder, last->getLoc(), allocation);
-    }
   }
 
 private:
@@ -65,13 +91,27 @@ private:
     return memref::AllocOp::create(builder, tensor.getLoc(), bufferTypeOf(tensor), sizesOf(tensor));
   }
 
+  /// A size stands for itself.
   Value bufferOf(Value tensor) {
-    if (isa<BlockArgument>(tensor))
+    if (isa<BlockArgument>(tensor) || tensor.getType().isIndex())
       return tensor;
-    if (!buffers.contains(tensor))
+    if (!buffers.contains(tensor)) {
+      OpBuilder early(tensor.getDefiningOp()->getNextNode());
       buffers[tensor] =
-          hr::LoadConstantOp::create(builder, tensor.getLoc(), bufferTypeOf(tensor), tensor);
+          hr::LoadConstantOp::create(early, tensor.getLoc(), bufferTypeOf(tensor), tensor);
+    }
     return buffers[tensor];
+  }
+
+  /// For an op of the host program, which stays as it is but for its types.
+  void retype(Operation *op) {
+    op->setOperands(buffersOf(op->getOperands()));
+    SmallVector<Value> values(op->getResults());
+    for (Region &region : op->getRegions())
+      llvm::append_range(values, region.getArguments());
+    for (Value value : values)
+      if (isa<TensorType>(value.getType()))
+        retyped.push_back(buffers[value] = value);
   }
 
   SmallVector<Value> buffersOf(ValueRange tensors) {
@@ -82,8 +122,14 @@ private:
   bool assign(Operation *op) {
     if (auto launch = dyn_cast<hr::LaunchOp>(op)) {
       SmallVector<Value> inputs = buffersOf(launch.getInputs());
-      for (Value result : launch.getResults())
-        buffers[result] = allocateLike(result);
+      for (Value result : launch.getResults()) {
+        if (!op->removeAttr(updatesAttr))
+          buffers[result] = allocateLike(result);
+        else
+          buffers[result] =
+              hr::CloneOp::create(builder, op->getLoc(), bufferTypeOf(result),
+                                  inputs.pop_back_val(), sizesOf(result), false, false, nullptr);
+      }
       hr::LaunchOp::create(builder, op->getLoc(), TypeRange(), launch.getKernelAttr(), inputs,
                            buffersOf(launch.getResults()), launch.getSizes(), launch.getCycles(),
                            launch.getFlops(), launch.getBytes(), launch.getFailuresAttr())
@@ -96,8 +142,12 @@ private:
                                results.emplace_back(allocateLike(tensor)));
       }
       func::ReturnOp::create(builder, op->getLoc(), results);
+    } else if (isa<hr::HostOp, hr::BranchOp, hr::LoopOp, hr::YieldOp, hr::ReadSizesOp,
+                   hr::ReadVariableOp, hr::WriteVariableOp>(op)) {
+      retype(op);
+      return false;
     } else if (!isa<hr::PrimitiveOp>(op) || hr::isKnown(op->getResult(0))) {
-      if (!tf::nameOf(op).empty() || isa<hr::FusionOp>(op))
+      if (!tf::nameOf(op).empty() || isa<hr::FusionOp, hr::BundleOp>(op))
         fail(Fault::Internal, "'{}' was left for the host, which cannot run it",
              op->getName().getStringRef().str());
       return false;
@@ -129,6 +179,7 @@ private:
   GraphBuilder graph;
   OpBuilder builder;
   DenseMap<Value, Value> buffers;
+  SmallVector<Value> retyped;
 };
 
 struct AssignBuffers : HeadracePass<impl::AssignBuffersBase<AssignBuffers>> {
@@ -137,6 +188,7 @@ struct AssignBuffers : HeadracePass<impl::AssignBuffersBase<AssignBuffers>> {
       if (function.isExternal() || function->hasAttr(kernelKindAttr))
         continue;
       dissolveClusters(function);
+      function.walk([](Block *block) { scheduleUpdates(*block); });
       Assigner(function).run();
     }
   }

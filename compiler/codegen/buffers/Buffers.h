@@ -5,41 +5,47 @@
 
 namespace headrace {
 
-/// The argument, constant or allocation that `buffer` is a view of.
+/// On a launch of tensors whose kernel writes only a part of its one output. The last input, which
+/// the kernel does not take, has the rest.
+constexpr StringLiteral updatesAttr = "hr.updates";
+
+/// The tensor whose buffer `tensor` will share.
+inline Value withoutReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<hr::ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
+/// The argument, constant, allocation or result that `buffer` is a view of.
 inline Value rootOf(Value buffer) {
   while (auto view = buffer.getDefiningOp<hr::ViewOp>())
     buffer = view.getSource();
   return buffer;
 }
 
-/// The ops that read, write, return or free `root` or a view of it, in order.
-inline SmallVector<Operation *> usersOf(Value root) {
-  SmallVector<Operation *> users;
-  for (SmallVector<Value> aliases = {root}; !aliases.empty();) {
-    for (Operation *user : aliases.pop_back_val().getUsers()) {
-      if (isa<hr::ViewOp>(user))
-        aliases.push_back(user->getResult(0));
-      else if (!llvm::is_contained(users, user))
-        users.push_back(user);
-    }
-  }
-  llvm::sort(users, [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
-  return users;
-}
+/// The ops, at any depth, that read, write, hand on or free `root` or a view of it.
+SmallVector<Operation *> allUsersOf(Value root);
 
-/// If `buffer` is allocated here and freed with no use after `op`, the op that frees it.
-inline memref::DeallocOp freedAfter(Value buffer, Operation *op) {
-  if (!rootOf(buffer).getDefiningOp<memref::AllocOp>())
-    return nullptr;
-  SmallVector<Operation *> users = usersOf(rootOf(buffer));
-  return users.size() >= 2 && users.end()[-2] == op ? dyn_cast<memref::DeallocOp>(users.back())
-                                                    : nullptr;
-}
+/// The ops of `block` that are or hold such users, in order.
+SmallVector<Operation *> usersOf(Value root, Block &block);
+
+/// Whether a variable, a loop or a branch's result may come to share the memory of `root`.
+bool isShared(Value root);
+
+/// If `buffer` is freed with no use after `op`, the op that frees it.
+memref::DeallocOp freedAfter(Value buffer, Operation *op);
+
+/// Whether `buffer` was allocated in the block of `op`, and nothing else can refer to its memory.
+bool isExclusive(Value buffer, Operation *op);
 
 /// The allocation of `buffer`, if `op` is the first to use it.
-inline memref::AllocOp allocatedFor(Value buffer, Operation *op) {
-  auto allocation = buffer.getDefiningOp<memref::AllocOp>();
-  return allocation && usersOf(buffer).front() == op ? allocation : nullptr;
-}
+memref::AllocOp allocatedFor(Value buffer, Operation *op);
+
+/// Whether the launch, which has `input` only once, reads each element of it only to compute that
+/// element of `output`.
+bool canOverwrite(hr::LaunchOp launch, SymbolTable &kernels, Value input, Value output);
+
+/// Moves each launch that could overwrite a tensor after the other ops that use it.
+void scheduleUpdates(Block &block);
 
 } // namespace headrace

@@ -1,5 +1,6 @@
 // Groups that grow backwards, over the ops that feed them.
 
+#include "compiler/codegen/buffers/Buffers.h"
 #include "compiler/codegen/fusion/Groups.h"
 
 namespace headrace {
@@ -24,8 +25,11 @@ bool isFree(Operation *op) {
 
 class Puller {
 public:
-  Puller(hr::FusionOp group, const DenseMap<Operation *, size_t> &positions)
-      : group(group), body(*group.getBody()), positions(positions) {
+  /// A part of what is `overwritten` is read where the graph says, and not later by the kernels
+  /// that use it, for which the whole would have to be copied.
+  Puller(hr::FusionOp group, const DenseMap<Operation *, size_t> &positions,
+         const DenseSet<Value> &overwritten)
+      : group(group), body(*group.getBody()), positions(positions), overwritten(overwritten) {
     for (Operation &op : body) {
       accesses[&op] = {};
       addCandidates(&op);
@@ -43,8 +47,9 @@ public:
 
 private:
   bool isInlined(OpOperand &use) const {
+bool isDestination = hr::updatesInPlace(use.getOwner()) && use.getOperandNumber() == 0;
     return use.getOwner()->getBlock() == &body && !isAnchor(use.getOwner()) &&
-           !standsAlone(use.getOwner());
+           !standsAlone(use.getOwner()) && !isDestination;
   }
 
   void addCandidates(Operation *op) {
@@ -76,6 +81,9 @@ private:
     bool isInCluster = producer->getBlock() == group->getBlock();
     if (!isFree(producer) && !(isInCluster && isLive(producer) &&
                                isa<hr::ElementwiseOp, hr::TransposeOp, hr::GatherOp>(producer)))
+      return std::nullopt;
+    if (!isa<hr::ReshapeOp>(producer) && producer->getNumOperands() > 0 &&
+        overwritten.contains(withoutReshapes(producer->getOperand(0))))
       return std::nullopt;
     if (!hr::isKnown(producer->getResult(0)) && (!isInCluster || accesses.size() >= mostOpsInGroup))
       return std::nullopt;
@@ -117,6 +125,7 @@ private:
   hr::FusionOp group;
   Block &body;
   const DenseMap<Operation *, size_t> &positions;
+  const DenseSet<Value> &overwritten;
   DenseMap<Operation *, Access> accesses;
   std::map<size_t, Operation *> candidates;
 };
@@ -125,8 +134,13 @@ private:
 
 void groupProducers(Block &cluster) {
   DenseMap<Operation *, size_t> positions;
-  for (Operation *op : collect(cluster.getParentOp()->getParentOp()))
+  for (Operation *op : collect(cluster.getParentOp()->getParentOfType<func::FuncOp>()))
     positions.try_emplace(op, positions.size());
+
+  DenseSet<Value> overwritten;
+  for (Operation &op : cluster)
+    if (hr::updatesInPlace(&op) && !hr::isKnown(op.getOperand(0)))
+      overwritten.insert(withoutReshapes(op.getOperand(0)));
 
   SmallVector<Operation *> dead;
   for (Operation *op : llvm::map_to_vector(llvm::reverse(cluster.without_terminator()),
@@ -135,9 +149,9 @@ void groupProducers(Block &cluster) {
       op->dropAllReferences();
       dead.push_back(op);
     } else if (auto group = dyn_cast<hr::FusionOp>(op)) {
-      Puller(group, positions).run();
+      Puller(group, positions, overwritten).run();
     } else if (isLive(op) && !isa<hr::ReshapeOp>(op)) {
-      Puller(wrapOps<hr::FusionOp, hr::YieldOp>(op), positions).run();
+      Puller(wrapOps<hr::FusionOp, hr::YieldOp>(op), positions, overwritten).run();
     }
   }
   for (Operation *op : dead)

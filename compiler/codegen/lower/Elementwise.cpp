@@ -63,6 +63,11 @@ void generateElementwise(Kernel &kernel) {
   } else if (auto pad = result.getDefiningOp<hr::PadOp>()) {
     writePadded(kernel, pad);
     kernel.finish("pad", "");
+  } else if (auto update = result.getDefiningOp<hr::UpdateSliceOp>()) {
+    kernel.elements = productOf(shapeOf(update.getUpdate()));
+    writeBlock(kernel, update.getUpdate(), kernel.local(update.getStarts()),
+               kernel.shape(update.getUpdate()));
+    kernel.finish("update", "");
   } else {
     writeBlock(kernel, result, Sizes(shape.size()), shape);
     kernel.finish("elementwise", "");

@@ -1,5 +1,6 @@
 #include "compiler/builder/Builder.h"
 #include "compiler/codegen/ProductTile.h"
+#include "compiler/codegen/buffers/Buffers.h"
 #include "compiler/codegen/fusion/Groups.h"
 #include "compiler/codegen/lower/Sequences.h"
 
@@ -51,7 +52,9 @@ Estimates estimate(Kernel &kernel) {
     bytes += (hasAnchor ? elements : min(elements, kernel.elements)) * bytesOf(input);
   }
   for (Value result : kernel.results())
-    bytes += productOf(shapeOf(result)) * bytesOf(result);
+    bytes += (hr::updatesInPlace(result.getDefiningOp()) ? kernel.elements
+                                                         : productOf(shapeOf(result))) *
+             bytesOf(result);
 
   constexpr int64_t bytesPerCycle = 24;
   int64_t lanesPerCycle = 2 * kernel.target.lanes(4);
@@ -90,6 +93,10 @@ public:
         hr::LaunchOp::create(builder, locationOf(fusion), fusion.getResultTypes(),
                              unique(kernel.function).getSymName(), kernel.inputs, outputs, sizes,
                              costs[0], costs[1], costs[2], builder.getStrArrayAttr(failures));
+    if (Operation *root = kernel.results().front().getDefiningOp(); hr::updatesInPlace(root)) {
+      launch.getInputsMutable().append(root->getOperand(0));
+      launch->setAttr(updatesAttr, builder.getUnitAttr());
+    }
     fusion.replaceAllUsesWith(launch.getResults());
     fusion.erase();
   }

@@ -1,0 +1,89 @@
+// Handles, reads and assignments. Most rows have no rewrite, since `decompose-updates` turns them
+// into the first three.
+
+#include "compiler/graph/Variables.h"
+#include "compiler/ops/Bundles.h"
+#include "compiler/ops/OpTable.h"
+
+namespace headrace {
+namespace {
+
+/// The shape that every value of the variable is taken to have.
+Shape shapeOfVariable(const TfOp &op) {
+  PartialShape declared = op.partialShape("shape");
+  auto saved = op.source()->getAttrOfType<TypeAttr>(savedTypeAttr);
+  if (!saved)
+    return declared.value_or(Shape());
+  Shape shape = cast<ShapedType>(saved.getValue()).getShape().vec();
+  for (auto [axis, size] : llvm::enumerate(shape))
+    if (!declared || (declared->size() == shape.size() && (*declared)[axis] == unknownSize))
+      size = unknownSize;
+  return shape;
+}
+
+Array handle(const TfOp &op) {
+  Attribute name = op.source()->getAttr(variableAttr);
+  if (!name)
+    return makeBundle(op.builder(), absentKind);
+  if (!isIn(op.dtype("dtype"), Values))
+    fail(Fault::Unsupported, "a variable cannot hold {}", nameOf(op.dtype("dtype")));
+  Type type = tensorTypeOf(op.dtype("dtype"), shapeOfVariable(op), op.builder().context());
+  return makeBundle(op.builder(), variableKind, {},
+                    op.builder().raw().getArrayAttr({name, TypeAttr::get(type)}));
+}
+
+std::pair<StringRef, ShapedType> variableOf(const TfOp &op) {
+  hr::BundleOp bundle = bundleOf(op[0].value(), variableKind);
+  if (!bundle)
+    fail(Fault::Model, "its input is not a variable");
+  auto detail = cast<ArrayAttr>(bundle.getDetailAttr());
+  return {cast<StringAttr>(detail[0]), cast<ShapedType>(cast<TypeAttr>(detail[1]).getValue())};
+}
+
+Array read(const TfOp &op) {
+  auto [name, type] = variableOf(op);
+  Shape shape = type.getShape().vec();
+  std::ranges::replace(shape, ShapedType::kDynamic, unknownSize);
+  return readVariable(op.builder(), name, dtypeOf(type), shape);
+}
+
+Results assign(const TfOp &op) {
+  auto [name, type] = variableOf(op);
+  Array value = op[1];
+  if (value.dtype() != dtypeOf(type))
+    fail(Fault::Model, "it assigns {} to a variable of {}", nameOf(value.dtype()),
+         nameOf(dtypeOf(type)));
+  // Every signature is compiled for the variable's declared shape.
+  requireRank(value, type.getRank(), "the variable's new value");
+  Sizes shape = value.shape();
+  for (auto [size, declared] : llvm::zip(shape, type.getShape()))
+    size = ShapedType::isStatic(declared) ? Size(declared) : size;
+  writeVariable(name, requireShape(value, shape, "the variable's new value"));
+  return {};
+}
+
+OpDefs variableOps() {
+  std::vector<Default> anyShape = {{"shape", formats::Attribute{PartialShape()}}};
+  return {
+      {"VarHandleOp", "-> resource:resource", handle, anyShape},
+      {"ReadVariableOp", "resource^ -> value:dtype", read, {}, Effect::Reads},
+      {"AssignVariableOp", "resource&, value ->", assign, {}, Effect::Writes},
+      {"Variable", "-> ref:dtype", handle, anyShape},
+      {"VariableV2", "-> ref:dtype", handle, anyShape},
+      {"Assign", "ref&, value -> output_ref&:T", nullptr, {}, Effect::Writes},
+      {"VarIsInitializedOp", "resource^ -> is_initialized:bool", nullptr, {}, Effect::Reads},
+      {"IsVariableInitialized", "ref^ -> is_initialized:bool", nullptr, {}, Effect::Reads},
+      {"DestroyResourceOp", "resource& ->", nullptr, {}, Effect::Writes},
+      {"DisableCopyOnRead", "resource^ ->", nullptr, {}, Effect::Reads},
+      {"VariableShape",
+       "input^ -> output:out_type",
+       [](const TfOp &op) { return sizeVector(op.builder(), op.dtype("out_type"), op[0].shape()); },
+       {{"out_type", DType::Int32}},
+       Effect::Reads},
+  };
+}
+
+const OpFamily family(Tier::Elementwise, variableOps);
+
+} // namespace
+} // namespace headrace

@@ -1,0 +1,39 @@
+#include "runtime/executor/BufferPool.h"
+
+#include <algorithm>
+
+namespace headrace {
+
+Memory BufferPool::acquire(DType dtype, int64_t elements) {
+  size_t bytes = elementCount({&elements, 1}) * sizeOf(dtype);
+  if (dtype == DType::String) {
+    Tensor strings = Tensor::allocate(dtype, {elements});
+    return {strings.data, strings.owner, bytes};
+  }
+
+  // A small value may last, as a variable, so it must not take a large block.
+  constexpr size_t mostSlack = 4, smallBytes = 4096;
+  auto fit = std::ranges::lower_bound(idle, bytes, {}, &Memory::capacity);
+  if (fit != idle.end() && fit->capacity <= bytes * mostSlack + smallBytes) {
+    Memory block = std::move(*fit);
+    idle.erase(fit);
+    return block;
+  }
+  // A block that is a little too small is a sign of a value that grows, and is of no more use.
+  if (fit != idle.begin() && std::prev(fit)->capacity >= bytes / 2) {
+    idle.erase(std::prev(fit));
+    bytes += bytes / 2;
+  }
+  bytes = alignUp(std::max<size_t>(bytes, 1));
+  std::shared_ptr<void> memory = allocateBytes(bytes);
+  return {memory.get(), memory, bytes};
+}
+
+void BufferPool::release(DType dtype, Memory &block) {
+  if (block.capacity > 0 && dtype != DType::String && block.owner.use_count() == 1)
+    idle.insert(std::ranges::lower_bound(idle, block.capacity, {}, &Memory::capacity),
+                std::move(block));
+  block = {};
+}
+
+} // namespace headrace

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "runtime/core/Tensor.h"
+
+namespace headrace {
+
+/// Memory that buffers may share.
+struct Memory {
+  void *data = nullptr;
+  std::shared_ptr<const void> owner;
+  /// The bytes that whoever holds it alone may write; 0 for memory that is borrowed.
+  size_t capacity = 0;
+};
+
+/// Memory for buffers whose size or lifetime is not known on entry. It keeps what comes back, so
+/// calls that repeat themselves stop allocating.
+class BufferPool {
+public:
+  /// The elements are arbitrary.
+  Memory acquire(DType dtype, int64_t elements);
+  /// Empties `block`, and keeps its memory if nothing else holds that.
+  void release(DType dtype, Memory &block);
+
+private:
+  std::vector<Memory> idle;
+};
+
+} // namespace headrace

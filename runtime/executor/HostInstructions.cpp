@@ -1,0 +1,185 @@
+// The instructions other than launches and jumps.
+
+#include "runtime/evaluator/Wide.h"
+#include "runtime/executor/Executor.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace headrace {
+namespace {
+
+void clearElements(DType dtype, void *data, int64_t begin, int64_t end) {
+  if (dtype == DType::String)
+    std::fill(static_cast<std::string *>(data) + begin, static_cast<std::string *>(data) + end, "");
+  else
+    std::fill_n(static_cast<char *>(data) + begin * sizeOf(dtype), (end - begin) * sizeOf(dtype),
+                0);
+}
+
+} // namespace
+
+void Executor::executeOnHost(size_t index, const Frame &frame) {
+  using format::Action;
+  const format::InstructionT &instruction = *variant().instructions[index];
+  const format::ActionUnion &action = instruction.action;
+  auto dispatch = [&] {
+    switch (action.type) {
+    case Action::Evaluate:
+      return perform(*action.AsEvaluate());
+    case Action::Copy: {
+      const format::CopyT &copy = *action.AsCopy();
+      return copyElements(dtypeOf(copy.target), blocks[copy.source].data,
+                          registers[variant().buffers[copy.target]->elements],
+                          blocks[copy.target].data);
+    }
+    case Action::Host:
+      return perform(*action.AsHost(), executable->hostKernels[index]);
+    case Action::Allocate:
+      return perform(*action.AsAllocate(), frame);
+    case Action::Assign:
+      return perform(*action.AsAssign());
+    case Action::ReadSizes:
+      return perform(*action.AsReadSizes());
+    case Action::Check:
+      return enforce(*action.AsCheck(), registers);
+    case Action::ReadVariable:
+      return perform(*action.AsReadVariable());
+    case Action::WriteVariable:
+      return perform(*action.AsWriteVariable());
+    default:
+      fail(Fault::Unsupported, "an instruction needs a newer Headrace");
+    }
+  };
+  withContext(dispatch, "node '{}'", instruction.nodes.front());
+}
+
+Tensor Executor::tensorOf(const format::ViewT &view) const {
+  Tensor tensor{dtypeOf(view.buffer), {}, blocks[view.buffer].data};
+  readShape(view, tensor.shape);
+  return tensor;
+}
+
+void Executor::receive(const format::ViewT &view, const Tensor &tensor, size_t capacity) {
+  bool fits = tensor.dtype == dtypeOf(view.buffer) && tensor.shape.size() == view.shape.size();
+  for (size_t axis = 0; fits && axis < view.shape.size(); ++axis) {
+    if (variant().sizes[view.shape[axis]].op() == format::SizeOp::Set)
+      registers[view.shape[axis]] = tensor.shape[axis];
+    fits = registers[view.shape[axis]] == tensor.shape[axis];
+  }
+  if (!fits) {
+    Shape wanted;
+    for (int32_t size : view.shape)
+      wanted.push_back(variant().sizes[size].op() == format::SizeOp::Set ? unknownSize
+                                                                         : registers[size]);
+    fail(Fault::Run, "it gives {} of shape {}, where the compiled code takes {} of shape {}",
+         nameOf(tensor.dtype), describe(tensor.shape), nameOf(dtypeOf(view.buffer)),
+         describe(wanted));
+  }
+  blocks[view.buffer] = {tensor.data, tensor.owner, capacity};
+}
+
+void Executor::perform(const format::EvaluateT &action) {
+  std::vector<Tensor> operands;
+  std::vector<int64_t> parameters;
+  operands.reserve(action.operands.size());
+  parameters.reserve(action.parameters.size());
+  for (const auto &view : action.operands)
+    operands.push_back(tensorOf(*view));
+  for (int32_t parameter : action.parameters)
+    parameters.push_back(registers[parameter]);
+  evaluate(fromFormat(*action.primitive), {operands, parameters}, tensorOf(*action.result));
+}
+
+void Executor::perform(const format::HostT &action, const host::Kernel &kernel) {
+  std::vector<Tensor> operands;
+  operands.reserve(action.operands.size());
+  for (const auto &view : action.operands)
+    operands.push_back(tensorOf(*view));
+  std::vector<Tensor> results = kernel({operands, state.tables});
+  if (results.size() != action.results.size())
+    fail(Fault::Run, "it gives {} results; expected {}", results.size(), action.results.size());
+  for (size_t index = 0; index < results.size(); ++index)
+    receive(*action.results[index], results[index].owner ? results[index] : results[index].copy(),
+            /*capacity=*/0);
+}
+
+void Executor::perform(const format::AllocateT &action, const Frame &frame) {
+  const format::BufferT &buffer = *variant().buffers[action.buffer];
+  DType dtype = dtypeOf(action.buffer);
+  int64_t elements = elementCount({&registers[buffer.elements], 1});
+  Memory &block = blocks[action.buffer];
+  if (buffer.storage == format::Storage::Output) {
+    block.data = frame.placeOutput(buffer.index, elements);
+    return;
+  }
+
+  bool isReused = false;
+  if (action.reuse) {
+    const Memory &source = blocks[action.source];
+    bool isVariable = action.variable >= 0 && variables[action.variable]->owner == source.owner;
+    isReused = source.capacity >= std::max<size_t>(elements * sizeOf(dtype), 1) &&
+               source.owner.use_count() == 1 + isVariable;
+  }
+  int64_t kept = action.kept < 0 ? elements : registers[action.kept];
+  // What grows by a little is likely to grow again.
+  int64_t room = kept < elements ? std::max(elements, 2 * kept) : elements;
+  block = isReused ? blocks[action.source] : spare.acquire(dtype, room);
+  if (action.kept < 0)
+    return;
+  if (!isReused)
+    copyElements(dtype, blocks[action.source].data, kept, block.data);
+  clearElements(dtype, block.data, kept, elements);
+}
+
+void Executor::perform(const format::AssignT &action) {
+  stagedBlocks.clear();
+  stagedSizes.clear();
+  for (int32_t source : action.sources)
+    stagedBlocks.push_back(blocks[source]);
+  for (int32_t source : action.source_sizes)
+    stagedSizes.push_back(registers[source]);
+  for (size_t i = 0; i < stagedBlocks.size(); ++i) {
+    release(action.targets[i]);
+    blocks[action.targets[i]] = std::move(stagedBlocks[i]);
+  }
+  for (size_t i = 0; i < stagedSizes.size(); ++i)
+    registers[action.target_sizes[i]] = stagedSizes[i];
+}
+
+void Executor::perform(const format::ReadSizesT &action) {
+  // No tensor is that large, and this leaves room for arithmetic.
+  constexpr int64_t far = int64_t{1} << 56;
+  Tensor source{dtypeOf(action.buffer), {}, blocks[action.buffer].data};
+  for (int64_t i = 0; 2 * i < std::ssize(action.registers); ++i) {
+    int64_t value = 0;
+    widen<int64_t>(source, i, {&value, 1});
+    value = value < 0 && isIn(source.dtype, UnsignedInts) ? far : std::clamp(value, -far, far);
+    registers[action.registers[2 * i]] = std::max<int64_t>(value, 0);
+    registers[action.registers[2 * i + 1]] = std::max<int64_t>(-value, 0);
+  }
+}
+
+void Executor::perform(const format::ReadVariableT &action) {
+  const Tensor &variable = *variables[action.variable];
+  receive(*action.result, variable, variable.byteSize());
+}
+
+void Executor::perform(const format::WriteVariableT &action) {
+  Tensor &variable = *variables[action.variable];
+  Memory old{variable.data, variable.owner, variable.byteSize()};
+  DType oldType = variable.dtype, dtype = dtypeOf(action.value->buffer);
+  Memory block = blocks[action.value->buffer];
+  readShape(*action.value, stagedSizes);
+  if (block.capacity == 0) {
+    Memory borrowed = std::exchange(block, spare.acquire(dtype, elementCount(stagedSizes)));
+    copyElements(dtype, borrowed.data, elementCount(stagedSizes), block.data);
+  }
+  variable.dtype = dtype;
+  variable.shape = stagedSizes;
+  variable.data = block.data;
+  variable.owner = std::move(block.owner);
+  spare.release(oldType, old);
+}
+
+} // namespace headrace
