@@ -9,7 +9,7 @@ void eraseDeadOps(Operation *root) {
     for (Block &block : region) {
       for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
         // Upstream takes any op that is not registered for a possible terminator.
-        bool isUnusedNode = !tf::nameOf(&op).empty() && op.use_empty() && isMemoryEffectFree(&op);
+        bool isUnusedNode = !op.isRegistered() && op.use_empty() && isMemoryEffectFree(&op);
         if (isUnusedNode || isOpTriviallyDead(&op))
           op.erase();
         else

@@ -19,7 +19,8 @@ Region *reportAround(Operation *op) {
 
 /// What only an assertion's message needs is computed only when it fails.
 void sinkIntoReports(func::FuncOp function) {
-  for (Operation *op : llvm::reverse(collect(function))) {
+  SmallVector<Operation *> ops = collect(function);
+  for (Operation *op : llvm::reverse(ops)) {
     if (op->use_empty() || !isMemoryEffectFree(op) || hr::failureOf(op) || reportAround(op))
       continue;
     Region *report = reportAround(*op->user_begin());
