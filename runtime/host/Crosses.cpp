@@ -79,9 +79,11 @@ Crossed cross(const Columns &columns, DType dtype, Combine combine) {
       choice[index] = columns[index].splits[row];
     for (int64_t left = splits[row + 1] - splits[row]; left > 0; --left) {
       *next++ = combine(choice);
-      for (size_t index = columns.size();
-           index-- > 0 && ++choice[index] == columns[index].splits[row + 1];)
+      for (size_t index = columns.size(); index-- > 0;) {
+        if (++choice[index] < columns[index].splits[row + 1])
+          break;
         choice[index] = columns[index].splits[row];
+      }
     }
   }
   return {values, std::move(splits)};

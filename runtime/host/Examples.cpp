@@ -77,11 +77,10 @@ Kernel parseExamples(const Attributes &attributes) {
     auto defaultOf = [&](size_t index) -> const Tensor & {
       return call[1 + index - set.denseBegin];
     };
-    auto isDense = [&](size_t index) { return index >= set.denseBegin && index < set.raggedBegin; };
     std::vector<FeatureColumn> columns;
     columns.reserve(set.features.size());
     for (const Feature &feature : set.features) {
-      if (isDense(columns.size()))
+      if (set.isDense(columns.size()))
         checkDefault(feature, defaultOf(columns.size()));
       columns.emplace_back(feature.dtype).splits.reserve(call[0].size() + 1);
     }
@@ -92,7 +91,7 @@ Kernel parseExamples(const Attributes &attributes) {
       for (size_t index = 0; index < columns.size(); ++index) {
         auto read = [&] {
           bool isPresent = columns[index].append(entries[index].value_or(""));
-          if (isDense(index))
+          if (set.isDense(index))
             checkDense(set.features[index], isPresent, columns[index].length(row),
                        defaultOf(index));
         };
@@ -105,7 +104,7 @@ Kernel parseExamples(const Attributes &attributes) {
     results.reserve(3 * columns.size());
     for (size_t index = 0; index < columns.size(); ++index) {
       FeatureColumn &column = columns[index];
-      if (isDense(index)) {
+      if (set.isDense(index)) {
         results.push_back(denseValues(set.features[index], column, defaultOf(index), batch));
       } else if (index < set.denseBegin) {
         results.push_back(sparseIndices(column, !batch.empty()));
@@ -113,6 +112,8 @@ Kernel parseExamples(const Attributes &attributes) {
         results.push_back(indexVector(joined(batch, std::array{column.longest()})));
       } else {
         results.push_back(column.takeValues());
+        if (batch.empty())
+          column.splits.clear();
         results.push_back(indexVector(std::move(column.splits), set.features[index].splitType));
       }
     }

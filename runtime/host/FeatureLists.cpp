@@ -76,8 +76,7 @@ Kernel parseFeatureLists(const Attributes &attributes) {
           set.find(message, 2, entries);
           for (size_t index = 0; index < lists.size(); ++index) {
             const std::string &key = set.features[index].key;
-            if (!entries[index] && index >= set.denseBegin && index < set.raggedBegin &&
-                !mayLack.at(index - set.denseBegin))
+            if (!entries[index] && set.isDense(index) && !mayLack.at(index - set.denseBegin))
               fail(Fault::Run, "the feature list '{}' is missing", key);
             withContext([&] { lists[index].append(entries[index].value_or("")); },
                         "the feature list '{}'", key);

@@ -35,8 +35,13 @@ void FeatureSet::find(std::string_view message, uint32_t field,
       if (item.number() != 1)
         continue;
       wire::MapEntry entry(item.bytes());
-      if (auto found = positions.find(entry.key); found != positions.end())
-        entries[found->second] = entry.value;
+      auto found = positions.find(entry.key);
+      if (found == positions.end())
+        continue;
+      // In TensorFlow, a dense feature with no list does not replace an earlier one.
+      size_t index = found->second;
+      if (!entry.value.empty() || !entries[index] || field != 1 || !isDense(index))
+        entries[index] = entry.value;
     }
   }
   for (size_t index = 0; index < features.size(); ++index)

@@ -24,6 +24,8 @@ public:
   void find(std::string_view message, uint32_t field,
             std::vector<std::optional<std::string_view>> &entries) const;
 
+  bool isDense(size_t index) const { return index >= denseBegin && index < raggedBegin; }
+
   std::vector<Feature> features;
   size_t denseBegin, raggedBegin;
 

@@ -39,9 +39,8 @@ std::optional<T> parseNumber(std::string_view text) {
   if (text.starts_with('+') && !text.starts_with("++") && !text.starts_with("+-"))
     text.remove_prefix(1);
   T value{};
-  const char *end = text.data() + text.size();
-  if (auto [stop, error] = std::from_chars(text.data(), end, value);
-      stop == end && error == std::errc())
+  const char *begin = text.data(), *end = begin + text.size();
+  if (auto [stop, error] = std::from_chars(begin, end, value); stop == end && error == std::errc())
     return value;
   if constexpr (std::is_floating_point_v<T>) {
     // The C library is slower, but knows "0x" and what lies beyond the type's range.

@@ -52,8 +52,9 @@ Kernel splitAtAny(const Attributes &attributes) {
 
 /// A negative `limit` never counts down to zero.
 void splitAtSpaces(std::string_view text, int64_t limit, Tokens &tokens) {
-  const char *end = text.data() + text.size();
-  const char *next = limit == 0 ? text.data() : std::find_if_not(text.data(), end, isSpace);
+  const char *next = text.data(), *end = next + text.size();
+  if (limit != 0)
+    next = std::find_if_not(next, end, isSpace);
   for (; limit != 0 && next != end; --limit) {
     const char *stop = std::find_if(next, end, isSpace);
     tokens.emplace_back(next, stop);

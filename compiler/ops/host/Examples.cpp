@@ -148,7 +148,8 @@ Results parseFeatures(const Features &features, size_t firstDefault) {
   }
   plan.group(1);
   for (auto [dtype, splitType] : llvm::zip(features.raggedTypes, features.splitTypes))
-    plan.results.append({{dtype, {plan.found()}}, {splitType, {productOf(plan.batch) + 1}}});
+    plan.results.append(
+        {{dtype, {plan.found()}}, {splitType, {plan.batch.empty() ? 0 : plan.batch[0] + 1}}});
   plan.group(2);
   return plan.call("ParseExample", inputs, settings);
 }

@@ -44,7 +44,7 @@ bool isCaseIgnorable(int32_t code) {
 }
 
 template <typename Iterator>
-bool reachesLetter(Iterator next, Iterator end) {
+bool reachesLetter(Iterator next, const Iterator &end) {
   next = std::find_if_not(next, end, isCaseIgnorable);
   return next != end && isCased(*next);
 }

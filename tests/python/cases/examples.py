@@ -42,6 +42,7 @@ EXAMPLES = texts(
     example(age=None, tags=None, ids=[-1, 2**40, 3, 4], name=[b""], weights=[0.5] * 3),
     # Messages that are joined are merged, and the last value counts.
     example(age=[1.0, 1.0], tags=[b"x"]) + example(age=[7.0, 8.0], weights="float_list"),
+    example(age=[2.0, 3.0], tags=[b"x"]) + example(age=None, tags=None),
     UNPACKED,
 )
 DEFAULTS = [np.float32([0, 1]), np.array(b"nobody", object), np.array(-7, "int64")]

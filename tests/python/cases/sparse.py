@@ -119,7 +119,7 @@ def _(op, dtype):
     [*FLOATS, "int32", "uint8"],
 )
 def _(op, dtype):
-    count = {"num_segments": 7} if "Num" in op.__name__ else {}
+    count = {"num_segments": 7} if "num_segments" in op.__name__ else {}
 
     def function(data, indices, segments):
         return [
@@ -187,7 +187,7 @@ COLUMNS += [sample("string", 5, 2), sample("int64", 5, 1, low=-(1 << 50), high=1
 @case("SparseCross SparseCrossV2 SparseCrossHashed", STRING)
 def _(op, dtype):
     hashed = {"hashed_output": True, "out_type": tf.int64, "internal_type": tf.int64}
-    plain = {"hashed_output": False, "out_type": tf.string, "internal_type": tf.string}
+    plain = {"hashed_output": False, "out_type": tf.string, "internal_type": tf.int64}
     forms = {
         ops.SparseCross: [
             {"num_buckets": 0, "hash_key": 956888297470, **hashed},
@@ -202,15 +202,17 @@ def _(op, dtype):
     }[op]
 
     def function(indices, words, numbers, shape, *dense):
+        columns = [([words, numbers], dense), ([numbers], []), ([], dense)]
         return [
             op(
                 indices=[indices] * len(values),
                 values=values,
                 shapes=[shape] * len(values),
-                dense_inputs=others,
+                # TensorFlow crashes on a strong hash of dense integers.
+                dense_inputs=others[:1] if form.get("strong_hash") else others,
                 **form,
             )
-            for values, others in [([words, numbers], dense), ([numbers], []), ([], dense)]
+            for values, others in columns
             for form in forms
         ]
 
