@@ -103,7 +103,9 @@ public:
       : tensor(tensor), edge(limit < 0 ? tensor.size() : std::min(limit, tensor.size())) {}
 
   void appendTo(std::string &text) const {
-    // TensorFlow does not show complex numbers, or their nesting.
+    if (tensor.dtype == DType::Bool && edge == 0)
+      return; // As in TensorFlow, without even the brackets.
+              // TensorFlow does not show complex numbers, or their nesting.
     if (isIn(tensor.dtype, Complexes) || tensor.rank() == 0) {
       text += tensor.rank() ? "[" : "";
       for (int64_t index = 0; index < edge; ++index)

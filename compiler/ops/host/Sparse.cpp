@@ -25,10 +25,14 @@ Results reshapeSparse(const TfOp &op) {
   Size count = expect(op, 0, int64, 2).size(0), rank = expect(op, 2, int64, 1).size(0);
   expect(op, 1, int64, 1);
   Results results = op.onHost({{int64, {count, rank}}, {int64, {rank}}});
-  SmallVector<std::optional<Size>> known;
+  // Later ops can see the sizes that were asked for. The one that is inferred stays in a tensor,
+  // since it may be too large for a `Size`.
+  SmallVector<Array> sizes;
   for (const Size &size : op.builder().sizesIn(op[2].value()).value_or(Sizes()))
-    known.push_back(size.isNonNegative() ? std::optional(size) : std::nullopt);
-  results[1] = withKnownSizes(results[1], known);
+    sizes.push_back(size.isNonNegative() ? sizeVector(op.builder(), int64, size)
+                                         : sliceAxis(results[1], 0, std::ssize(sizes), 1));
+  if (!sizes.empty())
+    results[1] = concat(sizes, 0);
   return results;
 }
 

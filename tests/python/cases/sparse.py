@@ -80,7 +80,8 @@ def _(op, dtype):
         return [
             fill(indices, values, shape, values[2]),
             fill(indices[:0], values[:0], shape, values[2]),
-            fill(indices[:0], values[:0], shape * 0, values[2]),
+            # With no rows, TensorFlow's ragged op gives its row ids as a matrix.
+            fill(indices[:0], values[:0], shape * int(op is ops.RaggedFillEmptyRows), values[2]),
         ]
 
     indices = SHUFFLED if op is ops.SparseFillEmptyRows else INDICES
