@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from differential import sample
-from op_cases import Call, awkward, case, failure, ops, positional
+from op_cases import TESTED_ELSEWHERE, Call, awkward, case, failure, ops, positional
 
 
 @case("Cumsum Cumprod", ["float32", "float64", "float16", "int32", "uint8", "int64", "complex64"])
@@ -42,15 +42,7 @@ def _(op, dtype):
         yield Call(lambda x: [op(input=x, k=2), tf.argsort(x)], [sample(dtype, 0, 4)])
 
 
-@case("TopK", ["float32"])
-def _(op, dtype):
-    def legacy(x):
-        # The op is refused in a graph that says it is from a recent version.
-        graph = tf.compat.v1.get_default_graph()
-        graph._graph_def_versions = None
-        return op(input=x, k=3)
-
-    yield Call(legacy, [sample(dtype, 4, 9)], lambda x: tf.math.top_k(x, 3))
+TESTED_ELSEWHERE["TopK"] = "test_sorting.py"
 
 
 @case("InTopK InTopKV2", ["int32", "int64"])
