@@ -54,13 +54,6 @@ Array randomBits(const Array &key, const Array &counter, const Size &rows) {
   return key.with(key.builder().create<hr::RandomBitsOp>(DType::UInt32, {rows, 4}, first, second));
 }
 
-double lowestOf(DType dtype) {
-  return dtype == DType::Float16    ? -0x1.ffcp15
-         : dtype == DType::BFloat16 ? -0x1.fep127
-         : dtype == DType::Float32  ? std::numeric_limits<float>::lowest()
-                                    : std::numeric_limits<double>::lowest();
-}
-
 Array mergeLeading(const Array &x, int64_t axes) {
   Sizes shape = {productOf(ArrayRef(x.shape()).take_front(axes))};
   llvm::append_range(shape, ArrayRef(x.shape()).drop_front(axes));

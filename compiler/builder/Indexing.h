@@ -21,9 +21,6 @@ Array positionsOfLargest(const Array &x, const Size &count);
 /// [rows, 4] uint32, from a key of one uint64 and a counter of two.
 Array randomBits(const Array &key, const Array &counter, const Size &rows);
 
-/// The most negative finite number of a floating-point type.
-double lowestOf(DType dtype);
-
 /// `x` with its first `axes` axes as one.
 Array mergeLeading(const Array &x, int64_t axes);
 

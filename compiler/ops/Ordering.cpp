@@ -39,9 +39,7 @@ Array cumulative(const TfOp &op) {
 
 Array cumulativeLogSumExp(const TfOp &op) {
   requireType(op[0], Floats);
-  // As in TensorFlow, the total of nothing is the lowest finite number.
-  double lowest = lowestOf(op[0].dtype());
-  return runningTotals(op, lowest, [&](const Array &x, int64_t axis) {
+  return runningTotals(op, -HUGE_VAL, [&](const Array &x, int64_t axis) {
     NamedAttribute setting("axis", op.builder().raw().getI64IntegerAttr(axis));
     return callHost(op.builder(), "CumulativeLogsumexp", x, setting,
                     HostResult(x.dtype(), x.shape()))[0];

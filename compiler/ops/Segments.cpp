@@ -13,6 +13,14 @@ Array identityOf(Function function, const Array &x) {
   return reduce(function, broadcastTo(x.scalar(0), Size(0)), 0);
 }
 
+/// The most negative finite number of a floating-point type.
+double lowestOf(DType dtype) {
+  return dtype == DType::Float16    ? -0x1.ffcp15
+         : dtype == DType::BFloat16 ? -0x1.fep127
+         : dtype == DType::Float32  ? std::numeric_limits<float>::lowest()
+                                    : std::numeric_limits<double>::lowest();
+}
+
 /// As `identityOf`, but an extreme is a finite number.
 Array finiteIdentityOf(Function function, const Array &x) {
   if (!isIn(x.dtype(), Floats) || (function != Function::Max && function != Function::Min))

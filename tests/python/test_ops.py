@@ -36,7 +36,8 @@ def test_every_op_is_compared(build_dir):
 @pytest.mark.parametrize("op", CASES)
 def test_op(op, tmp_path):
     dtypes, calls = CASES[op]
-    dtypes = [dtype for dtype in dtypes if has_kernel(op, dtype)]
+    # The calls of an op that has no CPU kernel at all say how else to get their answers.
+    dtypes = [dtype for dtype in dtypes if has_kernel(op, dtype)] or dtypes
     if op.startswith("Logical") or op in ("All", "Any"):
         dtypes = dtypes[:1]
     reached = set()

@@ -51,10 +51,9 @@ int64_t chooseChannels(png_structp png, png_infop info, int64_t channels) {
     // TensorFlow's opaque is the largest value of the file's depth, even below 8 bits.
     png_set_add_alpha(png, (1 << depth) - 1, PNG_FILLER_AFTER);
 
-  // As in TensorFlow, one channel of an image with a palette is its indices.
-  if (hasPalette && channels >= 3)
+  if (hasPalette)
     png_set_palette_to_rgb(png);
-  else if (hasColor && !hasPalette && channels < 3)
+  if (hasColor && channels < 3)
     png_set_rgb_to_gray(png, PNG_ERROR_ACTION_NONE, 0.299, 0.587);
   else if (!hasColor && channels >= 3)
     png_set_gray_to_rgb(png);

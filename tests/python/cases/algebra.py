@@ -30,7 +30,9 @@ def _(op, dtype):
         root = sturdy(dtype, *shape)
         matrix = root @ root.conj().swapaxes(-1, -2)
         yield call(lambda x: [op(input=x), op(input=tf.linalg.band_part(x, -1, 0))], matrix)
-    yield call(positional(op), -np.eye(3, dtype=dtype))
+    # TensorFlow means to give NaN here, but gives zeros for a complex type.
+    if dtype != "complex128":
+        yield call(positional(op), -np.eye(3, dtype=dtype))
 
 
 @case("MatrixInverse", TYPES)

@@ -75,7 +75,7 @@ def _(op, dtype):
 
 @case("DecodePng", ["string"])
 def _(op, dtype):
-    palette = bytes(range(10, 22))
+    palette = sample("uint8", 4, 3, high=255).tobytes()
     files = [
         *(png(count) for count in (1, 2, 3, 4)),
         png(3, "uint16"),

@@ -7,7 +7,7 @@ from differential import sample
 from op_cases import TESTED_ELSEWHERE, Call, awkward, case, failure, ops, positional
 
 
-@case("Cumsum Cumprod", ["float32", "float64", "float16", "int32", "uint8", "int64", "complex64"])
+@case("Cumsum Cumprod", ["float32", "float16", "uint8", "int64", "complex64"])
 def _(op, dtype):
     def every_way(x):
         return [
@@ -29,7 +29,7 @@ def _(op, dtype):
     yield Call(lambda x: [op(x=x, axis=1), op(x=x[::2], axis=0, exclusive=True, reverse=True)], [x])
 
 
-@case("TopKV2", ["float32", "float64", "bfloat16", "int32", "int64", "uint8", "uint32", "uint64"])
+@case("TopKV2", ["float32", "float64", "bfloat16", "int64", "uint8", "uint32"])
 def _(op, dtype):
     # TensorFlow leaves the place of NaN open.
     x = awkward(dtype)

@@ -103,10 +103,12 @@ def _(op, dtype):
     yield calls(op, draw, sample(dtype, 23, 2), modes=HOST_MODES)
 
 
-@case("StatelessRandomGammaV2 StatelessRandomGammaV3", ["float32", "float64"])
+@case("StatelessRandomGammaV2 StatelessRandomGammaV3", ["int32"])
 def _(op, dtype):
-    alphas = np.array([[0.3, 1], [2.5, 80]], dtype)
-    yield calls(op, lambda op, a: op(shape=[50, 2, 2], alpha=a), alphas, modes=HOST_MODES)
+    def draw(op, alphas):
+        return [op(shape=[50, 2, 2], alpha=tf.cast(alphas, to)) for to in (tf.float32, tf.float64)]
+
+    yield calls(op, draw, np.array([[0.3, 1], [2.5, 80]]), modes=HOST_MODES)
 
 
 @case("StatelessRandomBinomial", ["float32", "float64", "int32"])

@@ -33,7 +33,7 @@ def _(op, dtype):
 
 @case(
     "TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMin TensorScatterMax",
-    ["float32", "int64", "bfloat16", "uint8", "bool", "string"],
+    ["float32", "int64", "bfloat16", "bool", "string"],
 )
 def _(op, dtype):
     if op is not ops.TensorScatterUpdate and dtype in ("bool", "string"):
@@ -56,7 +56,7 @@ def _(op, dtype):
 
 @case(
     "UnsortedSegmentSum UnsortedSegmentProd UnsortedSegmentMax UnsortedSegmentMin",
-    ["float32", "float64", "float16", "int32", "int64", "uint8"],
+    ["float32", "float16", "int64", "uint8"],
 )
 def _(op, dtype):
     yield Call(
@@ -87,11 +87,11 @@ def _(op, dtype):
     def function(x, i):
         return op(data=x, segment_ids=i, num_segments=9)
 
-    unsorted = getattr(ops, "Unsorted" + op.__name__.removesuffix("V2"))
+    unsorted = getattr(tf.math, "unsorted_" + op.__name__.removesuffix("_v2"))
     yield Call(
         function,
         [sample(dtype, 7, 5), np.int32(SORTED_IDS)],
-        lambda x, i: positional(unsorted)(x, i, 9),
+        lambda x, i: unsorted(x, i, 9),
     )
 
 

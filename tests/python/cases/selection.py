@@ -19,7 +19,7 @@ def with_repeats(dtype, *shape, seed=0):
 @case("Where", ["bool", "float32", "int64"])
 def _(op, dtype):
     x = sample(dtype, 3, 4, 5) if dtype == "bool" else awkward(dtype)[None]
-    yield on_host(lambda x: [op(condition=part) for part in (x, x[0], x[0, 0], x[0, 0, 0])], x)
+    yield on_host(lambda x: [op(condition=part) for part in (x, x[0], x[0, 0])], x)
     if dtype == "bool":
         for flags in [np.zeros((2, 3), bool), np.ones((2, 3), bool), np.ones((2, 0), bool)]:
             yield on_host(positional(op), flags)

@@ -8,7 +8,7 @@ from op_cases import HOST_MODES, Call, case, failure, ops, positional
 
 
 def axes_of(op):
-    return int(op.__name__[-2]) if op.__name__.endswith("D") else 1
+    return int(op.__name__[-2]) if op.__name__.endswith("d") else 1
 
 
 @case("FFT FFT2D FFT3D IFFT IFFT2D IFFT3D", ["complex64", "complex128"])
@@ -23,7 +23,7 @@ def _(op, dtype):
 @case("RFFT RFFT2D RFFT3D IRFFT IRFFT2D IRFFT3D", ["float32", "float64"])
 def _(op, dtype):
     pair = "complex64" if dtype == "float32" else "complex128"
-    inverse = op.__name__.startswith("I")
+    inverse = op.__name__.startswith("i")
 
     def every_length(x):
         kind = {"Treal": dtype} if inverse else {"Tcomplex": pair}
