@@ -134,10 +134,13 @@ struct FormClusters : HeadracePass<impl::FormClustersBase<FormClusters>> {
   void transform() override {
     Policy policy(oplist);
     SmallVector<Block *> blocks = {&getOperation().front()};
-    for (Operation *op : collect(getOperation()))
-      if (isa<hr::BranchOp, hr::LoopOp>(op))
+    for (Operation *op : collect(getOperation())) {
+      // The message of a failed assertion is not worth compiling.
+      auto branch = dyn_cast<hr::BranchOp>(op);
+      if (isa<hr::LoopOp>(op) || (branch && !branch.getAssertion()))
         for (Region &region : op->getRegions())
           blocks.push_back(&region.front());
+    }
     for (Block *block : blocks)
       formClusters(*block, policy);
   }

@@ -35,3 +35,12 @@ func.func @a_copy_of_an_input_stays(%x: !flat) -> !flat {
   memref.copy %x, %b : !flat to !flat
   return %b : !flat
 }
+
+// CHECK-LABEL: func @a_source_that_may_be_shared_is_reused_if_it_is_not
+// CHECK:         hr.clone %{{.*}} reuse
+func.func @a_source_that_may_be_shared_is_reused_if_it_is_not() {
+  %a = hr.read_variable "w" : !flat
+  %b = hr.clone %a : !flat -> !flat
+  memref.dealloc %a : !flat
+  return
+}

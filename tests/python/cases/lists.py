@@ -1,0 +1,58 @@
+"""Lists, optionals and variables need graphs or several calls, so they have files of their own."""
+
+from op_cases import TESTED_ELSEWHERE
+
+TESTED_ELSEWHERE |= dict.fromkeys(
+    [
+        "Assert",
+        "FakeParam",
+        "OptionalNone",
+        "OptionalFromValue",
+        "OptionalHasValue",
+        "OptionalGetValue",
+        "EmptyTensorList",
+        "TensorListReserve",
+        "TensorListFromTensor",
+        "TensorListScatter",
+        "TensorListScatterV2",
+        "TensorListSplit",
+        "TensorListPushBack",
+        "TensorListPopBack",
+        "TensorListGetItem",
+        "TensorListSetItem",
+        "TensorListLength",
+        "TensorListElementShape",
+        "TensorListGather",
+        "TensorListScatterIntoExistingList",
+        "TensorListStack",
+        "TensorListConcatV2",
+        "TensorListResize",
+        "TensorArrayV3",
+        "TensorArrayGradV3",
+        "TensorArrayReadV3",
+        "TensorArrayGatherV3",
+        "TensorArrayConcatV3",
+        "TensorArraySizeV3",
+        "TensorArrayWriteV3",
+        "TensorArrayScatterV3",
+        "TensorArraySplitV3",
+        "TensorArrayCloseV3",
+        "StackV2",
+        "StackPushV2",
+        "StackPopV2",
+        "StackCloseV2",
+    ],
+    "test_control_flow.py",
+)
+TESTED_ELSEWHERE |= dict.fromkeys(
+    [
+        "AssignVariableOp",
+        "Assign",
+        "VarIsInitializedOp",
+        "IsVariableInitialized",
+        "DestroyResourceOp",
+        "DisableCopyOnRead",
+        "VariableShape",
+    ],
+    "test_variables.py",
+)
