@@ -82,7 +82,8 @@ Splitter::Arrays Splitter::splitNode(Operation *op) {
 
 void Splitter::split(Operation *op) {
   const OpDef *definition = findOp(tf::nameOf(op));
-  if (op->getNumRegions() == 0 && !(definition && definition->rewrite)) {
+  if (!isa<tf::IfRegionOp, tf::CaseRegionOp, tf::WhileRegionOp, tf::ClusterOp>(op) &&
+      !(definition && definition->rewrite)) {
     builder.raw().clone(*op, mapping);
     return;
   }
@@ -98,13 +99,7 @@ void Splitter::split(Operation *op) {
           .Case([&](tf::CaseRegionOp op) { return splitCase(op); })
           .Case([&](tf::WhileRegionOp op) { return splitLoop(op); })
           .Case([&](tf::ClusterOp op) { return splitBlock(*op.getBody()); })
-          .Default([&](Operation *) {
-            return atNode(op, [&] {
-              if (op->getNumRegions() > 0)
-                fail(Fault::Unsupported, "it has regions, and is no conditional or loop");
-              return splitNode(op);
-            });
-          });
+          .Default([&](Operation *) { return atNode(op, [&] { return splitNode(op); }); });
   if (results.size() != op->getNumResults())
     atNode(op,
            [] { fail(Fault::Model, "it has another number of outputs than its regions give"); });

@@ -360,13 +360,13 @@ def test_an_assertion_says_what_failed_and_splits_no_cluster(tmp_path):
     def function(x):
         y = tf.exp(x)
         message = tf.strings.join(["largest:", tf.strings.as_string(tf.reduce_max(x), precision=1)])
-        with tf.control_dependencies([tf.Assert(tf.reduce_all(y < 9), [message, x], 2, "small")]):
+        with tf.control_dependencies([tf.Assert(tf.reduce_all(y < 9), [message, x], 2)]):
             return tf.sin(y)
 
     small, large = matrix(2, 3), np.float32([[1, 2.5, 0]])
     report = explain(check(function, [small], tmp_path), small)
     assert (len(report["clusters"]), report["host_ops"]) == (1, [])
-    with pytest.raises(headrace.RunError, match=r"small.*\[largest:2.5\] \[1 2.5\.\.\.\]"):
+    with pytest.raises(headrace.RunError, match=r"Assert.*\[largest:2.5\] \[1 2.5\.\.\.\]"):
         Traced(function, [large], tmp_path).run([large])
 
 
