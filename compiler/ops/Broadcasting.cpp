@@ -131,7 +131,10 @@ std::optional<Array> sumOverBroadcastAxes(const TfOp &sum) {
   std::optional<Sizes> list = sum.builder().sizesIn(sum[1].value());
   if (!list || list->empty() || list->front() != sizesFollow)
     return std::nullopt;
-  ArrayRef<Size> shape = ArrayRef(*list).drop_front();
+  // The gradient of a batch of matrices lists only the batch's sizes.
+  Sizes shape(ArrayRef(*list).drop_front()), whole = sum[0].shape();
+  if (shape.size() < whole.size())
+    llvm::append_range(shape, ArrayRef(whole).drop_front(shape.size()));
   requireRank(sum[0], std::ssize(shape), "the gradient");
   for (const Size &size : shape)
     sum.builder().require(Relation::AtMost, 0, size, "a gradient's operand has the size {1}");

@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from differential import sample
-from op_cases import FLOATS, Call, awkward, case, failure, name_of, ops, positional
+from op_cases import FLOATS, HOST_MODES, Call, awkward, case, failure, name_of, ops, positional
 
 COMPLEXES = ["complex64", "complex128"]
 WIDE = ["float32", "float64"]
@@ -26,6 +26,13 @@ def _(op, dtype):
     low = -1 if op is ops.Erfinv else 0
     x = np.concatenate([sample(dtype, 60, low=low, high=1), np.array(special, dtype)])
     yield Call(positional(op), [x], tolerance=2)
+
+
+@case("Igamma Igammac", WIDE)
+def _(op, dtype):
+    a = np.array([-1, 0, 0.01, 0.5, 1, 3, 20, np.nan], dtype)[:, None]
+    x = np.array([-1, 0, 1e-3, 0.7, 2, 4, 21, 25, 200, np.nan], dtype)
+    yield Call(positional(op), [a, x], tolerance=4, modes=HOST_MODES)
 
 
 @case("LeftShift RightShift", ["int32", "uint8", "int64"])
