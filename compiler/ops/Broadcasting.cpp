@@ -53,7 +53,7 @@ Results gradientAxes(const TfOp &op) {
   size_t rank = broadcastShape(op.builder(), shapes[0], shapes[1]).size();
   bool sameRank = shapes[0].size() == shapes[1].size();
   for (Sizes &shape : shapes)
-    shape.insert(shape.begin(), rank - shape.size(), 1);
+    shape = joined({Sizes(rank - shape.size(), 1), shape});
 
   bool isKnown = symbolicSizesOf(joined({shapes[0], shapes[1]})).empty();
   bool onlySums = llvm::all_of(op.source()->getResults(), goesOnlyToSums);

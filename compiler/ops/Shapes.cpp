@@ -15,9 +15,10 @@ Size inferredSize(const Array &x, ArrayRef<Size> others) {
   };
   Size total = llvm::is_contained(others, 0) ? productOfNonZero(x.shape()) : x.elementCount(),
        divisor = productOfNonZero(others);
-  if (total.divide(divisor).second == 0)
+  bool isEarly = llvm::none_of(others, isLate);
+  if (total.divide(divisor).second == 0 && (isEarly || total != 0))
     return floorDiv(total, divisor);
-  if (llvm::none_of(others, isLate)) {
+  if (isEarly) {
     x.builder().assume(Relation::NotEqual, divisor, 0, "{0} is not 0");
     return floorDiv(total, divisor);
   }

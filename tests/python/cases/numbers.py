@@ -143,10 +143,9 @@ def _(op, dtype):
         return [
             positional(op, axis=axis, **attrs)(x, *(bound + 0 for bound in bounds), *bits)
             for attrs in choices
-            for axis in (-1, 1)
-            for bounds in [
-                (low, high) if axis == 1 and attrs.get("range_given") else (low[0], high[0])
-            ]
+            for axis, bounds in [(-1, (low[0], high[0])), (1, (low, high))]
+            # Only one version's kernel takes a given range along an axis.
+            if bits or axis == -1 or not attrs.get("range_given")
         ]
 
     bounds = [np.array([-1.3, 0, -2], dtype), np.array([2.1, 1, 0.5], dtype)]
