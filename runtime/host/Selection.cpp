@@ -45,15 +45,13 @@ class DistinctRows {
 public:
   static constexpr int64_t absent = -1;
 
-  DistinctRows(int64_t mostRows, int64_t width)
-      : width(width), slots(std::bit_ceil<uint64_t>(2 * mostRows + 2), absent) {}
+  explicit DistinctRows(int64_t width) : width(width) {}
 
   int64_t insert(const T *row) {
+    if (2 * rows.size() >= slots.size())
+      grow();
     // A row with a NaN equals none, and many of those would fill one run of slots.
-    int64_t unlisted = absent;
-    int64_t &slot = std::all_of(row, row + width, [](const T &x) { return isOwnEqual(x); })
-                        ? slotOf(row)
-                        : unlisted;
+    int64_t unlisted = absent, &slot = areEqual(row, row) ? slotOf(row) : unlisted;
     if (slot == absent) {
       slot = std::ssize(rows);
       rows.push_back(row);
@@ -64,10 +62,16 @@ public:
   bool contains(const T *row) { return slotOf(row) != absent; }
 
 private:
-  static bool isOwnEqual(const T &value) {
-    if constexpr (std::is_floating_point_v<T>)
-      return !std::isnan(value);
-    return true;
+  bool areEqual(const T *a, const T *b) const {
+    return width == 1 ? *a == *b : std::equal(a, a + width, b);
+  }
+
+  /// The table is sized to the distinct rows, so that it stays in the cache if they are few.
+  void grow() {
+    slots.assign(4 * slots.size(), absent);
+    for (int64_t number = 0; number < std::ssize(rows); ++number)
+      if (areEqual(rows[number], rows[number]))
+        slotOf(rows[number]) = number;
   }
 
   int64_t &slotOf(const T *row) {
@@ -75,13 +79,13 @@ private:
     for (const T &element : std::span(row, width))
       hash = (std::rotl(hash, 29) ^ hashOf(element) ^ hashOf(element) >> 32) * 0x9e3779b97f4a7c15;
     size_t mask = slots.size() - 1, at = hash >> std::countl_zero(mask);
-    while (slots[at] != absent && !std::equal(row, row + width, rows[slots[at]]))
+    while (slots[at] != absent && !areEqual(row, rows[slots[at]]))
       at = (at + 1) & mask;
     return slots[at];
   }
 
   int64_t width;
-  std::vector<int64_t> slots;
+  std::vector<int64_t> slots = std::vector<int64_t>(64, absent);
   std::vector<const T *> rows;
 };
 
@@ -102,7 +106,7 @@ Kernel uniqueRows(const Attributes &attributes) {
     int64_t count = call[0].shape[0], width = rowWidth(call[0]);
     std::vector<int64_t> firsts, numbers(count), counts;
     withKeys(call[0], {call[0].dtype, {0}}, [&]<typename T>(const T *keys, const T *) {
-      DistinctRows<T> distinct(count, width);
+      DistinctRows<T> distinct(width);
       for (int64_t row = 0; row < count; ++row) {
         numbers[row] = distinct.insert(keys + row * width);
         if (numbers[row] == std::ssize(firsts)) {
@@ -121,7 +125,7 @@ Kernel listDiff(const Attributes &attributes) {
   return [indexType = attributes.dtype("out_idx")](const Call &call) -> Results {
     std::vector<int64_t> kept;
     withKeys(call[0], call[1], [&]<typename T>(const T *values, const T *unwanted) {
-      DistinctRows<T> distinct(call[1].size(), 1);
+      DistinctRows<T> distinct(1);
       for (const T &value : std::span(unwanted, call[1].size()))
         distinct.insert(&value);
       for (int64_t index = 0; index < call[0].shape[0]; ++index)

@@ -31,6 +31,8 @@ def _(op, dtype):
     if dtype == "float32":
         yield on_host(positional(op, out_idx=tf.int64), np.tile(awkward(dtype).ravel(), 2))
         yield on_host(positional(op), sample(dtype, 0))
+    if dtype == "int64":
+        yield on_host(positional(op), sample(dtype, 5000, high=3000) << 32)
 
 
 @case("UniqueV2 UniqueWithCountsV2", ["int64", "float32", "string"])
