@@ -118,6 +118,23 @@ private:
     Value handle = createHandle(op);
     op->getResult(0).replaceAllUsesWith(handle);
     createAssignment(builder, op->getLoc(), handle, op->getResult(0));
+    hoistIfExported(handle);
+  }
+
+  /// A gradient takes a tensor array out of the branch that made it, with FakeParam in the other.
+  static void hoistIfExported(Value handle) {
+    for (OpOperand &use : handle.getUses()) {
+      auto conditional = dyn_cast<tf::IfRegionOp>(use.getOwner()->getParentOp());
+      if (!conditional || use.getOwner() != handle.getParentBlock()->getTerminator())
+        continue;
+      Region &other = conditional->getRegion(1 - handle.getParentRegion()->getRegionNumber());
+      Operation *fake = other.front().back().getOperand(use.getOperandNumber()).getDefiningOp();
+      if (!fake || tf::nameOf(fake) != "FakeParam")
+        continue;
+      handle.getDefiningOp()->moveBefore(conditional);
+      conditional.getResult(use.getOperandNumber()).replaceAllUsesWith(handle);
+      return hoistIfExported(handle);
+    }
   }
 
   Value gradientsOf(Operation *op) {

@@ -5,6 +5,7 @@
 #include "compiler/graph/Variables.h"
 #include "compiler/import/NodeResults.h"
 #include "compiler/import/Prune.h"
+#include "compiler/import/Raise.h"
 #include "compiler/import/Weights.h"
 #include "compiler/ops/OpTable.h"
 
@@ -20,26 +21,23 @@ constexpr std::array<std::string_view, 5> meaningfulAnnotations = {
 /// Fills one function of the module.
 class FunctionImporter {
 public:
-  /// `name` is that in the model's library, and empty for the main graph.
+  /// `name` says where the nodes are from: a function of the model's library, or if it is empty,
+  /// the main graph.
   FunctionImporter(const formats::SourceModel &model, ModuleOp module, std::string_view name)
-      : model(model), name(name), builder(OpBuilder::atBlockEnd(module.getBody())) {
-    function = func::FuncOp::create(builder, builder.getUnknownLoc(),
-                                    name.empty() ? entryName.str() : symbolOf(name),
-                                    builder.getFunctionType({}, {}));
-    if (!name.empty())
+      : model(model), name(name), builder(OpBuilder::atBlockEnd(module.getBody())) {}
+
+  void import(const Body &body) {
+    auto function = func::FuncOp::create(builder, builder.getUnknownLoc(),
+                                         body.name.empty() ? entryName.str() : symbolOf(body.name),
+                                         builder.getFunctionType({}, {}));
+    if (!body.name.empty())
       function.setPrivate();
     builder.setInsertionPointToEnd(function.addEntryBlock());
-  }
-
-  /// `tensor` is empty for an argument that nothing reads.
-  void addArgument(const std::string &tensor, DType dtype) {
-    given[tensor] = function.front().addArgument(typeFor(dtype), builder.getUnknownLoc());
-  }
-
-  void finish(const PrunedGraph::Order &nodes, ArrayRef<formats::Edge> results) {
-    for (const Node *node : nodes)
+    for (const auto &[tensor, dtype] : body.arguments)
+      given[tensor] = function.front().addArgument(typeFor(dtype), builder.getUnknownLoc());
+    for (const Node *node : body.nodes)
       withContext([&] { importNode(*node); }, "node '{}' ({})", node->name, node->op);
-    SmallVector<Value> values = lookUp(results);
+    SmallVector<Value> values = lookUp(body.results);
     func::ReturnOp::create(builder, builder.getUnknownLoc(), values);
     function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
                                              ValueRange(values).getTypes()));
@@ -57,14 +55,7 @@ private:
     if (auto found = given.find(tensorName(edge)); found != given.end() && edge.output.empty())
       return found->second;
     const auto &[results, op] = imported.at(edge.node);
-    int64_t first =
-        edge.output.empty()
-            ? 0
-            : std::ranges::find(results, edge.output, &NodeResult::port) - results.begin();
-    if (edge.index >= std::ssize(results) - first)
-      fail(Fault::Model, "the node '{}' has no output {}{}{}", edge.node, edge.output,
-           edge.output.empty() ? "" : ":", edge.index);
-    return op->getResult(first + edge.index);
+    return op->getResult(indexOf(edge, results));
   }
 
   SmallVector<Value> lookUp(ArrayRef<formats::Edge> edges) {
@@ -131,10 +122,15 @@ private:
   const formats::SourceModel &model;
   std::string_view name;
   OpBuilder builder;
-  func::FuncOp function;
   llvm::StringMap<Value> given;
   std::unordered_map<std::string_view, Imported> imported;
 };
+
+void importBody(const formats::SourceModel &model, ModuleOp module, const Body &body) {
+  RaisedBodies raised = raiseControlFlow(body, model.graph);
+  for (const Body &part : raised.bodies)
+    FunctionImporter(model, module, body.name).import(part);
+}
 
 } // namespace
 
@@ -143,10 +139,10 @@ OwningOpRef<ModuleOp> importSignature(const formats::SourceModel &model, const S
                                       const std::set<std::string> &mutableVariables,
                                       MLIRContext &context) {
   OwningOpRef<ModuleOp> module = ModuleOp::create(UnknownLoc::get(&context));
-  FunctionImporter entry(model, *module, "");
+  Body entry;
   std::set<std::string> fedTensors;
   for (auto [input, isFed] : llvm::zip_equal(signature.inputs, fed)) {
-    entry.addArgument(isFed ? input.tensor : "", input.dtype);
+    entry.arguments.push_back({isFed ? input.tensor : "", input.dtype});
     if (isFed)
       fedTensors.insert(input.tensor);
   }
@@ -158,15 +154,15 @@ OwningOpRef<ModuleOp> importSignature(const formats::SourceModel &model, const S
   if (pruned.cycle)
     fail(Fault::Model, "node '{}' depends on itself", pruned.cycle->name);
 
-  SmallVector<formats::Edge> outputs;
+  entry.nodes = pruned.nodes;
   for (const TensorSpec &output : signature.outputs)
-    outputs.push_back(formats::Edge::parse(output.tensor));
-  entry.finish(pruned.nodes, outputs);
+    entry.results.push_back(formats::Edge::parse(output.tensor));
+  importBody(model, *module, entry);
   for (const auto &[function, nodes] : pruned.functions) {
-    FunctionImporter importer(model, *module, function->name);
+    Body body{function->name, {}, nodes, function->results};
     for (const formats::Function::Argument &argument : function->arguments)
-      importer.addArgument(tensorName({argument.name}), argument.type.dtype());
-    importer.finish(nodes, function->results);
+      body.arguments.push_back({tensorName({argument.name}), argument.type.dtype()});
+    importBody(model, *module, body);
   }
   module->walk([&](Operation *op) {
     if (auto name = op->getAttrOfType<StringAttr>(variableAttr);

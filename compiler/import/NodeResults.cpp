@@ -54,4 +54,14 @@ std::vector<NodeResult> resultsOf(const formats::Node &node, const formats::Grap
   return results;
 }
 
+int64_t indexOf(const formats::Edge &edge, const std::vector<NodeResult> &results) {
+  int64_t first = edge.output.empty() ? 0
+                                      : std::ranges::find(results, edge.output, &NodeResult::port) -
+                                            results.begin();
+  if (edge.index >= std::ssize(results) - first)
+    fail(Fault::Model, "the node '{}' has no output {}{}{}", edge.node, edge.output,
+         edge.output.empty() ? "" : ":", edge.index);
+  return first + edge.index;
+}
+
 } // namespace headrace

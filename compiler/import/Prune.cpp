@@ -18,7 +18,11 @@ public:
   /// Depth first, with a stack of its own, as a graph may be deeper than the call stack.
   void require(const formats::Edge &root) {
     visit(root, nullptr);
-    while (!stack.empty()) {
+    while (!stack.empty() || !backEdges.empty()) {
+      if (stack.empty()) {
+        visit(backEdges.pop_back_val(), nullptr);
+        continue;
+      }
       auto [node, next] = stack.back();
       ++stack.back().second;
       if (next < node->controlInputs.size()) {
@@ -43,6 +47,8 @@ private:
     if (found == nodes.end())
       fail(Fault::Model, "{} needs the node '{}', which is not in the graph",
            reader ? "node '" + reader->name + "'" : "an output", edge.node);
+    if (reader && llvm::is_contained({"NextIteration", "RefNextIteration"}, found->second.op))
+      return backEdges.push_back(edge);
     auto [state, isNew] = isDone.try_emplace(&found->second, false);
     if (isNew)
       stack.emplace_back(&found->second, 0);
@@ -55,6 +61,8 @@ private:
   const Node *&cycle;
   DenseMap<const Node *, bool> isDone;
   std::vector<std::pair<const Node *, size_t>> stack;
+  /// Those that close a loop of TensorFlow 1 wait until their readers are in order.
+  SmallVector<formats::Edge> backEdges;
 };
 
 void collectFunctions(const formats::Attribute &attribute, std::vector<std::string> &names) {

@@ -12,9 +12,10 @@ struct PrunedGraph {
   using Order = std::vector<const formats::Node *>;
 
   /// Each node comes after those that it reads or is ordered after, unless there is a `cycle`.
+  /// Only a NextIteration may come after its reader.
   Order nodes;
   std::vector<std::pair<const formats::Function *, Order>> functions;
-  /// A node on a cycle, which only the control flow of TensorFlow 1 may form; or null.
+  /// A node on a cycle that no NextIteration closes, or null.
   const formats::Node *cycle = nullptr;
 
   /// Every op that Headrace lacks.

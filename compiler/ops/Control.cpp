@@ -1,4 +1,5 @@
-// Control flow. None of these has a rewrite: `form-regions` replaces the ops that name functions.
+// Control flow. None of these has a rewrite: the importer raises TensorFlow 1's ops to If and
+// While, and `form-regions` replaces those.
 
 #include "compiler/ops/OpTable.h"
 
@@ -19,6 +20,20 @@ OpDefs controlOps() {
        nullptr,
        {},
        Effect::Writes},
+
+      {"Switch", "data, pred -> output_false:T, output_true:T", nullptr},
+      {"RefSwitch", "data, pred -> output_false:T, output_true:T", nullptr},
+      {"Merge", "inputs* -> output:T, value_index:int32", nullptr},
+      {"RefMerge", "inputs* -> output:T, value_index:int32", nullptr},
+      {"Enter", "data -> output:T", nullptr},
+      {"RefEnter", "data -> output:T", nullptr},
+      {"Exit", "data -> output:T", nullptr},
+      {"RefExit", "data -> output:T", nullptr},
+      {"NextIteration", "data -> output:T", nullptr},
+      {"RefNextIteration", "data -> output:T", nullptr},
+      {"RefIdentity", "input -> output:T", nullptr},
+      {"LoopCond", "input -> output:bool", nullptr},
+      {"ControlTrigger", "->", nullptr},
   };
 }
 
