@@ -16,8 +16,10 @@ void add(Passes &passes, Pointers... more) {
 
 Passes flatteningPasses() {
   Passes passes;
-add(passes, createInlineCalls(), createSymbolDCEPass(), createMergeIfOps(), createFormRegions(),
-      createSymbolDCEPass(), createMergeIfOps());
+  add(passes, createInlineCalls(), createSymbolDCEPass(), createFormTpuClusters(),
+      createMergeIfOps(), createFormRegions(), createSymbolDCEPass(), createMergeIfOps());
+  // Marking goes by element types, which lifted variables lack until composites are split.
+  add(passes, createSoftPlace(), createMarkHostOps(), createExtractHostOps());
   add(passes, createDecomposeUpdates(), createFreezeVariables(), createLiftVariables());
   return passes;
 }
@@ -31,7 +33,8 @@ Passes compilingPasses(const PipelineOptions &options) {
   }
   // The graph.
   add(passes, createSimplifySizes({.speculate = options.speculate}), createCSEPass(),
-      createSimplifyPrimitives(), createFoldScales(), createFormClusters(options.clustering));
+      createSimplifyPrimitives(), createFoldScales(), createFormClusters(options.clustering),
+      createReadForWrite());
   // Kernels, and the buffers between them.
   add(passes, createPrepareProducts(), createSplitReductions(), createFusePrimitives(),
       createOutlineKernels(), createAssignBuffers(), createAliasVariables(), createForwardBuffers(),

@@ -47,7 +47,7 @@ bool isDeclaredStateless(Operation *op) {
   return llvm::is_contained({"StatelessIf", "StatelessCase", "StatelessWhile"}, tf::nameOf(op));
 }
 
-bool isHandle(Value value) { return isa<tf::ResourceType>(getElementTypeOrSelf(value)); }
+bool isResource(Value value) { return isa<tf::ResourceType>(getElementTypeOrSelf(value)); }
 
 bool isReference(Value value) {
   Operation *op = value.getDefiningOp();
@@ -74,7 +74,7 @@ Value skipIdentities(Value value) {
         op->getNumOperands() != op->getNumResults())
       break;
     Value source = op->getOperand(result.getResultNumber());
-    if (isReference(source) || isHandle(source) != isHandle(value))
+    if (isReference(source) || isResource(source) != isResource(value))
       break;
     value = source;
   }

@@ -11,7 +11,7 @@ bool isEitherForm(Operation *op, StringRef name);
 /// Whether the op's name or its attribute `is_stateless` says so.
 bool isDeclaredStateless(Operation *op);
 
-bool isHandle(Value value);
+bool isResource(Value value);
 
 /// Whether `value` is a variable of TensorFlow 1, which each of its uses reads anew.
 bool isReference(Value value);

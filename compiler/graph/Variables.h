@@ -12,6 +12,8 @@ constexpr StringLiteral variableAttr = "hr.variable";
 constexpr StringLiteral savedTypeAttr = "hr.saved_type";
 /// And this, if another signature or the user may change the variable.
 constexpr StringLiteral mutableAttr = "hr.mutable";
+/// On an `hr.write_variable` whose variable may have had other sizes before.
+constexpr StringLiteral resizesAttr = "hr.resizes";
 
 inline bool isHandle(Operation *op) {
   StringRef name = op ? tf::nameOf(op) : "";

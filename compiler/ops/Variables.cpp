@@ -58,7 +58,12 @@ Results assign(const TfOp &op) {
   Sizes shape = value.shape();
   for (auto [size, declared] : llvm::zip(shape, type.getShape()))
     size = ShapedType::isStatic(declared) ? Size(declared) : size;
-  writeVariable(name, requireShape(value, shape, "the variable's new value"));
+  value = requireShape(value, shape, "the variable's new value");
+  OpBuilder &ops = op.builder().raw();
+  auto write =
+      hr::WriteVariableOp::create(ops, op.builder().currentLocation(), name, value.value());
+  if (!type.hasStaticShape())
+    write->setAttr(resizesAttr, ops.getUnitAttr());
   return {};
 }
 

@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/place/Compilable.h"
 
 namespace headrace {
 
@@ -8,7 +9,21 @@ namespace headrace {
 namespace {
 
 struct SoftPlace : HeadracePass<impl::SoftPlaceBase<SoftPlace>> {
-  void transform() override { fail(Fault::Unsupported, "this pass is not written yet"); }
+  void transform() override {
+    if (getOperation().isExternal())
+      return;
+    SmallVector<SmallVector<Operation *>> runs(1);
+    for (Operation &op : getOperation().front().without_terminator()) {
+      if (isa<tf::ClusterOp>(op))
+        runs.emplace_back();
+      else
+        runs.back().push_back(&op);
+    }
+    for (ArrayRef<Operation *> run : runs)
+      if (!run.empty())
+        wrapOps<tf::ClusterOp, tf::ReturnOp>(run)->setAttr(softPlacementAttr,
+                                                           BoolAttr::get(&getContext(), true));
+  }
 };
 
 } // namespace

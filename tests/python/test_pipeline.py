@@ -21,8 +21,8 @@ JOBS = re.findall(
 )
 
 
-def test_the_docs_list_fifteen_jobs():
-    assert len(dict(JOBS)) == 15
+def test_the_docs_list_eighteen_jobs():
+    assert len(dict(JOBS)) == 18
 
 
 @pytest.mark.parametrize(("name", "model"), JOBS)

@@ -1,8 +1,13 @@
-"""Ops that the passes on the graph remove, which no eager call gives."""
+"""Ops that the importer or the passes on the graph remove, which no eager call gives."""
 
 from op_cases import TESTED_ELSEWHERE
 
-TESTED_ELSEWHERE |= dict.fromkeys(
-    ["If", "StatelessIf", "Case", "StatelessCase", "While", "StatelessWhile", "BatchFunction"],
-    "test_functional_control_flow.py",
-)
+for test, names in {
+    "test_graph_passes.py": "If StatelessIf Case StatelessCase While StatelessWhile BatchFunction "
+    "XlaSharding TPUReplicateMetadata TPUReplicatedInput TPUReplicatedOutput TPUCompilationResult "
+    "TPUPartitionedInput TPUPartitionedInputV2 TPUPartitionedOutput TPUPartitionedOutputV2 "
+    "RecvTPUEmbeddingActivations SendTPUEmbeddingGradients",
+    "test_tf1_control_flow.py": "Switch RefSwitch Merge RefMerge Enter RefEnter Exit RefExit "
+    "NextIteration RefNextIteration RefIdentity LoopCond ControlTrigger",
+}.items():
+    TESTED_ELSEWHERE |= dict.fromkeys(names.split(), test)
