@@ -2,6 +2,7 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Hash.h"
+#include "runtime/host/UserOp.h"
 
 #include <elf.h>
 #include <fmt/ranges.h>
@@ -34,10 +35,31 @@ fs::path defaultFolder() {
   return home && *home ? fs::path(home) / ".cache" / "headrace" : fs::path();
 }
 
+std::set<std::string_view> opsOf(const formats::Graph &graph) {
+  std::set<std::string_view> ops;
+  for (const auto &[name, node] : graph.nodes)
+    ops.insert(node.op);
+  for (const auto &[functionName, function] : graph.functions)
+    for (const auto &[name, node] : function.nodes)
+      ops.insert(node.op);
+  return ops;
+}
+
 } // namespace
 
-Cache::Cache(const Options &options)
-    : folder(options.cacheDir ? fs::path(*options.cacheDir) : defaultFolder()) {}
+Cache::Cache(const formats::SourceModel &model, const Options &options)
+    : folder(options.cacheDir ? fs::path(*options.cacheDir) : defaultFolder()) {
+  for (std::string_view name : opsOf(model.graph)) {
+    const host::UserOp *op = host::findUserOp(name);
+    if (!op)
+      continue;
+    // Nothing else can tell whether a rule for shapes is still the same.
+    if (op->shapes && op->version.empty())
+      folder.clear();
+    userOps += fmt::format("{}\n", std::tuple(op->name, op->declaration, op->version,
+                                              op->isStateful, op->shapes != nullptr));
+  }
+}
 
 fs::path Cache::pathOf(const Job &job) const {
   std::vector<bool> fed;
@@ -48,6 +70,7 @@ fs::path Cache::pathOf(const Job &job) const {
                                 fmt::join(fed, ","), job.speculate, job.options.oplist,
                                 job.options.minClusterSize, job.target.cpu,
                                 job.target.vectorBytes(), job.target.l2Bytes);
+  key += fmt::format(" {} {} {}", job.reference, job.mutableVariables, userOps);
   return folder / (fingerprint(key) + ".variant");
 }
 

@@ -8,7 +8,7 @@ namespace headrace {
 /// small. The cache is only ever a shortcut: whatever goes wrong with it, the model is compiled.
 class Cache {
 public:
-  explicit Cache(const Options &options);
+  Cache(const formats::SourceModel &model, const Options &options);
 
   /// Null if there is no sound entry for `job`.
   std::unique_ptr<format::VariantT> load(const Job &job) const;
@@ -18,6 +18,7 @@ private:
   std::filesystem::path pathOf(const Job &job) const;
 
   std::filesystem::path folder; ///< Empty when the cache is off.
+  std::string userOps;          ///< What the code depends on of those that the model has.
 };
 
 } // namespace headrace

@@ -4,6 +4,10 @@
 #include "Verify.h"
 #include "compiler/import/Weights.h"
 #include "runtime/core/Error.h"
+#include "runtime/host/TableName.h"
+#include "runtime/model/StoredState.h"
+
+#include <fnmatch.h>
 
 #include <algorithm>
 
@@ -28,21 +32,52 @@ std::vector<Target> targetsOf(const Options &options) {
   return targets;
 }
 
-class CompilingModel : public Model {
+SavedState savedStateOf(const formats::SourceModel &source) {
+  SavedState saved{source.variables, source.tables, source.otherEntries, source.file};
+  for (checkpoint::SavedTable &table : saved.tables) {
+    const Shape &shape = table.values.shape;
+    table.name = host::TableName{true,
+                                 table.keys.dtype,
+                                 table.values.dtype,
+                                 {shape.begin() + !shape.empty(), shape.end()},
+                                 table.name}
+                     .text();
+  }
+  return saved;
+}
+
+void keepMutable(ModelInfo &info, const std::string &pattern) {
+  bool isMatched = false;
+  for (const TensorSpec &variable : info.variables) {
+    if (variable.name != pattern && fnmatch(pattern.c_str(), variable.name.c_str(), 0) != 0)
+      continue;
+    info.mutableVariables.insert(variable.name);
+    isMatched = true;
+  }
+  if (!isMatched)
+    fail(Fault::Input, "no variable matches '{}'; `headrace inspect` lists their names", pattern);
+}
+
+class CompilingCode : public Code {
 public:
-  CompilingModel(const std::shared_ptr<const formats::SourceModel> &source, ModelInfo info,
-                 const Options &options)
-      : Model(std::move(info), std::make_unique<ConstantStore>([source](const std::string &name) {
-                return readWeight(*source, name);
-              }),
-              options),
-        source(source), options(options), targets(targetsOf(options)), cache(options) {
-    for (const formats::Variable &variable : source->variables)
-      if (this->info().mutableVariables.contains(variable.name))
-        state.variables[variable.name] = variable.read().copy();
+  CompilingCode(const std::shared_ptr<const formats::SourceModel> &source, ModelInfo info,
+                const Options &options)
+      : Code(std::move(info), savedStateOf(*source), options), source(source),
+        targets(targetsOf(options)), cache(*source, options) {}
+
+  std::shared_ptr<const format::VariantT> initializer() override {
+    const std::optional<Signature> &signature = source->initializer;
+    if (!signature)
+      return nullptr;
+    Job job{*source, *signature, {}, {}, options(), localTarget(), 1, info().mutableVariables};
+    // It runs once, so native code would cost more than it saves.
+    job.reference = true;
+    return attempt(job);
   }
 
-  void writeProgram(std::span<const Request> requests, const std::filesystem::path &path) override {
+  void writeProgram(std::span<const Request> requests, const Snapshot &snapshot,
+                    const std::filesystem::path &path) override {
+    std::unique_ptr<ConstantStore> constants = snapshot.weights->scratchStore();
     format::ProgramT program;
     SegmentWriter segments;
     std::map<size_t, format::SignatureT *> signatures;
@@ -56,7 +91,7 @@ public:
         Job job = jobFor(request, target);
         for (bool isGeneral = false; !isGeneral; job.speculate = false) {
           Compiled compiled = compile(job);
-          constants().store(*compiled.variant, segments, pool());
+          constants->store(*compiled.variant, segments, pool());
           signature->variants.push_back(std::move(compiled.variant));
           isGeneral = !compiled.speculated;
         }
@@ -67,13 +102,12 @@ public:
     for (const auto &[op, count] : info().ops)
       program.ops.push_back(
           std::make_unique<format::OpCountT>(format::OpCountT{.op = op, .count = count}));
+    storeState(*this, snapshot, program, segments);
     writeProgramFile(path, program, segments);
   }
 
-  Verification verify(const Request &request, double tolerance) override {
-    // Constants that only the comparison needs go when it ends.
-    ConstantStore scratch([&](const std::string &name) { return readWeight(*source, name); });
-    return verifyJob(jobFor(request, localTarget()), tolerance, scratch, pool());
+  Verification verify(const Request &request, const Snapshot &snapshot, double tolerance) override {
+    return verifyJob(jobFor(request, localTarget()), snapshot, tolerance, pool());
   }
 
 private:
@@ -87,7 +121,7 @@ private:
   Job jobFor(const Request &request, const Target &target) {
     return {*source,        info().signatures[request.signature],
             request.inputs, shapesOf(request),
-            options,        target,
+            options(),      target,
             pool().size(),  info().mutableVariables};
   }
 
@@ -135,7 +169,6 @@ private:
   }
 
   std::shared_ptr<const formats::SourceModel> source;
-  Options options;
   std::vector<Target> targets;
   Cache cache;
   std::map<size_t, std::vector<Shape>> history;
@@ -147,9 +180,14 @@ std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Option
   if (isProgramFile(path))
     return openProgram(path, options);
   auto source = std::make_shared<formats::SourceModel>(
-      formats::readModel(path, {options.tags, options.fetch}));
-  return std::make_shared<CompilingModel>(
-      source, withContext([&] { return describeModel(*source); }, "'{}'", path.string()), options);
+      formats::readModel(path, {options.tags, options.fetch, options.init}));
+  ModelInfo info = withContext([&] { return describeModel(*source); }, "'{}'", path.string());
+  for (const std::string &pattern : options.mutablePatterns)
+    keepMutable(info, pattern);
+  auto constants = std::make_unique<ConstantStore>(
+      [source](const std::string &name) { return readWeight(*source, name); });
+  return std::make_shared<Model>(std::make_shared<CompilingCode>(source, std::move(info), options),
+                                 std::make_shared<Weights>(std::move(constants)));
 }
 
 } // namespace headrace

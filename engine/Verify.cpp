@@ -11,8 +11,9 @@ namespace {
 using Difference = Verification::Difference;
 
 std::vector<Tensor> runOnce(std::unique_ptr<format::VariantT> variant, const Job &job,
-                            ConstantStore &constants, ThreadPool &pool) {
+                            const Snapshot &snapshot, ConstantStore &constants, ThreadPool &pool) {
   State state;
+  snapshot.copyTo(state);
   Executor executor(std::make_shared<Executable>(std::move(variant), constants, pool), pool, state);
   const format::VariantT &code = executor.variant();
   std::vector<Tensor> outputs(code.outputs.size());
@@ -54,14 +55,15 @@ Difference compare(const Tensor &got, const Tensor &wanted, double tolerance) {
 
 } // namespace
 
-Verification verifyJob(Job job, double tolerance, ConstantStore &constants, ThreadPool &pool) {
+Verification verifyJob(Job job, const Snapshot &snapshot, double tolerance, ThreadPool &pool) {
+  std::unique_ptr<ConstantStore> constants = snapshot.weights->scratchStore();
   Compiled compiled;
   auto differences = [&] {
     job.reference = true;
-    std::vector<Tensor> wanted = runOnce(compile(job).variant, job, constants, pool);
+    std::vector<Tensor> wanted = runOnce(compile(job).variant, job, snapshot, *constants, pool);
     job.reference = false;
     compiled = compile(job);
-    std::vector<Tensor> got = runOnce(std::move(compiled.variant), job, constants, pool);
+    std::vector<Tensor> got = runOnce(std::move(compiled.variant), job, snapshot, *constants, pool);
     std::vector<Difference> all;
     for (size_t i = 0; i < got.size(); ++i)
       all.push_back(compare(got[i], wanted[i], tolerance));

@@ -5,7 +5,8 @@
 namespace headrace {
 
 /// Runs `job` compiled and on the reference evaluator. If their outputs differ, finds by
-/// bisection the first node after which the tensors in flight do.
-Verification verifyJob(Job job, double tolerance, ConstantStore &constants, ThreadPool &pool);
+/// bisection the first node after which the tensors in flight do. Each run starts from
+/// `snapshot`.
+Verification verifyJob(Job job, const Snapshot &snapshot, double tolerance, ThreadPool &pool);
 
 } // namespace headrace

@@ -1,6 +1,7 @@
 // libheadrace-runtime has no compiler, so it opens compiled files alone.
 
 #include "runtime/core/Error.h"
+#include "runtime/host/UserOp.h"
 #include "runtime/model/Model.h"
 
 namespace headrace {
@@ -13,5 +14,7 @@ std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Option
          path.string());
   return openProgram(path, options);
 }
+
+bool host::isBuiltInOp(std::string_view) { return false; }
 
 } // namespace headrace

@@ -53,12 +53,13 @@ std::optional<Variable> describeVariable(const Node &node, const SavedValue &sav
            describe(**declared), saved.key, describe(shape));
     shape = **declared;
   }
+  bool isResizable = declared && (!*declared || std::ranges::count(**declared, unknownSize) > 0);
   auto read = [checkpoint, saved, shape] {
     Tensor tensor = checkpoint->read(saved.key, saved.slice);
     tensor.shape = shape;
     return tensor;
   };
-  return Variable{{}, *dtype, shape, read, saved.key, saved.slice};
+  return Variable{{}, *dtype, shape, read, saved.key, saved.slice, isResizable};
 }
 
 /// Adds variables to a model. A node keeps its first binding, and a name its first holder.
@@ -126,10 +127,12 @@ ObjectGraph readObjectGraph(std::string_view message, const checkpoint::Reader &
                      "object graph");
 }
 
-/// The handle that the table's op gives when the model runs.
-std::string tableNameOf(const Node &node) {
+/// What tells a table from the others.
+std::string labelOf(const Node &node) {
   const auto *shared = node.attribute<std::string>("shared_name");
-  return shared && !shared->empty() ? *shared : node.name;
+  const auto *container = node.attribute<std::string>("container");
+  return (container && !container->empty() ? *container + "/" : "") +
+         (shared && !shared->empty() ? *shared : node.name);
 }
 
 void bindTables(SourceModel &model, const Restored &restored, const Checkpoint &checkpoint) {
@@ -140,7 +143,7 @@ void bindTables(SourceModel &model, const Restored &restored, const Checkpoint &
     };
     std::optional<Variable> keys = describe(saved.first), values = describe(saved.second);
     if (keys && values)
-      model.tables.push_back({tableNameOf(model.graph.nodes.at(name)), *keys, *values});
+      model.tables.push_back({labelOf(model.graph.nodes.at(name)), *keys, *values});
   }
 }
 

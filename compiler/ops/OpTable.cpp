@@ -1,5 +1,7 @@
 #include "compiler/ops/OpTable.h"
 
+#include "compiler/ops/UserOps.h"
+
 namespace headrace {
 namespace {
 
@@ -74,7 +76,7 @@ ArrayRef<OpDef> allOps() {
 const OpDef *findOp(StringRef name) {
   const OpDef *found =
       llvm::partition_point(allOps(), [&](const OpDef &op) { return op.name < name; });
-  return found != allOps().end() && found->name == name ? found : nullptr;
+  return found != allOps().end() && found->name == name ? found : findUserOpDef(name);
 }
 
 } // namespace headrace

@@ -12,6 +12,7 @@
 #ifndef HEADRACE_HEADRACE_H
 #define HEADRACE_HEADRACE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -40,6 +41,8 @@ typedef enum hr_error_kind {
 HR_API hr_error_kind hr_error_get_kind(const hr_error *error);
 HR_API const char *hr_error_get_message(const hr_error *error);
 HR_API void hr_error_free(hr_error *error);
+/// For the callbacks of an op to return. The message is copied.
+HR_API hr_error *hr_error_create(hr_error_kind kind, const char *message);
 
 //===-- Tensors -------------------------------------------------------------------------------===//
 
@@ -105,6 +108,9 @@ HR_API void hr_options_free(hr_options *options);
 ///   threads           most threads that run the model; default: as affinity and cgroups allow
 ///   tags              list: the MetaGraph's tags; commas separate several
 ///   fetch             list: a GraphDef's outputs
+///   init              list: a GraphDef's nodes that run once, before the first call
+///   mutable           list: patterns, as in the shell, of variables that are not to be frozen
+///   checkpoint-dir    the only folder in which the model's own ops may write checkpoints
 ///   cpu               list: CPUs to compile for; default: this one
 ///   oplist            list: ops to compile, by name or as tier1, tier2, all; commas separate
 ///   min-cluster-size  smaller clusters run on the host
@@ -120,9 +126,53 @@ HR_API hr_error *hr_model_load(const char *path, const hr_options *options, hr_m
 /// Calls keep their model alive, so it may be freed before them.
 HR_API void hr_model_free(hr_model *model);
 
+/// The absolute path of the file that holds the model's graph or code.
+HR_API const char *hr_model_file(const hr_model *model);
+
 /// A GraphDef has one signature, "serving_default".
 HR_API size_t hr_model_signature_count(const hr_model *model);
 HR_API const char *hr_model_signature_name(const hr_model *model, size_t index);
+
+//===-- State ---------------------------------------------------------------------------------===//
+//
+// A model's variables and tables last from call to call. They are restored, and the model's init op
+// runs, when they are first needed. Each function here sees them between two calls.
+
+/// Another instance, which shares the code and the frozen weights. Its state starts as a copy.
+HR_API hr_error *hr_model_clone(hr_model *model, hr_model **clone);
+
+typedef struct hr_variable_spec {
+  hr_tensor_spec tensor;
+  const char *checkpoint_key;
+  /// Whether calls read it anew each time. The others are frozen: folded and packed for the code.
+  bool is_mutable;
+} hr_variable_spec;
+
+/// These live as long as the model.
+HR_API size_t hr_model_variable_count(const hr_model *model);
+HR_API const hr_variable_spec *hr_model_variable_spec(const hr_model *model, size_t index);
+
+/// A copy of a variable's value, whose shape and elements stay valid until `buffer` is freed.
+HR_API hr_error *hr_model_get_variable(hr_model *model, const char *name, hr_tensor *tensor,
+                                       hr_buffer **buffer);
+
+/// Copies a value of the variable's type and shape, converted as for hr_call_set_input. For a
+/// frozen variable, the next call derives its constants again but compiles nothing; a .hrx file
+/// refuses.
+HR_API hr_error *hr_model_set_variable(hr_model *model, const char *name, const hr_tensor *tensor);
+
+/// Writes "<prefix>.index" and "<prefix>.data-00000-of-00001" for TensorFlow or Headrace to
+/// restore. Wherever this is interrupted, the prefix names the previous checkpoint or the new one,
+/// whole.
+HR_API hr_error *hr_model_save_checkpoint(hr_model *model, const char *prefix);
+
+/// Sets every variable and mutable table from a checkpoint, or on failure none.
+HR_API hr_error *hr_model_restore_checkpoint(hr_model *model, const char *prefix);
+
+/// The state as bytes, which stay valid until `buffer` is freed. They are for the same model and
+/// version of Headrace in another process, and unlike a checkpoint have unsaved variables too.
+HR_API hr_error *hr_model_export_state(hr_model *model, hr_string *state, hr_buffer **buffer);
+HR_API hr_error *hr_model_import_state(hr_model *model, hr_string state);
 
 //===-- Calls ---------------------------------------------------------------------------------===//
 
@@ -168,6 +218,10 @@ HR_API hr_error *hr_call_prepare(hr_call *call);
 /// Runs the signature, after compiling it if no code fits the inputs.
 HR_API hr_error *hr_call_run(hr_call *call);
 
+/// Makes the run in progress, if there is one, fail at the next trip of a loop. Any thread or
+/// signal handler may call this. What the run has written to variables and tables so far remains.
+HR_API void hr_call_cancel(hr_call *call);
+
 /// An output of the last run, valid until the next one.
 HR_API hr_error *hr_call_get_output(hr_call *call, const char *name, hr_tensor *tensor);
 
@@ -179,7 +233,8 @@ HR_API hr_error *hr_call_take_output(hr_call *call, const char *name, hr_tensor 
 //===-- Ahead of time, and reports ------------------------------------------------------------===//
 
 /// Writes a .hrx file with the signatures of `calls`, for their shapes as in hr_call_prepare. With
-/// no calls it holds every signature, for the shapes that they declare.
+/// no calls it holds every signature, for the shapes that they declare. It starts from the model's
+/// present state.
 HR_API hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t count,
                                   const char *path);
 
@@ -190,11 +245,61 @@ HR_API void hr_text_free(char *text);
 HR_API hr_error *hr_model_inspect(hr_model *model, char **json);
 /// What the compiler decided for the bound shapes.
 HR_API hr_error *hr_call_explain(hr_call *call, char **json);
-/// Runs the call `runs` times, and reports the median time of each kernel and host op.
+/// Runs the call `runs` times on a clone, and reports the median time of each kernel and host op.
 HR_API hr_error *hr_call_profile(hr_call *call, size_t runs, char **json);
 /// Compares compiled code with the reference evaluator on the bound inputs. Floats may differ by
-/// `tolerance` times the largest finite magnitude in the reference's tensor.
+/// `tolerance` times the largest finite magnitude in the reference's tensor. The state is
+/// unchanged.
 HR_API hr_error *hr_call_verify(hr_call *call, double tolerance, char **json);
+
+//===-- Ops of one's own ----------------------------------------------------------------------===//
+
+/// One node's inputs, attributes and outputs, valid during one callback.
+typedef struct hr_op_context hr_op_context;
+
+/// Sets every output, or returns an error, to which Headrace adds the node's name. Several threads
+/// may call it at once. It must not use the model whose call it is part of.
+typedef hr_error *(*hr_op_callback)(hr_op_context *context, void *user);
+
+/// A host op. Each list ends in NULL, or is NULL, and is written as for TensorFlow's REGISTER_OP.
+typedef struct hr_op {
+  const char *name;
+  const char *const *inputs;     ///< "x: float", "parts: N * T"
+  const char *const *outputs;    ///< In the same form.
+  const char *const *attributes; ///< "scale: float = 1.0", "axes: list(int)"
+  /// Runs when compiling, on inputs that have no data and in which a size may be -1. It calls
+  /// hr_op_set_output_shape. If it is NULL, each output has the shape of the first input.
+  hr_op_callback shapes;
+  hr_op_callback run;
+  void *user;
+  /// Whether the op must run even if nothing uses its outputs.
+  bool is_stateful;
+  /// Any text that changes whenever `shapes` does. If it is NULL or empty, models with this op stay
+  /// out of the compile cache.
+  const char *version;
+} hr_op;
+
+/// Adds an op for every model that the process loads from now on. Its texts are copied.
+HR_API hr_error *hr_register_op(const hr_op *op);
+
+/// Lists of inputs and outputs are flattened.
+HR_API size_t hr_op_input_count(const hr_op_context *context);
+HR_API const hr_tensor *hr_op_input(const hr_op_context *context, size_t index);
+HR_API size_t hr_op_output_count(const hr_op_context *context);
+HR_API hr_dtype hr_op_output_dtype(const hr_op_context *context, size_t index);
+
+/// A declared attribute as a scalar, or as a vector for a list or a shape. An int is int64, a float
+/// is float32, and a type is an hr_dtype in an int32.
+HR_API hr_error *hr_op_get_attribute(hr_op_context *context, const char *name, hr_tensor *value);
+
+/// For `shapes`. A size of -1 is left for `run` to decide.
+HR_API hr_error *hr_op_set_output_shape(hr_op_context *context, size_t index, int32_t rank,
+                                        const int64_t *shape);
+/// For `run`: gives the memory for an output of numbers.
+HR_API hr_error *hr_op_allocate_output(hr_op_context *context, size_t index, int32_t rank,
+                                       const int64_t *shape, void **data);
+/// For `run`: copies an output, converted as for hr_call_set_input.
+HR_API hr_error *hr_op_set_output(hr_op_context *context, size_t index, const hr_tensor *tensor);
 
 #ifdef __cplusplus
 }

@@ -13,6 +13,7 @@
 
 #include <complex>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <ranges>
 #include <span>
@@ -125,13 +126,14 @@ private:
   hr_tensor tensor;
 };
 
-/// An output that outlives later runs, its call and its model.
+/// An output or a variable's value that outlives later runs, its call and its model.
 class Tensor {
 public:
   TensorView view() const { return {dtype, shape, data}; }
 
 private:
   friend class Call;
+  friend class Model;
   Tensor(detail::Owner<hr_buffer, hr_buffer_free> buffer, const TensorView &view)
       : buffer(std::move(buffer)), dtype(view.dtype()),
         shape(view.shape().begin(), view.shape().end()), data(view.data()) {}
@@ -165,11 +167,54 @@ public:
     handle.reset(model);
   }
 
+  std::filesystem::path file() const { return hr_model_file(get()); }
+
   std::vector<std::string> signatures() const {
     std::vector<std::string> names(hr_model_signature_count(get()));
     for (size_t i = 0; i < names.size(); ++i)
       names[i] = hr_model_signature_name(get(), i);
     return names;
+  }
+
+  /// Shares the code and the frozen weights, and starts with a copy of the state.
+  Model clone() const {
+    hr_model *other = nullptr;
+    detail::check(hr_model_clone(get(), &other));
+    return Model(other);
+  }
+
+  std::vector<hr_variable_spec> variables() const {
+    std::vector<hr_variable_spec> specs(hr_model_variable_count(get()));
+    for (size_t i = 0; i < specs.size(); ++i)
+      specs[i] = *hr_model_variable_spec(get(), i);
+    return specs;
+  }
+  Tensor variable(const char *name) const {
+    hr_tensor tensor{};
+    hr_buffer *buffer = nullptr;
+    detail::check(hr_model_get_variable(get(), name, &tensor, &buffer));
+    return {detail::Owner<hr_buffer, hr_buffer_free>(buffer), TensorView(tensor)};
+  }
+  void setVariable(const char *name, const TensorView &value) {
+    detail::check(hr_model_set_variable(get(), name, value.get()));
+  }
+
+  void saveCheckpoint(const std::filesystem::path &prefix) const {
+    detail::check(hr_model_save_checkpoint(get(), prefix.c_str()));
+  }
+  void restoreCheckpoint(const std::filesystem::path &prefix) {
+    detail::check(hr_model_restore_checkpoint(get(), prefix.c_str()));
+  }
+
+  std::string exportState() const {
+    hr_string state{};
+    hr_buffer *buffer = nullptr;
+    detail::check(hr_model_export_state(get(), &state, &buffer));
+    const detail::Owner<hr_buffer, hr_buffer_free> owner(buffer);
+    return {state.data, state.size};
+  }
+  void importState(std::string_view state) {
+    detail::check(hr_model_import_state(get(), {state.data(), state.size()}));
   }
 
   /// Writes a .hrx file with the signatures and shapes of `calls`, or with every signature.
@@ -179,6 +224,8 @@ public:
   hr_model *get() const { return handle.get(); }
 
 private:
+  explicit Model(hr_model *model) : handle(model) {}
+
   detail::Owner<hr_model, hr_model_free> handle;
 };
 
@@ -219,6 +266,8 @@ public:
 
   void prepare() { detail::check(hr_call_prepare(get())); }
   void run() { detail::check(hr_call_run(get())); }
+  /// The one method that another thread may call.
+  void cancel() const { hr_call_cancel(get()); }
 
   /// Valid until the next run.
   TensorView output(const char *name) {
@@ -254,6 +303,100 @@ inline void Model::compile(const std::filesystem::path &path, std::span<const Ca
   for (const Call &call : calls)
     handles.push_back(call.get());
   detail::check(hr_model_compile(get(), handles.data(), handles.size(), path.c_str()));
+}
+
+/// One node's inputs, attributes and outputs, during one callback of an `Op`.
+class OpContext {
+public:
+  explicit OpContext(hr_op_context *context) : context(context) {}
+
+  size_t inputCount() const { return hr_op_input_count(context); }
+  TensorView input(size_t index) const {
+    if (index >= inputCount())
+      throw Error(HR_ERROR_INPUT, "there is no input " + std::to_string(index));
+    return TensorView(*hr_op_input(context, index));
+  }
+  TensorView attribute(const char *name) const {
+    hr_tensor value{};
+    detail::check(hr_op_get_attribute(context, name, &value));
+    return TensorView(value);
+  }
+
+  size_t outputCount() const { return hr_op_output_count(context); }
+  hr_dtype outputType(size_t index) const { return hr_op_output_dtype(context, index); }
+  void setOutputShape(size_t index, std::span<const int64_t> shape) {
+    detail::check(
+        hr_op_set_output_shape(context, index, static_cast<int32_t>(shape.size()), shape.data()));
+  }
+  void setOutput(size_t index, const TensorView &value) {
+    detail::check(hr_op_set_output(context, index, value.get()));
+  }
+  template <typename T>
+  std::span<T> allocateOutput(size_t index, std::span<const int64_t> shape) {
+    void *data = nullptr;
+    detail::check(hr_op_allocate_output(context, index, static_cast<int32_t>(shape.size()),
+                                        shape.data(), &data));
+    return {static_cast<T *>(data), TensorView(outputType(index), shape, data).values<T>().size()};
+  }
+
+private:
+  hr_op_context *context;
+};
+
+/// A host op, as `hr_op` describes. What a callback throws becomes the call's error.
+struct Op {
+  using Callback = std::function<void(OpContext &)>;
+
+  std::string name;
+  std::vector<std::string> inputs, outputs, attributes;
+  Callback shapes, run;
+  bool isStateful = false;
+  std::string version;
+};
+
+namespace detail {
+
+template <Op::Callback Op::*callback>
+hr_error *invoke(hr_op_context *context, void *op) noexcept {
+  try {
+    OpContext wrapped(context);
+    (static_cast<const Op *>(op)->*callback)(wrapped);
+    return nullptr;
+  } catch (const Error &error) {
+    return hr_error_create(error.kind(), error.what());
+  } catch (const std::exception &error) {
+    return hr_error_create(HR_ERROR_RUN, error.what());
+  } catch (...) {
+    return hr_error_create(HR_ERROR_RUN, "the op threw something that is not an exception");
+  }
+}
+
+inline std::vector<const char *> nullTerminated(const std::vector<std::string> &texts) {
+  std::vector<const char *> list(texts.size() + 1);
+  for (size_t i = 0; i < texts.size(); ++i)
+    list[i] = texts[i].c_str();
+  return list;
+}
+
+} // namespace detail
+
+/// Adds an op for every model that the process loads from now on.
+inline void registerOp(Op op) {
+  auto kept = std::make_unique<Op>(std::move(op));
+  const std::vector inputs = detail::nullTerminated(kept->inputs),
+                    outputs = detail::nullTerminated(kept->outputs),
+                    attributes = detail::nullTerminated(kept->attributes);
+  const hr_op plain{kept->name.c_str(),
+                    inputs.data(),
+                    outputs.data(),
+                    attributes.data(),
+                    kept->shapes ? detail::invoke<&Op::shapes> : nullptr,
+                    kept->run ? detail::invoke<&Op::run> : nullptr,
+                    kept.get(),
+                    kept->isStateful,
+                    kept->version.c_str()};
+  detail::check(hr_register_op(&plain));
+  [[maybe_unused]] const Op *forever = kept.release();
 }
 
 } // namespace v0

@@ -8,18 +8,25 @@ from ._errors import (
     Error,
     InputError,
     InternalError,
+    MismatchError,
     ModelError,
     ResourceError,
     RunError,
     UnsupportedError,
 )
+from ._jit import Jitted, jit
 from ._model import Model, Signature, TensorSpec, load
 from ._native import __version__
+from ._ops import register_op
+from ._variables import Variables
+from ._verify import verify
 
 __all__ = [
     "Error",
     "InputError",
     "InternalError",
+    "Jitted",
+    "MismatchError",
     "Model",
     "ModelError",
     "ResourceError",
@@ -27,6 +34,10 @@ __all__ = [
     "Signature",
     "TensorSpec",
     "UnsupportedError",
+    "Variables",
     "__version__",
+    "jit",
     "load",
+    "register_op",
+    "verify",
 ]

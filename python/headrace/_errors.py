@@ -1,5 +1,7 @@
 """One exception for each `hr_error_kind`."""
 
+from typing import Any
+
 
 class Error(Exception):
     """The base of every failure that Headrace reports."""
@@ -29,7 +31,15 @@ class InternalError(Error):
     """A bug in Headrace."""
 
 
-class UnknownSignatureError(InputError, KeyError):
+class MismatchError(Error):
+    """`verify` found an output that differs from TensorFlow's."""
+
+    def __init__(self, message: str, report: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+class UnknownNameError(InputError, KeyError):
     """Also a KeyError, since it comes from a mapping."""
 
     __str__ = InputError.__str__  # KeyError's would put the message in quotes.

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from . import _native
-from ._errors import UnknownSignatureError
+from ._errors import UnknownNameError
+from ._variables import Variables
 
 _Path = str | os.PathLike[str]
 _Names = str | Iterable[str]
@@ -21,15 +22,28 @@ class TensorSpec(NamedTuple):
 
 
 class _LoadedModel(_native.LoadedModel):
-    """Pickles as what it takes to load the same files again."""
+    """One instance. Pickles as what it takes to load the same files again, and its state."""
 
-    def __init__(self, path: str, options: list[tuple[str, str]]) -> None:
-        super().__init__(path, options)
-        self.path = os.path.abspath(path)
+    def __init__(self, source: "str | _LoadedModel", options: list[tuple[str, str]]) -> None:
+        if isinstance(source, str):
+            super().__init__(source, options)
+        else:
+            super().__init__(source)
+        self.path: str = os.path.abspath(source) if isinstance(source, str) else source.path
         self.options = options
 
+    def option(self, name: str) -> list[str]:
+        return [value for key, value in self.options if key == name]
+
+    def clone(self) -> "_LoadedModel":
+        return _LoadedModel(self, self.options)
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return _LoadedModel, (self.path, self.options)
+        # The path may be a folder to which newer versions have been added since.
+        return _LoadedModel, (str(self.file()), self.options), self.export_state()
+
+    def __setstate__(self, state: bytes) -> None:
+        self.import_state(state)
 
 
 class _Callable(_native.Callable):
@@ -84,7 +98,7 @@ class _Signatures(Mapping[str, Signature]):
 
     def __getitem__(self, name: str) -> Signature:
         if name not in self._by_name:
-            raise UnknownSignatureError(f"there is no signature {name!r}; the model has {[*self]}")
+            raise UnknownNameError(f"there is no signature {name!r}; the model has {[*self]}")
         return self._by_name[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -103,6 +117,19 @@ class Model(_Callable):
     def __init__(self, loaded: _LoadedModel) -> None:
         super().__init__(loaded, None)
         self.signatures: Mapping[str, Signature] = _Signatures(loaded)
+        self.variables = Variables(loaded)
+
+    def clone(self) -> "Model":
+        """Shares this model's code and frozen weights, and starts with a copy of its state."""
+        return Model(self._loaded.clone())
+
+    def save_checkpoint(self, prefix: _Path) -> None:
+        """Writes a TensorFlow checkpoint. If that is interrupted, the previous one stays whole."""
+        self._loaded.save_checkpoint(prefix)
+
+    def restore_checkpoint(self, prefix: _Path) -> None:
+        """Sets every variable and mutable table from a TensorFlow checkpoint, or else none."""
+        self._loaded.restore_checkpoint(prefix)
 
     def inspect(self) -> dict[str, Any]:
         """Signatures, variables and ops, as `headrace inspect --json` reports them."""
@@ -128,6 +155,9 @@ def load(
     threads: int | None = None,
     tags: _Names = (),
     fetch: _Names = (),
+    init: _Names = (),
+    mutable: _Names = (),
+    checkpoint_dir: _Path | None = None,
     cpu: _Names = (),
     oplist: _Names = (),
     min_cluster_size: int | None = None,
@@ -139,12 +169,22 @@ def load(
         threads: Most threads that run the model; by default, as affinity and cgroups allow.
         tags: The MetaGraph; by default the only one, or `serve`.
         fetch: A GraphDef's outputs; by default its sinks.
+        init: A GraphDef's nodes that run once, before the first call.
+        mutable: Patterns, as in the shell, of variables that are not to be frozen.
+        checkpoint_dir: The only folder in which the model's own ops may write checkpoints.
         cpu: The CPUs to compile for; by default this one.
         oplist: The ops to compile, by name or as `tier1`, `tier2` or `all`.
         min_cluster_size: Smaller clusters run on the host.
         cache_dir: The compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off.
     """
-    lists = {"tags": tags, "fetch": fetch, "cpu": cpu, "oplist": oplist}
+    lists = {
+        "tags": tags,
+        "fetch": fetch,
+        "init": init,
+        "mutable": mutable,
+        "cpu": cpu,
+        "oplist": oplist,
+    }
     options = [
         (option, name)
         for option, names in lists.items()
@@ -154,6 +194,8 @@ def load(
         options.append(("threads", str(threads)))
     if min_cluster_size is not None:
         options.append(("min-cluster-size", str(min_cluster_size)))
+    if checkpoint_dir is not None:
+        options.append(("checkpoint-dir", os.path.abspath(checkpoint_dir)))
     if cache_dir is not None:
         options.append(("cache-dir", os.path.abspath(cache_dir) if cache_dir else ""))
     return Model(_LoadedModel(os.fspath(path), options))

@@ -70,7 +70,8 @@ void Binding::bindOne(InputPort &input, nb::handle value, TupleMeans tupleMeans)
   if (std::exchange(input.bound, true))
     throw Error(HR_ERROR_INPUT, std::string("input '") + input.spec.name + "' is given twice");
   if (tupleMeans == TupleMeans::Shape && PyTuple_Check(value.ptr()))
-    boundCall.setInputShape(input.spec.name, shapeFromPython(value, input.spec));
+    boundCall.setInputShape(input.spec.name,
+                            shapeFromPython(value, std::string("input '") + input.spec.name + "'"));
   else
     boundCall.setInput(input.spec.name, input.value.emplace(value, input.spec).view());
 }

@@ -1,15 +1,13 @@
 #include "Callable.h"
 
+#include "Interrupt.h"
+#include "Output.h"
+
 namespace headrace::python {
 namespace {
 
 nb::object describeShape(const hr_tensor_spec &spec) {
-  if (spec.rank < 0)
-    return nb::none();
-  nb::list sizes;
-  for (const int64_t size : std::span(spec.shape, spec.rank))
-    sizes.append(size < 0 ? nb::object(nb::none()) : nb::int_(size));
-  return nb::tuple(sizes);
+  return spec.rank < 0 ? nb::none() : shapeToPython(std::span(spec.shape, spec.rank));
 }
 
 nb::list describe(const std::vector<hr_tensor_spec> &specs) {
@@ -50,7 +48,10 @@ private:
 nb::dict Callable::call(nb::handle positional, nb::handle keywords) {
   Lease lease(*this);
   lease->bind(positional, keywords, Binding::TupleMeans::Values);
-  withoutGil([&] { lease->call().run(); });
+  {
+    const Interruptible interruptible(lease->call());
+    withoutGil([&] { lease->call().run(); });
+  }
   return lease->takeOutputs();
 }
 
@@ -73,6 +74,7 @@ void Callable::compile(const std::filesystem::path &path, const nb::tuple &posit
   withoutGil([&] { model->compile(path, {&lease->call(), 1}); });
 }
 
+nb::object Callable::signatureName() { return toPython(Lease(*this)->call().signatureName()); }
 nb::list Callable::inputSpecs() { return describe(Lease(*this)->call().inputs()); }
 nb::list Callable::outputSpecs() { return describe(Lease(*this)->call().outputs()); }
 

@@ -23,6 +23,8 @@ public:
   void compile(const std::filesystem::path &path, const nb::tuple &positional,
                const nb::dict &keywords);
 
+  nb::object signatureName();
+
   /// Lists of (name, dtype, shape).
   nb::list inputSpecs();
   nb::list outputSpecs();

@@ -7,13 +7,11 @@ namespace {
 
 constexpr int usableLayout = NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_ALIGNED | NPY_ARRAY_NOTSWAPPED;
 
-[[noreturn]] void reject(const hr_tensor_spec &spec, const std::string &problem) {
-  throw Error(HR_ERROR_INPUT, std::string("input '") + spec.name + "': " + problem);
-}
+[[noreturn]] void reject(const std::string &problem) { throw Error(HR_ERROR_INPUT, problem); }
 
 [[noreturn]] void rejectType(const hr_tensor_spec &spec, nb::handle type) {
-  reject(spec, std::string("expected ") + hr_dtype_name(spec.dtype) + ", but got " +
-                   nb::str(type).c_str());
+  reject(std::string("expected ") + hr_dtype_name(spec.dtype) + ", but got " +
+         nb::str(type).c_str());
 }
 
 nb::object numpy(const char *name) { return nb::module_::import_("numpy").attr(name); }
@@ -39,7 +37,7 @@ nb::object arrayFromLiteral(nb::handle value, const hr_tensor_spec &spec) {
     return found;
   nb::object converted = found.attr("astype")(type);
   if (to == generality('i') && !nb::cast<bool>(numpy("array_equal")(converted, found)))
-    reject(spec, std::string("a value does not fit in ") + hr_dtype_name(spec.dtype));
+    reject(std::string("a value does not fit in ") + hr_dtype_name(spec.dtype));
   return converted;
 }
 
@@ -53,13 +51,13 @@ nb::object arrayFromObject(nb::handle value, const hr_tensor_spec &spec) {
   } catch (const nb::python_error &error) {
     if (!error.matches(PyExc_Exception))
       throw;
-    reject(spec, nb::str(error.value()).c_str());
+    reject(nb::str(error.value()).c_str());
   }
 }
 
 } // namespace
 
-Input::Input(nb::handle value, const hr_tensor_spec &spec)
+Input::Input(nb::handle value, const hr_tensor_spec &spec, const char *role) try
     : array(PyArray_Check(value.ptr()) ? nb::borrow(value) : arrayFromObject(value, spec)) {
   const std::optional<hr_dtype> found = dtypeOfArray(asArray(array));
   if (!found || (*found == HR_STRING && spec.dtype != HR_STRING))
@@ -69,6 +67,8 @@ Input::Input(nb::handle value, const hr_tensor_spec &spec)
     collectStrings(spec);
   else if (!PyArray_ISCARRAY_RO(asArray(array)))
     array = own(PyArray_CheckFromAny(array.ptr(), nullptr, 0, 0, usableLayout, nullptr));
+} catch (const Error &error) {
+  throw Error(error.kind(), std::string(role) + " '" + spec.name + "': " + error.what());
 }
 
 void Input::collectStrings(const hr_tensor_spec &spec) {
@@ -84,7 +84,7 @@ void Input::collectStrings(const hr_tensor_spec &spec) {
       Py_ssize_t size = 0;
       const char *text = PyUnicode_AsUTF8AndSize(element, &size);
       if (!text)
-        reject(spec, nb::str(nb::python_error().value()).c_str());
+        reject(nb::str(nb::python_error().value()).c_str());
       strings.push_back({text, static_cast<size_t>(size)});
     } else {
       rejectType(spec, nb::inst_name(element));
@@ -99,12 +99,12 @@ TensorView Input::view() const {
           dtype == HR_STRING ? strings.data() : PyArray_DATA(source)};
 }
 
-std::vector<int64_t> shapeFromPython(nb::handle tuple, const hr_tensor_spec &spec) {
+std::vector<int64_t> shapeFromPython(nb::handle tuple, const std::string &owner) {
   std::vector<int64_t> shape;
   for (const nb::handle entry : tuple) {
     int64_t size = -1;
     if (!entry.is_none() && (!nb::try_cast(entry, size) || size < -1))
-      reject(spec, std::string(nb::repr(tuple).c_str()) + " is not a shape such as (None, 3)");
+      reject(owner + ": " + nb::repr(tuple).c_str() + " is not a shape such as (None, 3)");
     shape.push_back(size);
   }
   return shape;

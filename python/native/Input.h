@@ -8,7 +8,8 @@ namespace headrace::python {
 /// aligned and in native byte order is not copied.
 class Input {
 public:
-  Input(nb::handle value, const hr_tensor_spec &spec);
+  /// `role` says in an error what `spec` describes.
+  Input(nb::handle value, const hr_tensor_spec &spec, const char *role = "input");
 
   TensorView view() const;
 
@@ -20,7 +21,7 @@ private:
   std::vector<hr_string> strings;
 };
 
-/// Reads a tuple such as (None, 3), giving -1 for None.
-std::vector<int64_t> shapeFromPython(nb::handle tuple, const hr_tensor_spec &spec);
+/// Reads a tuple such as (None, 3), giving -1 for None. An error starts with `owner`.
+std::vector<int64_t> shapeFromPython(nb::handle tuple, const std::string &owner);
 
 } // namespace headrace::python

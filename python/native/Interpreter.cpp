@@ -9,6 +9,17 @@ nb::object decodeUtf8(std::string_view bytes, const char *errorHandler) {
   return own(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), errorHandler));
 }
 
+/// At exit, Python ends a daemon thread that asks for the GIL by unwinding its stack, which would
+/// abort the process. Wait for the exit instead, as Python 3.14 does.
+auto unlessExiting(auto takeGil) {
+  try {
+    return takeGil();
+  } catch (...) {
+    while (true)
+      pause();
+  }
+}
+
 } // namespace
 
 nb::object toPython(std::string_view name) { return decodeUtf8(name, "surrogateescape"); }
@@ -24,20 +35,18 @@ std::string nameFromPython(nb::handle name) {
 }
 
 void setPythonError(const Error &error) {
+  // If Ctrl-C caused the failure, KeyboardInterrupt is what to raise.
+  if (PyErr_CheckSignals() != 0)
+    return;
   const nb::object types = nb::module_::import_("headrace._errors").attr("BY_KIND");
   const nb::object type = types[nb::int_(static_cast<int>(error.kind()))];
   PyErr_SetObject(type.ptr(), decodeUtf8(error.what(), "backslashreplace").ptr());
 }
 
 GilRelease::~GilRelease() {
-  try {
-    PyEval_RestoreThread(state);
-  } catch (...) {
-    // At exit, Python ends a daemon thread here by unwinding its stack, which would abort the
-    // process. Wait for the exit instead, as Python 3.14 does.
-    while (true)
-      pause();
-  }
+  unlessExiting([&] { PyEval_RestoreThread(state); });
 }
+
+GilHold::GilHold() : state(unlessExiting(PyGILState_Ensure)) {}
 
 } // namespace headrace::python

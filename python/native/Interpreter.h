@@ -46,6 +46,18 @@ private:
   PyThreadState *state;
 };
 
+/// Lets any thread run Python while it lives.
+class GilHold {
+public:
+  GilHold();
+  GilHold(const GilHold &) = delete;
+  GilHold &operator=(const GilHold &) = delete;
+  ~GilHold() { PyGILState_Release(state); }
+
+private:
+  PyGILState_STATE state;
+};
+
 decltype(auto) withoutGil(auto &&work) {
   const GilRelease release;
   return work();

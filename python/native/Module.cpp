@@ -1,8 +1,11 @@
 #define HEADRACE_IMPORTS_NUMPY
 #include "Callable.h"
+#include "LoadedModel.h"
+#include "Ops.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <array>
@@ -12,33 +15,15 @@ using namespace headrace::python;
 
 namespace {
 
-/// Callables share the model in C++, so that Python's collector sees no cycle to wait for.
-struct LoadedModel {
-  LoadedModel(const std::filesystem::path &path,
-              const std::vector<std::pair<nb::object, nb::object>> &settings) {
-    Options options;
-    for (const auto &[name, value] : settings)
-      options.set(nameFromPython(name), nameFromPython(value));
-    model = withoutGil([&] { return std::make_shared<Model>(path, options); });
-  }
+using Texts = std::vector<std::string>;
 
-  nb::list signatureNames() const {
-    nb::list names;
-    for (const std::string &name : model->signatures())
-      names.append(toPython(name));
-    return names;
-  }
-
-  nb::object inspect() const {
-    return toPython(withoutGil([&] { return model->inspect(); }));
-  }
-
-  void compile(const std::filesystem::path &path) const {
-    withoutGil([&] { model->compile(path); });
-  }
-
-  std::shared_ptr<Model> model;
-};
+void addOp(std::string name, Texts inputs, Texts outputs, Texts attributes,
+           const Texts &attributeNames, nb::handle shapes, nb::handle kernel, bool isStateful,
+           std::string version) {
+  registerPythonOp({std::move(name), std::move(inputs), std::move(outputs), std::move(attributes),
+                    nullptr, nullptr, isStateful, std::move(version)},
+                   attributeNames, shapes, kernel);
+}
 
 void initCallable(Callable *self, const LoadedModel &loaded, nb::handle signature) {
   new (self) Callable(loaded.model, signature.is_none() ? std::nullopt
@@ -86,16 +71,29 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translateError);
   module.attr("__version__") = hr_version();
+  module.def("dtype_name", [](int code) { return hr_dtype_name(static_cast<hr_dtype>(code)); });
+  module.def("register_op", addOp, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none(), nb::arg(), nb::arg(), nb::arg());
 
   nb::class_<LoadedModel>(module, "LoadedModel")
       .def(nb::init<const std::filesystem::path &,
                     const std::vector<std::pair<nb::object, nb::object>> &>())
+      .def(nb::init<const LoadedModel *>())
+      .def("file", &LoadedModel::file)
       .def("signature_names", &LoadedModel::signatureNames)
       .def("inspect", &LoadedModel::inspect)
-      .def("compile", &LoadedModel::compile);
+      .def("compile", &LoadedModel::compile)
+      .def("variable_specs", &LoadedModel::variableSpecs)
+      .def("get_variable", &LoadedModel::getVariable)
+      .def("set_variable", &LoadedModel::setVariable, nb::arg("index"), nb::arg("value").none())
+      .def("save_checkpoint", &LoadedModel::saveCheckpoint)
+      .def("restore_checkpoint", &LoadedModel::restoreCheckpoint)
+      .def("export_state", &LoadedModel::exportState)
+      .def("import_state", &LoadedModel::importState);
 
   nb::class_<Callable>(module, "Callable", nb::type_slots(callableSlots.data()))
       .def("__init__", initCallable, nb::arg("model"), nb::arg("signature").none())
+      .def("_signature_name", &Callable::signatureName)
       .def("_input_specs", &Callable::inputSpecs)
       .def("_output_specs", &Callable::outputSpecs)
       .def("_prepare", &Callable::prepare)

@@ -32,7 +32,15 @@ nb::object copyNumbers(const TensorView &tensor) {
   return array;
 }
 
+} // namespace
+
+nb::object copyToPython(const TensorView &tensor) {
+  return tensor.dtype() == HR_STRING ? copyStrings(tensor) : copyNumbers(tensor);
+}
+
 nb::object adopt(Tensor taken) {
+  if (taken.view().dtype() == HR_STRING)
+    return copyStrings(taken.view());
   auto *tensor = new Tensor(std::move(taken));
   nb::capsule owner(tensor, [](void *tensor) noexcept { delete static_cast<Tensor *>(tensor); });
   nb::object array = newArray(tensor->view(), const_cast<void *>(tensor->view().data()));
@@ -41,14 +49,17 @@ nb::object adopt(Tensor taken) {
   return array;
 }
 
-} // namespace
+nb::object shapeToPython(std::span<const int64_t> shape) {
+  nb::list sizes;
+  for (const int64_t size : shape)
+    sizes.append(size < 0 ? nb::object(nb::none()) : nb::int_(size));
+  return nb::tuple(sizes);
+}
 
 nb::object takeOutput(Call &call, const char *name) {
   const TensorView tensor = call.output(name);
-  if (tensor.dtype() == HR_STRING)
-    return copyStrings(tensor);
-  if (tensor.byteSize() <= mostBytesCopied)
-    return copyNumbers(tensor);
+  if (tensor.dtype() == HR_STRING || tensor.byteSize() <= mostBytesCopied)
+    return copyToPython(tensor);
   return adopt(call.takeOutput(name));
 }
 

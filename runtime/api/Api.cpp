@@ -1,29 +1,15 @@
-// The C API. Nothing thrown gets past `guarded`.
+// The C API's errors, options, models, calls and reports.
 
-#include "headrace/headrace.h"
+#include "runtime/api/Handles.h"
 #include "runtime/api/Reports.h"
-#include "runtime/core/Error.h"
+#include "runtime/model/Code.h"
 
 #include <cstring>
 
 using namespace headrace;
 
-struct hr_error {
-  Fault fault;
-  std::string message;
-};
-
 struct hr_options {
   Options options;
-};
-
-struct hr_model {
-  std::shared_ptr<Model> model;
-};
-
-struct hr_buffer {
-  std::shared_ptr<const void> elements;
-  std::vector<hr_string> strings;
 };
 
 struct hr_call {
@@ -35,45 +21,6 @@ struct hr_call {
 
 namespace {
 
-/// Stands in when even an error cannot be allocated.
-hr_error *outOfMemory() {
-  static hr_error error{Fault::System, "out of memory"};
-  return &error;
-}
-
-template <typename Work>
-hr_error *guarded(Work work) noexcept {
-  try {
-    try {
-      work();
-      return nullptr;
-    } catch (const Error &error) {
-      return new hr_error{error.fault(), error.what()};
-    } catch (const std::bad_alloc &) {
-      return outOfMemory();
-    } catch (const std::system_error &error) {
-      return new hr_error{Fault::System, error.what()};
-    } catch (const std::exception &error) {
-      return new hr_error{Fault::Internal, error.what()};
-    }
-  } catch (...) {
-    return outOfMemory();
-  }
-}
-
-template <typename T>
-T *required(T *pointer, const char *name) {
-  if (!pointer)
-    fail(Fault::Input, "the argument '{}' is NULL", name);
-  return pointer;
-}
-
-std::span<const int64_t> shapeFrom(int32_t rank, const int64_t *shape, const char *input) {
-  if (rank < 0 || (rank > 0 && !shape))
-    fail(Fault::Input, "input '{}' has rank {} and no shape", input, rank);
-  return {shape, static_cast<size_t>(rank)};
-}
-
 std::vector<hr_tensor_spec> viewsOf(const std::vector<TensorSpec> &specs) {
   std::vector<hr_tensor_spec> views;
   views.reserve(specs.size());
@@ -82,19 +29,6 @@ std::vector<hr_tensor_spec> viewsOf(const std::vector<TensorSpec> &specs) {
                      spec.shape ? static_cast<int32_t>(spec.shape->size()) : -1,
                      spec.shape ? spec.shape->data() : nullptr});
   return views;
-}
-
-/// A tensor of strings is seen through `strings`, which this fills.
-hr_tensor viewOf(const Tensor &tensor, std::vector<hr_string> &strings) {
-  hr_tensor view{static_cast<hr_dtype>(tensor.dtype), static_cast<int32_t>(tensor.rank()),
-                 tensor.shape.data(), tensor.data};
-  if (tensor.dtype == DType::String) {
-    strings.clear();
-    for (const std::string &text : tensor.elements<std::string>())
-      strings.push_back({text.data(), text.size()});
-    view.data = strings.data();
-  }
-  return view;
 }
 
 template <typename Report>
@@ -119,6 +53,10 @@ const char *hr_error_get_message(const hr_error *error) { return error->message.
 void hr_error_free(hr_error *error) {
   if (error != outOfMemory())
     delete error;
+}
+
+hr_error *hr_error_create(hr_error_kind kind, const char *message) {
+  return guarded([&] { throw Error(static_cast<Fault>(kind), required(message, "message")); });
 }
 
 const char *hr_dtype_name(hr_dtype dtype) {
@@ -147,11 +85,15 @@ hr_error *hr_model_load(const char *path, const hr_options *options, hr_model **
   return guarded([&] {
     *required(model, "model") = nullptr;
     *model =
-        new hr_model{openModel(required(path, "path"), options ? options->options : Options())};
+        new hr_model(openModel(required(path, "path"), options ? options->options : Options()));
   });
 }
 
 void hr_model_free(hr_model *model) { delete model; }
+
+const char *hr_model_file(const hr_model *model) {
+  return model->model->code().saved().file.c_str();
+}
 
 size_t hr_model_signature_count(const hr_model *model) {
   return model->model->info().signatures.size();
@@ -200,21 +142,11 @@ hr_error *hr_call_find_input(const hr_call *call, const char *name, size_t *inde
 hr_error *hr_call_set_input(hr_call *call, const char *name, const hr_tensor *tensor) {
   return guarded([&] {
     size_t index = required(call, "call")->call.findInput(required(name, "name"));
-    std::optional<DType> dtype = dtypeFromCode(required(tensor, "tensor")->dtype);
-    if (!dtype)
-      fail(Fault::Input, "input '{}' has the unknown type {}", name,
-           static_cast<int>(tensor->dtype));
-    std::span<const int64_t> shape = shapeFrom(tensor->rank, tensor->shape, name);
-    if (dtype != DType::String || !tensor->data)
-      return call->call.setInput(index, *dtype, shape, tensor->data);
-
-    Tensor strings = Tensor::allocate(DType::String, {shape.begin(), shape.end()});
-    const auto *text = static_cast<const hr_string *>(tensor->data);
-    for (std::string &element : strings.elements<std::string>()) {
-      element.assign(text->data, text->data + text->size);
-      ++text;
-    }
-    call->call.setInput(index, strings);
+    DType dtype = dtypeFrom(required(tensor, "tensor")->dtype, "input", name);
+    if (dtype == DType::String && tensor->data)
+      return call->call.setInput(index, tensorFrom(*tensor, "input", name));
+    call->call.setInput(index, dtype, shapeFrom(tensor->rank, tensor->shape, "input", name),
+                        tensor->data);
   });
 }
 
@@ -222,7 +154,7 @@ hr_error *hr_call_set_input_shape(hr_call *call, const char *name, int32_t rank,
                                   const int64_t *shape) {
   return guarded([&] {
     size_t index = required(call, "call")->call.findInput(required(name, "name"));
-    call->call.setInputShape(index, shapeFrom(rank, shape, name));
+    call->call.setInputShape(index, shapeFrom(rank, shape, "input", name));
   });
 }
 
@@ -239,6 +171,7 @@ hr_error *hr_call_prepare(hr_call *call) {
   return guarded([&] {
     Request request = required(call, "call")->call.shapesRequest();
     call->call.model().executableFor(request);
+    call->call.model().state();
   });
 }
 
@@ -248,6 +181,8 @@ hr_error *hr_call_run(hr_call *call) {
     call->taken.assign(call->taken.size(), false);
   });
 }
+
+void hr_call_cancel(hr_call *call) { call->call.cancel(); }
 
 hr_error *hr_call_get_output(hr_call *call, const char *name, hr_tensor *tensor) {
   return guarded([&] {
@@ -283,7 +218,7 @@ hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t count,
     if (count == 0)
       for (const Signature &signature : source->info().signatures)
         requests.push_back(Call(source, signature.name).shapesRequest());
-    source->writeProgram(requests, required(path, "path"));
+    source->code().writeProgram(requests, source->snapshot(), required(path, "path"));
   });
 }
 
@@ -298,12 +233,17 @@ hr_error *hr_call_explain(hr_call *call, char **json) {
 }
 
 hr_error *hr_call_profile(hr_call *call, size_t runs, char **json) {
-  return report(json, [&] { return profileReport(required(call, "call")->call, runs); });
+  return report(json, [&] {
+    Call scratch = required(call, "call")->call.onClone();
+    scratch.run(); // Its memory is cold, and it has yet to copy the variables that it updates.
+    return profileReport(scratch, runs);
+  });
 }
 
 hr_error *hr_call_verify(hr_call *call, double tolerance, char **json) {
   return report(json, [&] {
     const Request &request = required(call, "call")->call.valuesRequest();
-    return verifyReport(call->call.model().verify(request, tolerance));
+    Model &model = call->call.model();
+    return verifyReport(model.code().verify(request, model.snapshot(), tolerance));
   });
 }

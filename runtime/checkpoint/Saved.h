@@ -20,11 +20,13 @@ struct SavedTensor {
   std::string checkpointKey;
   /// For one part of a partitioned variable, its `shape_and_slices` text; otherwise empty.
   std::string checkpointSlice;
+  bool isResizable = false; ///< The graph leaves some of its sizes open.
 };
 
 /// A mutable lookup table.
 struct SavedTable {
-  std::string name; ///< Its handle.
+  /// Its handle. In a `SourceModel`, only the label within that.
+  std::string name;
   SavedTensor keys, values;
 };
 

@@ -1,5 +1,6 @@
 #include "runtime/host/Host.h"
 
+#include "runtime/host/UserOp.h"
 #include "runtime/host/extras/Module.h"
 
 #include <dlfcn.h>
@@ -86,6 +87,8 @@ KernelFamily::KernelFamily(KernelDefs (*kernels)()) noexcept
 const KernelFamily *linkedFamilies() { return families; }
 
 Kernel makeKernel(const std::string &name, const Attributes &attributes) {
+  if (name.starts_with(userKernelPrefix))
+    return makeUserKernel(name.substr(userKernelPrefix.size()), attributes);
   static const Makers builtIn = makersOf(families);
   if (auto found = builtIn.find(name); found != builtIn.end())
     return found->second(attributes);

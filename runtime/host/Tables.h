@@ -31,6 +31,8 @@ public:
 
   /// The model's folder, outside which no vocabulary file is read. If it is empty, none is.
   std::filesystem::path folder;
+  /// Where the caller lets the model write checkpoints; or empty.
+  std::filesystem::path checkpointFolder;
 
 private:
   /// Copies share a table until one of them changes it.

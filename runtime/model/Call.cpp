@@ -1,9 +1,9 @@
 #include "runtime/model/Call.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/model/Narrow.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace headrace {
 namespace {
@@ -22,20 +22,6 @@ size_t findSpec(const std::vector<TensorSpec> &specs, std::string_view name, con
   return found - specs.begin();
 }
 
-/// NumPy and JSON give 64 bits where most models take 32.
-template <typename To, typename From>
-Tensor narrowed(const TensorSpec &spec, const Shape &shape, const From *values) {
-  Tensor tensor = Tensor::allocate(spec.dtype, shape);
-  for (To &element : tensor.elements<To>()) {
-    From value = *values++;
-    element = static_cast<To>(value);
-    if (std::is_integral_v<To> ? element != value : std::isinf(element) && !std::isinf(value))
-      fail(Fault::Input, "input '{}' holds {}, which does not fit the expected type {}", spec.name,
-           value, nameOf(spec.dtype));
-  }
-  return tensor;
-}
-
 } // namespace
 
 Call::Call(std::shared_ptr<Model> model, std::string_view signatureName)
@@ -45,6 +31,12 @@ Call::Call(std::shared_ptr<Model> model, std::string_view signatureName)
   for (const TensorSpec &spec : signature().outputs)
     outputs.push_back({spec.dtype});
   outputMemory.resize(outputs.size());
+}
+
+Call Call::onClone() const {
+  Call other(owner->clone(), signature().name);
+  other.request = request;
+  return other;
 }
 
 size_t Call::findInput(std::string_view name) const {
@@ -77,9 +69,7 @@ void Call::bindShape(size_t index, std::span<const int64_t> shape) {
 
 void Call::setInput(size_t index, DType dtype, std::span<const int64_t> shape, const void *data) {
   const TensorSpec &spec = signature().inputs[index];
-  bool narrowsFloat = dtype == DType::Float64 && spec.dtype == DType::Float32;
-  bool narrowsInt = dtype == DType::Int64 && spec.dtype == DType::Int32;
-  if (dtype != spec.dtype && !narrowsFloat && !narrowsInt)
+  if (dtype != spec.dtype && !narrowsTo(dtype, spec.dtype))
     fail(Fault::Input, "input '{}' has type {}; expected {}", spec.name, nameOf(dtype),
          nameOf(spec.dtype));
   if (withContext([&] { return elementCount(shape); }, "input '{}'", spec.name) > 0 && !data)
@@ -87,10 +77,8 @@ void Call::setInput(size_t index, DType dtype, std::span<const int64_t> shape, c
   bindShape(index, shape);
 
   Input &input = request.inputs[index];
-  if (narrowsFloat)
-    input.tensor = narrowed<float>(spec, input.tensor.shape, static_cast<const double *>(data));
-  else if (narrowsInt)
-    input.tensor = narrowed<int32_t>(spec, input.tensor.shape, static_cast<const int64_t *>(data));
+  if (dtype != spec.dtype)
+    input.tensor = narrow(dtype, input.tensor.shape, data, "input", spec.name);
   else
     input.tensor.data = const_cast<void *>(data);
   input.known = Input::Known::Value;
@@ -163,8 +151,9 @@ const Request &Call::valuesRequest() const {
 void Call::chooseExecutor() {
   isBound = false;
   std::shared_ptr<const Executable> executable = owner->executableFor(request);
-  current = &executors.try_emplace(executable.get(), executable, owner->pool(), owner->state)
-                 .first->second;
+  State &state = owner->state(cancelled.get());
+  current =
+      &executors.try_emplace(executable.get(), executable, owner->pool(), state).first->second;
   current->bind(request.inputs);
   isBound = true;
 }
@@ -197,12 +186,16 @@ void *Call::placeOutput(size_t index, int64_t elements) {
 
 void Call::run(std::vector<double> *seconds) {
   hasRun = false;
+  cancelled->store(false, std::memory_order_relaxed);
+  if (uint64_t now = owner->generation(); std::exchange(generation, now) != now) {
+    isBound = false;
+    executors.clear();
+  }
   std::span<const Input> inputs = valuesRequest().inputs;
   if (!isBound || !matchesPatterns(current->variant(), inputs))
     chooseExecutor();
   if (seconds)
     seconds->assign(current->variant().instructions.size(), 0);
-  cancelled->store(false, std::memory_order_relaxed);
   current->run({inputs,
                 [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
                 cancelled.get(), seconds ? *seconds : std::span<double>()});

@@ -11,6 +11,9 @@ class Call {
 public:
   Call(std::shared_ptr<Model> model, std::string_view signature);
 
+  /// A call with the same inputs, whose runs leave this model's state alone.
+  Call onClone() const;
+
   Model &model() const { return *owner; }
   const Signature &signature() const { return owner->info().signatures[request.signature]; }
 
@@ -64,6 +67,7 @@ private:
   std::unique_ptr<std::atomic<bool>> cancelled = std::make_unique<std::atomic<bool>>();
 
   std::map<const Executable *, Executor> executors;
+  uint64_t generation = 0; ///< The model's, when they were made.
   Executor *current = nullptr;
   /// Whether `current` is bound to the inputs' shapes.
   bool isBound = false;

@@ -1,15 +1,31 @@
 #include "runtime/model/Model.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/core/Machine.h"
+#include "runtime/model/Code.h"
 
 #include <algorithm>
 
 namespace headrace {
 
-Model::Model(ModelInfo info, std::unique_ptr<ConstantStore> constants, const Options &options)
-    : about(std::move(info)), store(std::move(constants)),
-      threads(options.threads ? options.threads : availableThreads()) {}
+void Snapshot::copyTo(State &state) const {
+  for (const auto &[name, value] : variables)
+    state.variables[name] = value;
+  state.tables = tables;
+}
+
+Model::Model(std::shared_ptr<Code> code, std::shared_ptr<Weights> weights)
+    : shared(std::move(code)), about(shared->info()), frozen(std::move(weights)) {}
+
+std::shared_ptr<Model> Model::clone() {
+  Snapshot now = snapshot();
+  now.variables.erase(std::string(entropyVariable));
+  auto other = std::make_shared<Model>(shared, now.weights);
+  now.copyTo(other->live);
+  other->isStarted = true;
+  return other;
+}
+
+ThreadPool &Model::pool() const { return shared->pool(); }
 
 size_t Model::findSignature(std::string_view name) const {
   const std::vector<Signature> &all = about.signatures;
@@ -23,47 +39,82 @@ size_t Model::findSignature(std::string_view name) const {
   return found - all.begin();
 }
 
-void Model::addVariant(size_t signature, std::unique_ptr<format::VariantT> variant) {
-  std::lock_guard lock(entriesMutex);
-  entries.push_back({signature, std::move(variant)});
-}
-
-Model::Entry *Model::find(const Request &request) {
-  std::lock_guard lock(entriesMutex);
-  auto found = std::ranges::find_if(entries, [&](const Entry &entry) {
-    return entry.signature == request.signature && fits(*entry.variant, request.inputs);
-  });
-  return found == entries.end() ? nullptr : &*found;
-}
-
-Model::Entry &Model::findOrMake(const Request &request) {
-  if (Entry *entry = find(request))
-    return *entry;
-  std::lock_guard lock(makingMutex);
-  if (!find(request))
-    if (std::unique_ptr<format::VariantT> variant = makeVariant(request))
-      addVariant(request.signature, std::move(variant));
-  Entry *entry = find(request);
-  if (!entry)
-    fail(Fault::Internal, "the code that was just compiled does not fit its inputs");
-  return *entry;
-}
-
-std::shared_ptr<const format::VariantT> Model::variantFor(const Request &request) {
-  return findOrMake(request).variant;
+std::shared_ptr<const format::VariantT> Model::variantFor(const Request &request) const {
+  return shared->variantFor(request);
 }
 
 std::shared_ptr<const Executable> Model::executableFor(const Request &request) {
-  Entry &entry = findOrMake(request);
-  std::unique_lock lock(entriesMutex);
-  if (!entry.executable) {
-    lock.unlock();
-    auto executable = std::make_shared<Executable>(entry.variant, *store, threads);
-    lock.lock();
-    if (!entry.executable)
-      entry.executable = executable;
+  return weights()->executableOf(variantFor(request), pool());
+}
+
+std::shared_ptr<Weights> Model::weights() {
+  std::lock_guard lock(weightsMutex);
+  return frozen;
+}
+
+State &Model::state(const std::atomic<bool> *cancelled) {
+  if (isStarted)
+    return live;
+  std::lock_guard lock(changeMutex);
+  if (!isStarted) {
+    // A start that fails leaves nothing behind, so that the next one fails in the same way.
+    State fresh;
+    start(fresh, cancelled);
+    live.variables = std::move(fresh.variables);
+    live.tables = std::move(fresh.tables);
+    isStarted = true;
   }
-  return entry.executable;
+  return live;
+}
+
+void Model::start(State &state, const std::atomic<bool> *cancelled) {
+  const SavedState &saved = shared->saved();
+  for (const checkpoint::SavedTensor &variable : saved.variables)
+    if (about.mutableVariables.contains(variable.name))
+      state.variables[variable.name] =
+          variable.read ? variable.read().copy() : Tensor::zeros(variable.dtype, variable.shape);
+  state.tables.folder = saved.file.parent_path();
+  state.tables.checkpointFolder = shared->options().checkpointDir;
+  for (const checkpoint::SavedTable &table : saved.tables)
+    withContext([&] { state.tables.import(table.name, {table.keys.read(), table.values.read()}); },
+                "table '{}'", table.name);
+
+  auto initialize = [&] {
+    std::shared_ptr<const format::VariantT> variant = shared->initializer();
+    if (!variant)
+      return;
+    Executor executor(std::make_shared<Executable>(variant, *weights()->scratchStore(), pool()),
+                      pool(), state);
+    executor.bind({});
+    executor.run({{}, nullptr, cancelled});
+  };
+  withContext(initialize, "the model's initializer");
+}
+
+Snapshot Model::snapshot() {
+  State &source = state();
+  std::shared_lock lock(source.mutex);
+  return {source.variables, source.tables, weights()};
+}
+
+void Model::change(const Changes &changes) {
+  State &target = state();
+  std::lock_guard changing(changeMutex);
+  std::shared_ptr<Weights> next =
+      changes.frozen.empty() ? nullptr : weights()->with(changes.frozen);
+
+  std::lock_guard lock(target.mutex);
+  host::Tables tables = target.tables;
+  for (const auto &[name, contents] : changes.tables)
+    withContext([&] { tables.import(name, contents); }, "table '{}'", name);
+  target.tables = std::move(tables);
+  for (const auto &[name, value] : changes.variables)
+    target.variables[name] = value;
+  if (next) {
+    std::lock_guard replacing(weightsMutex);
+    frozen = std::move(next);
+    ++assignments;
+  }
 }
 
 } // namespace headrace

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "runtime/executor/Executor.h"
 #include "runtime/model/Options.h"
+#include "runtime/model/Weights.h"
 
-#include <deque>
 #include <set>
 
 namespace headrace {
@@ -46,55 +45,69 @@ struct Verification {
   std::optional<Difference> firstNode;
 };
 
-/// A loaded model: its signatures, and the variants that serve them. Thread-safe.
+/// A model's state at one moment. Later calls copy a variable before they change it, so this is
+/// cheap to take.
+struct Snapshot {
+  void copyTo(State &state) const;
+
+  NamedTensors variables;
+  host::Tables tables;
+  std::shared_ptr<Weights> weights;
+};
+
+/// New values, which nothing else may write to.
+struct Changes {
+  NamedTensors variables, frozen;
+  std::map<std::string, host::Tables::Contents> tables;
+};
+
+class Code;
+
+/// One instance of a model: code that it may share with others, and its own state. Thread-safe.
 class Model {
 public:
-  Model(ModelInfo info, std::unique_ptr<ConstantStore> constants, const Options &options);
+  Model(std::shared_ptr<Code> code, std::shared_ptr<Weights> weights);
   Model(const Model &) = delete;
   Model &operator=(const Model &) = delete;
-  virtual ~Model() = default;
 
+  /// Starts with a copy of the state, but draws other random numbers where no seed fixes them.
+  std::shared_ptr<Model> clone();
+
+  Code &code() const { return *shared; }
   const ModelInfo &info() const { return about; }
-  ThreadPool &pool() { return threads; }
+  ThreadPool &pool() const;
 
   /// The index of a signature that can be called; an empty name means the default one.
   size_t findSignature(std::string_view name) const;
 
   /// The first variant that fits, which is made now if need be.
-  std::shared_ptr<const format::VariantT> variantFor(const Request &request);
+  std::shared_ptr<const format::VariantT> variantFor(const Request &request) const;
   std::shared_ptr<const Executable> executableFor(const Request &request);
 
-  /// Writes a .hrx file that serves `requests`.
-  virtual void writeProgram(std::span<const Request> requests,
-                            const std::filesystem::path &path) = 0;
+  /// Changes when a frozen variable does, which makes earlier executables stale.
+  uint64_t generation() const { return assignments; }
 
-  virtual Verification verify(const Request &request, double tolerance) = 0;
+  /// The first use restores the saved state and runs the initializer, which polls `cancelled`.
+  State &state(const std::atomic<bool> *cancelled = nullptr);
 
-  State state;
-
-protected:
-  /// Makes a variant that fits `request`, as none so far does. One thread calls it at a time.
-  virtual std::unique_ptr<format::VariantT> makeVariant(const Request &request) = 0;
-
-  void addVariant(size_t signature, std::unique_ptr<format::VariantT> variant);
-  ConstantStore &constants() { return *store; }
+  Snapshot snapshot();
+  /// Makes all of the changes, or none.
+  void change(const Changes &changes);
 
 private:
-  struct Entry {
-    size_t signature = 0;
-    std::shared_ptr<const format::VariantT> variant;
-    std::shared_ptr<const Executable> executable;
-  };
-  Entry *find(const Request &request);
-  Entry &findOrMake(const Request &request);
+  std::shared_ptr<Weights> weights();
+  void start(State &state, const std::atomic<bool> *cancelled);
 
-  ModelInfo about;
-  std::unique_ptr<ConstantStore> store;
-  ThreadPool threads;
+  std::shared_ptr<Code> shared;
+  const ModelInfo &about;
 
-  std::mutex entriesMutex;
-  std::deque<Entry> entries;
-  std::mutex makingMutex; ///< Held while compiling, so that calls with code go on meanwhile.
+  std::mutex changeMutex; ///< Held while the state starts, and while a caller changes it.
+  std::atomic<bool> isStarted = false;
+  State live;
+
+  std::mutex weightsMutex;
+  std::shared_ptr<Weights> frozen;
+  std::atomic<uint64_t> assignments = 0;
 };
 
 /// Opens whatever the library that is linked can: each of the two defines this.

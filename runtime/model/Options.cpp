@@ -3,6 +3,7 @@
 #include "runtime/core/Error.h"
 
 #include <charconv>
+#include <filesystem>
 #include <sstream>
 
 namespace headrace {
@@ -33,6 +34,12 @@ void Options::set(std::string_view name, std::string_view value) {
     appendItems(tags, value);
   else if (name == "fetch")
     fetch.emplace_back(value);
+  else if (name == "init")
+    init.emplace_back(value);
+  else if (name == "mutable")
+    mutablePatterns.emplace_back(value);
+  else if (name == "checkpoint-dir")
+    checkpointDir = value.empty() ? "" : std::filesystem::absolute(value).string();
   else if (name == "cpu")
     cpus.emplace_back(value);
   else if (name == "oplist")
@@ -45,8 +52,8 @@ void Options::set(std::string_view name, std::string_view value) {
     dumpIr = value;
   else
     fail(Fault::Input,
-         "there is no option '{}'; there are threads, tags, fetch, cpu, oplist, min-cluster-size, "
-         "cache-dir and dump-ir",
+         "there is no option '{}'; there are threads, tags, fetch, init, mutable, checkpoint-dir, "
+         "cpu, oplist, min-cluster-size, cache-dir and dump-ir",
          name);
 }
 

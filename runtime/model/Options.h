@@ -11,6 +11,9 @@ struct Options {
   unsigned threads = 0;
   std::vector<std::string> tags;
   std::vector<std::string> fetch;
+  std::vector<std::string> init;
+  std::vector<std::string> mutablePatterns;
+  std::string checkpointDir; ///< Absolute, or empty.
   std::vector<std::string> cpus;
   std::vector<std::string> oplist;
   unsigned minClusterSize = 1;

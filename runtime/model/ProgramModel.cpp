@@ -1,7 +1,7 @@
 // A model from a .hrx file, which has all the variants that it will ever have.
 
 #include "runtime/core/Error.h"
-#include "runtime/model/Model.h"
+#include "runtime/model/StoredState.h"
 
 #include <algorithm>
 
@@ -19,11 +19,10 @@ ModelInfo infoOf(const format::ProgramT &program) {
   return info;
 }
 
-class ProgramModel : public Model {
+class StoredCode : public Code {
 public:
-  ProgramModel(const ProgramFile &file, const Options &options)
-      : Model(infoOf(*file.program), std::make_unique<ConstantStore>(file), options),
-        misfits(info().signatures.size()) {
+  StoredCode(const ProgramFile &file, ModelInfo about, SavedState saved, const Options &options)
+      : Code(std::move(about), std::move(saved), options), misfits(info().signatures.size()) {
     for (size_t signature = 0; signature < misfits.size(); ++signature) {
       Misfit &misfit = misfits[signature];
       for (auto &variant : file.program->signatures[signature]->variants) {
@@ -37,11 +36,15 @@ public:
     }
   }
 
-  void writeProgram(std::span<const Request>, const std::filesystem::path &) override {
+  /// The file has the state that it left.
+  std::shared_ptr<const format::VariantT> initializer() override { return nullptr; }
+
+  void writeProgram(std::span<const Request>, const Snapshot &,
+                    const std::filesystem::path &) override {
     fail(Fault::Input, "the model is compiled already; compile the SavedModel or GraphDef instead");
   }
 
-  Verification verify(const Request &, double) override {
+  Verification verify(const Request &, const Snapshot &, double) override {
     fail(Fault::Input, "a .hrx file holds no graph for the reference evaluator; verify the "
                        "SavedModel or GraphDef, or compare with saved answers");
   }
@@ -82,7 +85,13 @@ private:
 } // namespace
 
 std::shared_ptr<Model> openProgram(const std::filesystem::path &path, const Options &options) {
-  return std::make_shared<ProgramModel>(readProgramFile(path), options);
+  ProgramFile file = readProgramFile(path);
+  ModelInfo info = infoOf(*file.program);
+  SavedState saved = loadState(file, info);
+  saved.file = absolute(path);
+  return std::make_shared<Model>(
+      std::make_shared<StoredCode>(file, std::move(info), std::move(saved), options),
+      std::make_shared<Weights>(std::make_unique<ConstantStore>(file)));
 }
 
 } // namespace headrace

@@ -5,14 +5,28 @@
 #include "runtime/core/ThreadPool.h"
 
 #include <algorithm>
-#include <set>
 
 namespace headrace {
 
-Tensor ConstantStore::read(const format::ConstantT &constant) {
+std::unique_ptr<ConstantStore> ConstantStore::with(std::map<std::string, Tensor> weights) {
+  auto other = std::make_unique<ConstantStore>(readWeight);
+  other->segments = segments;
+  other->mapping = mapping;
+  std::lock_guard lock(mutex);
+  for (const auto &[key, constant] : loaded)
+    if (std::ranges::none_of(constant->sources, [&](auto &name) { return weights.contains(name); }))
+      other->loaded.emplace_hint(other->loaded.end(), key, constant);
+  other->replaced = std::move(weights);
+  other->replaced.insert(replaced.begin(), replaced.end());
+  return other;
+}
+
+Tensor ConstantStore::read(const format::ConstantT &constant) const {
   auto dtype = static_cast<DType>(constant.dtype);
-  if (const format::SourceT *source = constant.contents.AsSource())
-    return readWeight(source->name);
+  if (const format::SourceT *source = constant.contents.AsSource()) {
+    auto found = replaced.find(source->name);
+    return found == replaced.end() ? readWeight(source->name) : found->second;
+  }
 
   if (const format::SegmentT *segment = constant.contents.AsSegment()) {
     std::string_view bytes = segments.substr(std::min<size_t>(segment->offset, segments.size()),
@@ -31,7 +45,7 @@ Tensor ConstantStore::read(const format::ConstantT &constant) {
   return tensor;
 }
 
-Tensor ConstantStore::valueOf(const format::VariantT &variant, int32_t index) {
+ConstantStore::Loaded ConstantStore::valueOf(const format::VariantT &variant, int32_t index) const {
   // Operands come before their users, so the smallest index that is wanted can always be made.
   std::set<int32_t> wanted;
   for (std::vector<int32_t> stack = {index}; !stack.empty();) {
@@ -42,10 +56,13 @@ Tensor ConstantStore::valueOf(const format::VariantT &variant, int32_t index) {
       stack.insert(stack.end(), recipe->operands.begin(), recipe->operands.end());
   }
   std::map<int32_t, Tensor> memo;
+  std::set<std::string> sources;
   for (int32_t next : wanted) {
     const format::ConstantT &constant = *variant.constants[next];
     const format::DerivedT *recipe = constant.contents.AsDerived();
     Tensor &value = memo[next];
+    if (const format::SourceT *source = constant.contents.AsSource())
+      sources.insert(source->name);
     if (!recipe) {
       value = read(constant);
       continue;
@@ -64,7 +81,7 @@ Tensor ConstantStore::valueOf(const format::VariantT &variant, int32_t index) {
     withContext([&] { evaluate(primitive, {operands, recipe->parameters}, value); }, "node '{}'",
                 recipe->node);
   }
-  return memo[index];
+  return {memo[index], std::move(sources)};
 }
 
 std::vector<Tensor> ConstantStore::load(const format::VariantT &variant, ThreadPool &pool) {
@@ -78,14 +95,15 @@ std::vector<Tensor> ConstantStore::load(const format::VariantT &variant, ThreadP
     if (found == loaded.end())
       missing.push_back(buffer->index);
     else
-      values[buffer->index] = found->second;
+      values[buffer->index] = found->second->value;
   }
 
+  std::vector<std::shared_ptr<const Loaded>> made(missing.size());
   std::vector<std::exception_ptr> errors(missing.size());
   FlushDenormals flush;
   pool.run(std::ssize(missing), [&](int64_t task, unsigned) {
     try {
-      values[missing[task]] = valueOf(variant, missing[task]);
+      made[task] = std::make_shared<const Loaded>(valueOf(variant, missing[task]));
     } catch (...) {
       errors[task] = std::current_exception();
     }
@@ -93,8 +111,10 @@ std::vector<Tensor> ConstantStore::load(const format::VariantT &variant, ThreadP
   for (const std::exception_ptr &error : errors)
     if (error)
       std::rethrow_exception(error);
-  for (int32_t index : missing)
-    loaded[variant.constants[index]->key] = values[index];
+  for (size_t task = 0; task < missing.size(); ++task) {
+    values[missing[task]] = made[task]->value;
+    loaded[variant.constants[missing[task]]->key] = made[task];
+  }
   return values;
 }
 
@@ -106,10 +126,7 @@ void ConstantStore::store(format::VariantT &variant, SegmentWriter &writer, Thre
       continue;
     const Tensor &value = values[buffer->index];
     format::ConstantT &constant = *kept.emplace_back(std::move(variant.constants[buffer->index]));
-    if (value.dtype == DType::String)
-      constant.contents.Set(toLiteral(value));
-    else
-      constant.contents.Set(writer.add(constant.key, value));
+    writer.place(value, constant);
     buffer->index = static_cast<int32_t>(kept.size() - 1);
   }
   variant.constants = std::move(kept);

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <mutex>
+#include <set>
 
 namespace headrace {
 
@@ -26,16 +27,27 @@ public:
   /// Replaces the variant's weights and recipes by their values, so that it needs no source model.
   void store(format::VariantT &variant, SegmentWriter &writer, ThreadPool &pool);
 
+  /// A store in which some weights have other values. It shares what is not derived from them.
+  std::unique_ptr<ConstantStore> with(std::map<std::string, Tensor> weights);
+
+  /// The value of a constant that is not a recipe.
+  Tensor read(const format::ConstantT &constant) const;
+
 private:
-  Tensor valueOf(const format::VariantT &variant, int32_t index);
-  Tensor read(const format::ConstantT &constant);
+  struct Loaded {
+    Tensor value;
+    std::set<std::string> sources; ///< The weights that it is derived from.
+  };
+
+  Loaded valueOf(const format::VariantT &variant, int32_t index) const;
 
   WeightReader readWeight;
+  std::map<std::string, Tensor> replaced;
   std::string_view segments;
   std::shared_ptr<const MappedFile> mapping;
 
   std::mutex mutex;
-  std::map<std::string, Tensor> loaded;
+  std::map<std::string, std::shared_ptr<const Loaded>> loaded;
 };
 
 } // namespace headrace

@@ -64,15 +64,19 @@ ProgramFile readProgramFile(const std::filesystem::path &path) {
   return file;
 }
 
-format::SegmentT SegmentWriter::add(const std::string &key, const Tensor &tensor) {
-  auto [place, isNew] = segments.try_emplace(key);
-  if (isNew) {
-    place->second.offset = end;
-    place->second.checksum = checksum({static_cast<const char *>(tensor.data), tensor.byteSize()});
-    end += alignUp(tensor.byteSize());
+void SegmentWriter::place(const Tensor &tensor, format::ConstantT &constant) {
+  if (tensor.dtype == DType::String)
+    return constant.contents.Set(toLiteral(tensor));
+  std::string_view bytes(static_cast<const char *>(tensor.data), tensor.byteSize());
+  format::SegmentT segment{.offset = end, .checksum = checksum(bytes)};
+  if (auto [earlier, isNew] = segments.try_emplace(segment.checksum, bytes, end);
+      !isNew && earlier->second.first == bytes) {
+    segment.offset = earlier->second.second;
+  } else {
+    end += alignUp(bytes.size());
     stored.push_back(tensor);
   }
-  return place->second;
+  constant.contents.Set(segment);
 }
 
 void writeProgramFile(const std::filesystem::path &path, const format::ProgramT &program,

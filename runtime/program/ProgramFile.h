@@ -26,14 +26,15 @@ ProgramFile readProgramFile(const std::filesystem::path &path);
 /// Collects the weights of a file that is about to be written.
 class SegmentWriter {
 public:
-  /// Constants with one key are stored once.
-  format::SegmentT add(const std::string &key, const Tensor &tensor);
+  /// Makes `tensor` the contents of `constant`. Equal numbers are stored once.
+  void place(const Tensor &tensor, format::ConstantT &constant);
 
   const std::vector<Tensor> &tensors() const { return stored; }
 
 private:
   std::vector<Tensor> stored;
-  std::map<std::string, format::SegmentT> segments;
+  /// The bytes and the offset of each segment, by its checksum.
+  std::map<uint64_t, std::pair<std::string_view, uint64_t>> segments;
   uint64_t end = 0;
 };
 

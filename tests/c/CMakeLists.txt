@@ -1,7 +1,17 @@
-# tests/python/test_examples.py runs both: one on a SavedModel, the other on its .hrx file.
+# The Python tests run both of each pair: one on a model, the other on its .hrx file.
 foreach(library headrace headrace-runtime)
   add_executable(c-api-${library} Api.c)
-  set_target_properties(c-api-${library} PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
-  target_compile_options(c-api-${library} PRIVATE -pedantic-errors)
-  target_link_libraries(c-api-${library} PRIVATE ${library})
+  add_executable(c-op-${library} Op.c)
+  foreach(program c-api-${library} c-op-${library})
+    set_target_properties(${program} PROPERTIES C_STANDARD 11 C_EXTENSIONS OFF)
+    target_compile_options(${program} PRIVATE -pedantic-errors)
+    target_link_libraries(${program} PRIVATE ${library})
+  endforeach()
 endforeach()
+
+find_package(Threads REQUIRED)
+add_executable(cancel-call Cancel.cpp)
+target_link_libraries(cancel-call PRIVATE headrace Threads::Threads)
+
+add_library(interrupt MODULE Interrupt.c)
+set_target_properties(interrupt PROPERTIES C_EXTENSIONS ON)

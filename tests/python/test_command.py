@@ -130,6 +130,15 @@ class TestNumpyFiles:
         assert_same(echo(array), array)
         assert_same(echo(array.astype(array.dtype.newbyteorder(">"))), array)
 
+    @pytest.mark.parametrize("wide, narrow", [("float64", "float32"), ("int64", "int32")])
+    def test_64_bits_are_narrowed_if_they_fit(self, echo, command, graphs, tmp_path, wide, narrow):
+        assert_same(echo(np.array([3, -(2**31)], wide), narrow), np.array([3, -(2**31)], narrow))
+        np.savez(tmp_path / "in.npz", x=np.array([1, 2**31 if wide == "int64" else 1e300], wide))
+        done = command("run", graphs.echo({"x": narrow}), "--inputs", tmp_path / "in.npz", status=1)
+        assert (
+            "'x' holds" in done.stderr and f"does not fit the expected type {narrow}" in done.stderr
+        )
+
     def test_bfloat16(self, echo):
         array = np.array([1.5, -3e30], ml_dtypes.bfloat16)
         assert echo(array).tobytes() == array.tobytes()

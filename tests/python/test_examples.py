@@ -1,9 +1,11 @@
 """The demo, the example programs, and the libraries as an embedder meets them."""
 
 import re
+import runpy
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -46,6 +48,43 @@ def test_the_cpp_example_runs_a_saved_model(build_dir, spiral):
 
 def test_the_cpp_example_catches_errors(build_dir):
     assert "nowhere" in run(build_dir / "bin" / "classify-cpp", "nowhere", status=1).stderr
+
+
+def test_tensorflow_restores_what_the_cpp_example_trains(build_dir, tmp_path, capsys):
+    def script(name):
+        return runpy.run_path(str(ROOT / "examples" / "training" / name))
+
+    def predictions(printed):
+        return np.float32([line.split(":")[1].split() for line in printed.splitlines()[-4:]])
+
+    model, prefix = str(tmp_path / "rings"), str(tmp_path / "run" / "step-500")
+    script("export.py")["export"](model)
+    printed = run(build_dir / "bin" / "train-cpp", model, prefix).stdout
+    losses = [float(loss) for loss in re.findall(r"loss (.*)", printed)]
+    assert losses[0] > 1 and losses[-1] < 0.2
+    assert predictions(printed)[:3].diagonal().min() > 0.9
+    script("restore.py")["predict"](model, prefix)
+    np.testing.assert_allclose(
+        predictions(printed), predictions(capsys.readouterr().out), atol=2e-5
+    )
+
+
+def test_a_pretrained_sentence_encoder_matches_tensorflow(capsys):
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    example = runpy.run_path(str(ROOT / "examples" / "sentences" / "encode.py"))
+    try:
+        hf_hub_download(example["REPOSITORY"], "model.safetensors")
+    except LocalEntryNotFoundError:
+        pytest.skip("Hugging Face cannot be reached")
+    sentences = example["SENTENCES"]
+    example["main"](sentences)
+    printed = capsys.readouterr().out
+    assert float(re.search(r"from TensorFlow: (.*)", printed)[1]) < 1e-5
+    # Sentences come in pairs that mean much the same, which only the real weights can know.
+    nearest = re.findall(r"nearest \(.*?\): (.*)", printed)
+    assert nearest == [sentences[index ^ 1] for index in range(len(sentences))]
 
 
 def test_the_runtime_asks_for_a_compiled_model(build_dir, spiral):

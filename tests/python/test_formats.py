@@ -243,6 +243,13 @@ def test_damage_names_the_file(tmp_path, name, damage):
         headrace.load(str(tmp_path))(x=X)
 
 
+def test_text_graph_with_comments_and_windows_line_ends(tmp_path):
+    graph_def, expected = frozen_graph()
+    lines = [f"{line}  # {{ 'not closed" for line in str(graph_def).splitlines()]
+    (tmp_path / "graph.pbtxt").write_bytes("\r\n".join(["# A comment", *lines]).encode())
+    assert_answers(headrace.load(tmp_path / "graph.pbtxt"), expected, "y:0")
+
+
 def test_graph_for_a_newer_reader_is_refused(tmp_path):
     graph_def, _ = frozen_graph()
     graph_def.versions.min_consumer = 10**6

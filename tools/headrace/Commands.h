@@ -28,6 +28,8 @@ struct Flags {
   std::optional<std::string> inputsFile;
   std::vector<InputFlag> inputs;
   std::vector<ShapeFlag> shapes;
+  std::optional<std::string> checkpoint;
+  std::optional<std::string> savedCheckpoint;
   std::optional<std::string> output;
   std::optional<std::string> expected;
   std::optional<size_t> calls;

@@ -42,7 +42,10 @@ Model loadModel(const Flags &flags) {
   Options options;
   for (const auto &[name, value] : flags.options)
     options.set(name, value);
-  return Model(flags.model, options);
+  Model model(flags.model, options);
+  if (flags.checkpoint)
+    model.restoreCheckpoint(*flags.checkpoint);
+  return model;
 }
 
 Inputs::Inputs(const Flags &flags, ShapeMeans shapeMeans)

@@ -76,6 +76,8 @@ public:
     parser->add_option("MODEL", flags.model, "A SavedModel, a GraphDef or a .hrx file")->required();
     repeatable(option("tags", "A,B", "The MetaGraph; default: the only one, or serve"));
     repeatable(option("fetch", "NODE:0", "A GraphDef's output, repeatable; default: its sinks"));
+    repeatable(
+        option("init", "NODE", "A GraphDef's node to run before the first call, repeatable"));
   }
 
   /// For the commands that compile a signature.
@@ -91,6 +93,9 @@ public:
                      [&shapes = flags.shapes, unknownSizes](auto &text) {
                        shapes.push_back(parseShape(text, unknownSizes));
                      }));
+    text("--checkpoint", "PREFIX", "Start from this checkpoint", flags.checkpoint);
+    option("checkpoint-dir", "DIR", "Where the model's own ops may write checkpoints");
+    repeatable(option("mutable", "PATTERN", "Variables that stay assignable, repeatable"));
     option("threads", "N", "Most threads that run the model")->each(parseCount);
     repeatable(option("cpu", "NAME", "A CPU to compile for, repeatable; default: this one"));
     repeatable(option("oplist", "OPS", "Ops to compile: names, or tier1, tier2, all"));
@@ -140,10 +145,11 @@ private:
 void declareCommands(CLI::App &app, Flags &flags) {
   Command(app, flags, "inspect", inspect, "List signatures, variables and ops").reports();
 
-  Command(app, flags, "run", run, "Run a signature")
-      .compiles(UnknownSizes::Refused)
-      .repeats("Call this many times and keep the last outputs")
-      .text("--output", "FILE", "A .npz or .json file; default: print the outputs", flags.output)
+  Command runner(app, flags, "run", run, "Run a signature");
+  runner.compiles(UnknownSizes::Refused).repeats("Call this many times and keep the last outputs");
+  runner.text("--save-checkpoint", "PREFIX", "Save the state after the last call",
+              flags.savedCheckpoint);
+  runner.text("--output", "FILE", "A .npz or .json file; default: print the outputs", flags.output)
       ->each([](const std::string &path) {
         if (!path.ends_with(".npz") && !path.ends_with(".json"))
           throw CLI::ValidationError("expected a name ending in .npz or .json, not " + quote(path));

@@ -15,6 +15,8 @@ void run(const Flags &flags) {
     for (size_t i = 0; i < flags.calls.value_or(1); ++i)
       call.run();
   });
+  if (flags.savedCheckpoint)
+    model.saveCheckpoint(*flags.savedCheckpoint);
 
   std::vector<NamedView> outputs;
   for (const hr_tensor_spec &spec : call.outputs())

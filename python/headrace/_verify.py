@@ -1,0 +1,161 @@
+"""Compares a model's answers with TensorFlow's."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from ._errors import InputError, MismatchError
+from ._model import Model, Signature
+
+_Arrays = dict[str, npt.NDArray[Any]]
+
+
+def _numpy_type(tf: Any, name: str) -> Any:
+    return tf.as_dtype(name).as_numpy_dtype
+
+
+def _named_inputs(
+    tf: Any, about: dict[str, Any], positional: tuple[object, ...], named: dict[str, object]
+) -> _Arrays:
+    """The inputs of a call that Headrace has accepted, by their names in the signature."""
+    given = dict(named)
+    for value in positional:
+        given |= value if isinstance(value, Mapping) else {about["inputs"][0]["name"]: value}
+    arrays = {}
+    for spec in about["inputs"]:
+        for key in (spec["tensor"].removesuffix(":0"), spec["tensor"], spec["name"]):
+            if key in given:
+                value = given[key]
+                if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+                    value = np.from_dlpack(value)  # type: ignore[arg-type]
+                arrays[spec["name"]] = np.asarray(value, _numpy_type(tf, spec["dtype"]))
+    return arrays
+
+
+def _run_session(session: Any, about: dict[str, Any], inputs: _Arrays, targets: list[str]) -> Any:
+    feeds = {s["tensor"]: inputs[s["name"]] for s in about["inputs"] if s["name"] in inputs}
+    fetches = {spec["name"]: spec["tensor"] for spec in about["outputs"]}
+    return session.run((fetches, targets), feeds)[0]
+
+
+def _parse(message: Any, file: Path) -> Any:
+    from google.protobuf import text_format
+    from google.protobuf.message import DecodeError
+
+    try:
+        message.ParseFromString(file.read_bytes())
+    except DecodeError:
+        message.Clear()
+        text_format.Parse(file.read_text(), message)
+    return message
+
+
+def _run_graph_def(tf: Any, model: Model, about: dict[str, Any], inputs: _Arrays) -> Any:
+    v1 = tf.compat.v1
+    with v1.Session(graph=tf.Graph()) as session:
+        tf.import_graph_def(_parse(v1.GraphDef(), model._loaded.file()), name="")
+        session.run(model._loaded.option("init"))
+        for name in model.variables:
+            try:
+                value = model.variables[name]
+            except InputError:
+                continue  # It has no value, so the signature does not read it.
+            handle = session.graph.get_tensor_by_name(f"{name}:0")
+            if handle.dtype == tf.resource:
+                session.run(tf.raw_ops.AssignVariableOp(resource=handle, value=tf.constant(value)))
+            else:
+                session.run(tf.raw_ops.Assign(ref=handle, value=value))
+        outputs = {spec["name"] for spec in about["outputs"]}
+        targets = [name for name in model._loaded.option("fetch") if name not in outputs]
+        return _run_session(session, about, inputs, targets)
+
+
+def _run_saved_model(tf: Any, model: Model, about: dict[str, Any], inputs: _Arrays) -> Any:
+    """Loads a copy of the folder whose checkpoint has the model's present state."""
+    from tensorflow.core.protobuf import saved_model_pb2
+
+    file = model._loaded.file()
+    tags = model.inspect()["tags"]
+    saved = _parse(saved_model_pb2.SavedModel(), file)
+    graph = next(g for g in saved.meta_graphs if set(g.meta_info_def.tags) == set(tags))
+    with tempfile.TemporaryDirectory(prefix="headrace-") as folder:
+        Path(folder, "saved_model.pb").write_bytes(saved.SerializeToString())
+        Path(folder, "assets").symlink_to(file.parent / "assets")
+        if (file.parent / "variables" / "variables.index").exists():
+            model.save_checkpoint(Path(folder, "variables", "variables"))
+        if not graph.HasField("object_graph_def"):
+            with tf.compat.v1.Session(graph=tf.Graph()) as session:
+                tf.compat.v1.saved_model.load(session, tags, folder)
+                return _run_session(session, about, inputs, [])
+
+        loaded = tf.saved_model.load(folder, tags)
+        results = loaded.signatures[about["name"]](**{k: tf.constant(v) for k, v in inputs.items()})
+    outputs = {}
+    for name, value in results.items():
+        parts = [part.numpy() for part in tf.nest.flatten(value, expand_composites=True)]
+        if isinstance(value, tf.SparseTensor):
+            names = [f"{name}/{part}" for part in ("indices", "values", "dense_shape")]
+        else:
+            names = [name] if len(parts) == 1 else [f"{name}/{i}" for i in range(len(parts))]
+        outputs.update(zip(names, parts, strict=True))
+    return outputs
+
+
+def _error(got: npt.NDArray[Any], wanted: npt.NDArray[Any]) -> float | None:
+    """The largest difference over the largest finite magnitude; None if that is not finite."""
+    if got.shape != wanted.shape:
+        return None
+    if got.dtype.kind in "Obiu":
+        return 0.0 if np.array_equal(got, wanted) else None
+    got, wanted = got.astype(np.complex128), wanted.astype(np.complex128)
+    finite = np.isfinite(got) & np.isfinite(wanted)
+    if not np.array_equal(got[~finite], wanted[~finite], equal_nan=True):
+        return None
+    farthest = np.abs(got[finite] - wanted[finite]).max(initial=0)
+    largest = np.abs(wanted[finite]).max(initial=0)
+    return float(farthest / largest) if largest else None if farthest else 0.0
+
+
+def verify(
+    target: Model | Signature, /, *inputs: object, tolerance: float = 1e-4, **named: object
+) -> dict[str, Any]:
+    """Makes one call in both Headrace and TensorFlow, from the model's present state.
+
+    The model's state does not change. Gives the report of `headrace verify --json`.
+
+    Args:
+        inputs, named: As for a call.
+        tolerance: How far floats may differ, over the largest magnitude in TensorFlow's output.
+
+    Raises:
+        MismatchError: An output differs.
+    """
+    import tensorflow as tf
+
+    model = Model(target._loaded.clone())
+    described = model.inspect()
+    if described["format"] == "hrx":
+        raise InputError("a .hrx file holds no graph for TensorFlow; verify the original model")
+    got = Signature(model._loaded.clone(), target._signature_name())(*inputs, **named)
+
+    about = next(s for s in described["signatures"] if s["name"] == target._signature_name())
+    run = _run_graph_def if described["format"] == "graphdef" else _run_saved_model
+    wanted = run(tf, model, about, _named_inputs(tf, about, inputs, named))
+    outputs = []
+    for name, value in got.items():
+        error = _error(value, np.asarray(wanted[name], value.dtype))
+        matches = error is not None and error <= tolerance
+        outputs.append({"name": name, "matches": matches, "error": error})
+    report = {"matches": all(output["matches"] for output in outputs), "outputs": outputs}
+    if not report["matches"]:
+        names = ", ".join(
+            f"{o['name']!r} (error {o['error']})" for o in outputs if not o["matches"]
+        )
+        raise MismatchError(
+            f"outputs differ from TensorFlow's by over {tolerance}: {names}", report
+        )
+    return report

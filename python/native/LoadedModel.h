@@ -1,0 +1,35 @@
+#pragma once
+
+#include "Interpreter.h"
+
+namespace headrace::python {
+
+/// One instance of a model. Callables share it in C++, so that Python's collector sees no cycle to
+/// wait for. Whatever may wait for a call releases the GIL, which that call's ops may need.
+struct LoadedModel {
+  LoadedModel(const std::filesystem::path &path,
+              const std::vector<std::pair<nb::object, nb::object>> &settings);
+  /// A clone.
+  explicit LoadedModel(const LoadedModel *original);
+
+  std::filesystem::path file() const { return model->file(); }
+  nb::list signatureNames() const;
+  nb::object inspect() const;
+  void compile(const std::filesystem::path &path) const;
+
+  /// A list of (name, checkpoint key, whether it is mutable).
+  nb::list variableSpecs() const;
+  nb::object getVariable(size_t index) const;
+  void setVariable(size_t index, nb::handle value) const;
+  void saveCheckpoint(const std::filesystem::path &prefix) const;
+  void restoreCheckpoint(const std::filesystem::path &prefix) const;
+  nb::bytes exportState() const;
+  void importState(const nb::bytes &state) const;
+
+  std::shared_ptr<Model> model;
+
+private:
+  const hr_tensor_spec &variableAt(size_t index) const;
+};
+
+} // namespace headrace::python

@@ -1,0 +1,70 @@
+/// Host ops that a program brings with it.
+#pragma once
+
+#include "runtime/host/Host.h"
+
+namespace headrace::host {
+
+/// Before an op's name, it makes the name of its kernel.
+constexpr std::string_view userKernelPrefix = "user:";
+
+struct UserOp {
+  /// An input or an output, or a list of them.
+  struct Port {
+    std::string name;
+    std::string type;  ///< An element type's name, or the attribute that has one or a list of them.
+    std::string count; ///< The attribute that has the list's length, if there is one.
+    bool isList = false;
+  };
+
+  struct Attribute {
+    enum class Kind : uint8_t { Text, Integer, Real, Flag, Type, Shape };
+
+    std::string name;
+    Kind kind = Kind::Text;
+    bool isList = false;
+    std::optional<Attributes::Values> fallback;
+  };
+
+  /// One node's attributes, and the types that follow from them.
+  struct Node {
+    std::map<std::string, Tensor, std::less<>> attributes;
+    std::vector<DType> inputTypes, outputTypes;
+  };
+
+  /// Gives one tensor for each output. A rule for shapes gets and gives tensors without elements,
+  /// in which a size may be `unknownSize`.
+  using Callback = std::function<std::vector<Tensor>(const Node &, std::span<const Tensor> inputs)>;
+
+  /// Reads declarations as TensorFlow's REGISTER_OP takes them: "x: float", "parts: N * T",
+  /// "scale: float = 1.0". An attribute that a port names need not be declared.
+  static UserOp declare(std::string name, std::span<const std::string> inputs,
+                        std::span<const std::string> outputs,
+                        std::span<const std::string> attributes);
+
+  Node bind(const Attributes &values) const;
+
+  std::string name;
+  std::vector<Port> inputs, outputs;
+  std::vector<Attribute> attributes;
+  std::string declaration; ///< All of the above, as text.
+
+  /// Stands for the rule for shapes in the compile cache, which is not used without one.
+  std::string version;
+  bool isStateful = false;
+  Callback shapes; ///< Without one, each output has the shape of the first input.
+  Callback run;
+};
+
+/// Keeps `op` until the process ends. Fails if its name is taken.
+void registerUserOp(UserOp op);
+
+/// Null if there is no such op.
+const UserOp *findUserOp(std::string_view name);
+
+Kernel makeUserKernel(std::string_view name, const Attributes &attributes);
+
+/// Whether the compiler has an op of that name. Each of the two libraries defines this.
+bool isBuiltInOp(std::string_view name);
+
+} // namespace headrace::host

@@ -1,0 +1,38 @@
+#include "runtime/model/Code.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Machine.h"
+
+namespace headrace {
+
+Code::Code(ModelInfo info, SavedState saved, Options options)
+    : about(std::move(info)), start(std::move(saved)), settings(std::move(options)),
+      threads(settings.threads ? settings.threads : availableThreads()) {}
+
+void Code::addVariant(size_t signature, std::unique_ptr<format::VariantT> variant) {
+  std::lock_guard lock(variantsMutex);
+  variants.emplace_back(signature, std::move(variant));
+}
+
+std::shared_ptr<const format::VariantT> Code::find(const Request &request) {
+  std::lock_guard lock(variantsMutex);
+  for (const auto &[signature, variant] : variants)
+    if (signature == request.signature && fits(*variant, request.inputs))
+      return variant;
+  return nullptr;
+}
+
+std::shared_ptr<const format::VariantT> Code::variantFor(const Request &request) {
+  if (std::shared_ptr<const format::VariantT> variant = find(request))
+    return variant;
+  std::lock_guard lock(makingMutex);
+  if (!find(request))
+    if (std::unique_ptr<format::VariantT> variant = makeVariant(request))
+      addVariant(request.signature, std::move(variant));
+  std::shared_ptr<const format::VariantT> variant = find(request);
+  if (!variant)
+    fail(Fault::Internal, "the code that was just compiled does not fit its inputs");
+  return variant;
+}
+
+} // namespace headrace

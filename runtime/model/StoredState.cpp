@@ -1,0 +1,131 @@
+#include "runtime/model/StoredState.h"
+
+#include "runtime/model/Variables.h"
+
+#include <algorithm>
+
+namespace headrace {
+namespace {
+
+using checkpoint::SavedTensor;
+
+std::unique_ptr<format::StoredTensorT> store(const SavedTensor &saved, const Tensor *value,
+                                             SegmentWriter &segments) {
+  auto stored = std::make_unique<format::StoredTensorT>();
+  stored->name = saved.name;
+  stored->checkpoint_key = saved.checkpointKey;
+  stored->checkpoint_slice = saved.checkpointSlice;
+  if (value) {
+    stored->value = std::make_unique<format::ConstantT>();
+    stored->value->dtype = static_cast<uint8_t>(value->dtype);
+    stored->value->shape = value->shape;
+    segments.place(*value, *stored->value);
+  }
+  return stored;
+}
+
+void storeTables(const SavedState &saved, const Snapshot &snapshot, format::ProgramT &program,
+                 SegmentWriter &segments) {
+  for (const auto &[name, contents] : snapshot.tables.exportAll()) {
+    auto found = std::ranges::find(saved.tables, name, &checkpoint::SavedTable::name);
+    checkpoint::SavedTable table = found == saved.tables.end() ? checkpoint::SavedTable() : *found;
+    auto &stored = program.tables.emplace_back(std::make_unique<format::StoredTableT>());
+    stored->name = name;
+    stored->keys = store(table.keys, &contents.keys, segments);
+    stored->values = store(table.values, &contents.values, segments);
+  }
+}
+
+SavedTensor load(format::StoredTensorT &stored, const std::shared_ptr<ConstantStore> &constants) {
+  SavedTensor saved{.name = stored.name,
+                    .checkpointKey = stored.checkpoint_key,
+                    .checkpointSlice = stored.checkpoint_slice};
+  if (std::shared_ptr<const format::ConstantT> value = std::move(stored.value)) {
+    saved.dtype = static_cast<DType>(value->dtype);
+    saved.shape = value->shape;
+    saved.read = [constants, value] { return constants->read(*value); };
+  }
+  return saved;
+}
+
+bool isResizable(const format::ProgramT &program, const std::string &name) {
+  for (const auto &signature : program.signatures)
+    for (const auto &variant : signature->variants)
+      for (const auto &use : variant->variables)
+        if (use->name == name && std::ranges::count(use->shape, unknownSize) > 0)
+          return true;
+  return false;
+}
+
+} // namespace
+
+void storeState(const Code &code, const Snapshot &snapshot, format::ProgramT &program,
+                SegmentWriter &segments) {
+  const SavedState &saved = code.saved();
+  auto isMutable = [&](const SavedTensor &variable) {
+    return snapshot.variables.contains(variable.name);
+  };
+  bool keepsAll = !saved.tables.empty() || std::ranges::any_of(saved.variables, isMutable);
+
+  NamedTensors unlisted = snapshot.variables;
+  unlisted.erase(std::string(entropyVariable));
+  for (const SavedTensor &variable : saved.variables) {
+    bool isKept = keepsAll && (isMutable(variable) || variable.read ||
+                               snapshot.weights->assigned().contains(variable.name));
+    Tensor value = isKept ? valueOf(variable, snapshot) : Tensor();
+    program.state.push_back(store(variable, isKept ? &value : nullptr, segments));
+    program.state.back()->is_mutable = isMutable(variable);
+    unlisted.erase(variable.name);
+  }
+  for (const auto &[name, value] : unlisted)
+    program.state.emplace_back(store({name}, &value, segments))->is_mutable = true;
+  storeTables(saved, snapshot, program, segments);
+
+  for (const SavedTensor &entry :
+       std::span(saved.otherEntries).first(keepsAll ? saved.otherEntries.size() : 0)) {
+    Tensor value = entry.read();
+    if (entry.checkpointKey == checkpoint::objectGraphKey && value.dtype == DType::String &&
+        value.shape.empty())
+      program.object_graph.assign(value.elements<std::string>()[0].begin(),
+                                  value.elements<std::string>()[0].end());
+    else
+      program.state.push_back(store(entry, &value, segments));
+  }
+}
+
+SavedState loadState(ProgramFile &file, ModelInfo &info) {
+  format::ProgramT &program = *file.program;
+  auto constants = std::make_shared<ConstantStore>(file);
+  SavedState saved;
+  for (const auto &stored : program.state) {
+    SavedTensor tensor = load(*stored, constants);
+    if (stored->is_mutable) {
+      info.mutableVariables.insert(tensor.name);
+      tensor.isResizable = isResizable(program, tensor.name);
+    }
+    (tensor.name.empty() ? saved.otherEntries : saved.variables).push_back(std::move(tensor));
+  }
+  // A file may have no state at all, or not the value of each variable.
+  saved.variables.resize(std::max(saved.variables.size(), info.variables.size()));
+  for (size_t index = 0; index < info.variables.size(); ++index)
+    if (const TensorSpec &spec = info.variables[index]; !saved.variables[index].read)
+      saved.variables[index] = {spec.name, spec.dtype, spec.shape.value_or(Shape()), nullptr,
+                                saved.variables[index].checkpointKey};
+
+  for (const auto &table : program.tables)
+    saved.tables.push_back(
+        {table->name, load(*table->keys, constants), load(*table->values, constants)});
+  if (!program.object_graph.empty()) {
+    Tensor graph = Tensor::allocate(DType::String, {});
+    graph.elements<std::string>()[0].assign(program.object_graph.begin(),
+                                            program.object_graph.end());
+    saved.otherEntries.push_back({"",
+                                  DType::String,
+                                  {},
+                                  [graph] { return graph; },
+                                  std::string(checkpoint::objectGraphKey)});
+  }
+  return saved;
+}
+
+} // namespace headrace

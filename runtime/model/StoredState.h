@@ -1,0 +1,16 @@
+/// A model's state in a .hrx file, which needs no other file to start from.
+#pragma once
+
+#include "runtime/model/Code.h"
+
+namespace headrace {
+
+/// Adds `snapshot` to `program`. Frozen variables are in the code already, in other forms. Their
+/// plain values are kept too only if the model has state, so that its checkpoints are complete.
+void storeState(const Code &code, const Snapshot &snapshot, format::ProgramT &program,
+                SegmentWriter &segments);
+
+/// Takes the state out of `file`, and names its mutable variables in `info`.
+SavedState loadState(ProgramFile &file, ModelInfo &info);
+
+} // namespace headrace

@@ -1,0 +1,28 @@
+/// Reading and changing a model's state from outside its calls.
+#pragma once
+
+#include "runtime/model/Code.h"
+
+namespace headrace {
+
+const checkpoint::SavedTensor &findVariable(const Code &code, std::string_view name);
+
+/// The variable's value, which nobody may write to.
+Tensor valueOf(const checkpoint::SavedTensor &variable, const Snapshot &snapshot);
+
+/// Adds to `changes` what gives the variable a copy of `value`, once that is found to fit.
+void planAssignment(const Code &code, const checkpoint::SavedTensor &variable, const Tensor &value,
+                    Changes &changes);
+
+/// Writes every entry that the model's own checkpoint has, with the values of one moment.
+void saveCheckpoint(Model &model, const std::filesystem::path &prefix);
+
+/// Gives every variable and mutable table its value in the checkpoint, or else changes nothing.
+void restoreCheckpoint(Model &model, const std::filesystem::path &prefix);
+
+/// All that may differ from a model that has just loaded, for `importState` in the same version of
+/// Headrace. Unlike a checkpoint, it has the variables that a model does not save.
+std::string exportState(Model &model);
+void importState(Model &model, std::string_view bytes);
+
+} // namespace headrace

@@ -1,0 +1,26 @@
+#include "runtime/model/Weights.h"
+
+namespace headrace {
+
+std::shared_ptr<Weights> Weights::with(const NamedTensors &values) const {
+  std::map<std::string, Tensor> sources;
+  for (const auto &[name, value] : values)
+    sources["variable:" + name] = value;
+  auto other = std::make_shared<Weights>(store->with(std::move(sources)));
+  other->changed = values;
+  other->changed.insert(changed.begin(), changed.end());
+  return other;
+}
+
+std::shared_ptr<const Executable>
+Weights::executableOf(const std::shared_ptr<const format::VariantT> &variant, ThreadPool &pool) {
+  std::unique_lock lock(mutex);
+  if (auto found = executables.find(variant.get()); found != executables.end())
+    return found->second;
+  lock.unlock();
+  auto executable = std::make_shared<const Executable>(variant, *store, pool);
+  lock.lock();
+  return executables.try_emplace(variant.get(), executable).first->second;
+}
+
+} // namespace headrace

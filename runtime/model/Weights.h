@@ -1,0 +1,36 @@
+#pragma once
+
+#include "runtime/executor/Executor.h"
+
+namespace headrace {
+
+/// Tensors by the names of variables.
+using NamedTensors = std::map<std::string, Tensor, std::less<>>;
+
+/// The values of a model's frozen variables, and the executables that have them built in.
+/// Instances share one until they assign such a variable. Thread-safe.
+class Weights {
+public:
+  explicit Weights(std::unique_ptr<ConstantStore> store) : store(std::move(store)) {}
+
+  /// Shares every constant that is not derived from one of `values`.
+  std::shared_ptr<Weights> with(const NamedTensors &values) const;
+
+  /// The variables that no longer have their saved values.
+  const NamedTensors &assigned() const { return changed; }
+
+  /// For constants that should not outlive their one use.
+  std::unique_ptr<ConstantStore> scratchStore() const { return store->with({}); }
+
+  std::shared_ptr<const Executable>
+  executableOf(const std::shared_ptr<const format::VariantT> &variant, ThreadPool &pool);
+
+private:
+  std::unique_ptr<ConstantStore> store;
+  NamedTensors changed;
+
+  std::mutex mutex;
+  std::map<const format::VariantT *, std::shared_ptr<const Executable>> executables;
+};
+
+} // namespace headrace
