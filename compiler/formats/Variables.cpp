@@ -137,6 +137,9 @@ std::string labelOf(const Node &node) {
 
 void bindTables(SourceModel &model, const Restored &restored, const Checkpoint &checkpoint) {
   for (const auto &[name, saved] : restored.tables) {
+    // Other kinds store their buckets, which are repeated as they are.
+    if (!model.graph.nodes.at(name).op.starts_with("MutableHashTable"))
+      continue;
     auto describe = [&](const SavedValue &part) {
       return withContext([&] { return describeVariable({}, part, checkpoint); }, "table '{}'",
                          name);

@@ -47,9 +47,15 @@ ModelInfo describeModel(const formats::SourceModel &model) {
   for (const formats::Variable &variable : model.variables)
     info.variables.push_back({variable.name, "", variable.dtype, variable.shape});
 
-  // What any signature needs, with each node once.
+  // What the initializer or any signature needs, with each node once.
   PrunedGraph needed;
   std::set<const formats::Node *> seen;
+  auto need = [&](const PrunedGraph &pruned) {
+    pruned.forEachNode([&](const formats::Node &node) {
+      if (seen.insert(&node).second)
+        needed.nodes.push_back(&node);
+    });
+  };
   for (const formats::SignatureDef &definition : model.signatures) {
     Signature &signature = info.signatures.emplace_back(definition.signature);
     if (!definition.problem.empty()) {
@@ -72,15 +78,17 @@ ModelInfo describeModel(const formats::SourceModel &model) {
     } catch (const Error &error) {
       info.problems[signature.name] = error.what();
     }
-    pruned.forEachNode([&](const formats::Node &node) {
-      if (seen.insert(&node).second)
-        needed.nodes.push_back(&node);
-    });
+    need(pruned);
   }
   try {
-    if (model.initializer)
-      info.mutableVariables.merge(findWrittenVariables(
-          model, *model.initializer, prune(model.graph, *model.initializer, {})));
+    if (model.initializer) {
+      PrunedGraph pruned = prune(model.graph, *model.initializer, {});
+      need(pruned);
+      if (std::string problem = describeUnsupported(pruned.unsupportedOps(model.graph));
+          !problem.empty())
+        throw Error(Fault::Unsupported, problem);
+      info.mutableVariables.merge(findWrittenVariables(model, *model.initializer, pruned));
+    }
   } catch (const Error &error) {
     for (const Signature &signature : info.signatures)
       info.problems.emplace(signature.name, fmt::format("its init op: {}", error.what()));

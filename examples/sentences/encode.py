@@ -86,11 +86,15 @@ class Encoder:
 
 def tokenize(sentences: list[str]) -> dict[str, Any]:
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    encodings = tokenizer.encode_batch(sentences)
-    mask = np.array([encoding.attention_mask for encoding in encodings], np.float32)
-    longest = int(mask.sum(1).max())
-    ids = np.array([encoding.ids for encoding in encodings], np.int32)
-    return {"ids": ids[:, :longest], "mask": mask[:, :longest]}
+    tokenizer.padding = None
+    compiled = tokenizer.compile()
+    rows = [compiled.encode(sentence).ids for sentence in sentences]
+    ids = np.zeros((len(rows), max(map(len, rows))), np.int32)
+    mask = np.zeros(ids.shape, np.float32)
+    for index, row in enumerate(rows):
+        ids[index, : len(row)] = row
+        mask[index, : len(row)] = 1
+    return {"ids": ids, "mask": mask}
 
 
 def main(sentences: list[str]) -> None:

@@ -56,9 +56,8 @@ def test_partitioned_variables_keep_their_slices(tmp_path):
         whole = v1.get_variable("p", [130, 2], partitioner=v1.fixed_size_partitioner(3))
         session.run(v1.global_variables_initializer())
         expected = session.run(tf.convert_to_tensor(whole))
-        v1.saved_model.simple_save(
-            session, str(tmp_path / "model"), {}, {"p": tf.convert_to_tensor(whole)}
-        )
+        x = v1.placeholder(tf.float32, [])
+        v1.saved_model.simple_save(session, str(tmp_path / "model"), {"x": x}, {"p": x * whole})
         model = headrace.load(tmp_path / "model")
         model.variables["p/part_1"] += 1
         expected[44:87] += 1
@@ -67,7 +66,7 @@ def test_partitioned_variables_keep_their_slices(tmp_path):
         np.testing.assert_array_equal(session.run(tf.convert_to_tensor(whole)), expected)
     fresh = headrace.load(tmp_path / "model")
     fresh.restore_checkpoint(tmp_path / "ours")
-    np.testing.assert_array_equal(fresh()["p"], expected)
+    np.testing.assert_array_equal(fresh(1)["p"], expected)
 
 
 @pytest.mark.parametrize("links", [True, False], ids=["links", "no-links"])

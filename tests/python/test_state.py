@@ -311,6 +311,13 @@ class TestInitializers:
         shutil.rmtree(tmp_path / "model")
         assert headrace.load(tmp_path / "model.hrx")(["b", "z"])["i"].tolist() == [56, 54]
 
+    def test_its_unsupported_ops_are_listed(self, graphs):
+        nodes = [graphs.placeholder("x", shape=[]), graphs.node("setup", "NoSuchOp", [])]
+        model = headrace.load(graphs.write(*nodes), fetch="x", init="setup")
+        assert [op["op"] for op in model.inspect()["unsupported_ops"]] == ["NoSuchOp"]
+        with pytest.raises(headrace.UnsupportedError, match="(?s)init op.*NoSuchOp"):
+            model(1)
+
     def test_one_that_fails_is_tried_again(self, tally, tmp_path):
         folder = shutil.copytree(tally, tmp_path / "copy")
         (folder / "assets").rename(folder / "away")
