@@ -49,7 +49,7 @@ OpDef realTransform(StringRef name, int64_t axes, bool isInverse) {
     requireAxes(x, axes);
     if (std::ssize(lengths) != axes)
       fail(Fault::Input, "fft_length has {} values; expected {}", lengths.size(), axes);
-    Size last = lengths.back();
+    const Size &last = lengths.back();
     return isInverse ? transform(op, "RealFourier", lengths, true, realOf(x.dtype()), last)
                      : transform(op, "RealFourier", lengths, false, complexOf(x.dtype()),
                                  floorDiv(last, 2) + min(last, 1));

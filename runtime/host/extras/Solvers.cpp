@@ -60,8 +60,8 @@ Kernel solveTriangular(const Attributes &attributes) {
           isLower = attributes.flag("lower")](const Call &call) -> Results {
     MatrixBatch batch(call[0]), sides(call[1]);
     Tensor result = sides.allocate({sides.rows, sides.columns});
-    sides.forEach([&]<typename W>(Matrix<W> side, int64_t index) {
-      Matrix<W> matrix = batch.at<W>(index);
+    sides.forEach([&]<typename W>(const Matrix<W> &given, int64_t index) {
+      Matrix<W> matrix = batch.at<W>(index), side = given;
       if (takesAdjoint)
         matrix.adjointInPlace();
       if (isLower != takesAdjoint)
