@@ -113,7 +113,8 @@ def test_a_strict_cluster_needs_its_marks(soft_placement, tmp_path):
 def test_markers_change_no_answer(tmp_path):
     def function(x):
         x = xla_sharding.split(x, 0, 2, use_sharding_op=True)
-        x = ops.TPUPartitionedInput(inputs=[tf.sin(x)])
+        x = tf.function(lambda y: tf.sin(y), jit_compile=True, autograph=False)(x)
+        x = ops.TPUPartitionedInput(inputs=[x])
         x = ops.TPUPartitionedInputV2(inputs=[x], partition_dims=[1, 1])
         (x,) = ops.TPUPartitionedOutput(inputs=x, num_splits=1)
         (x,) = ops.TPUPartitionedOutputV2(inputs=x, num_splits=1, partition_dims=[1, 1])
