@@ -70,6 +70,7 @@ struct LocalResponse {
     requireType(x, Floats);
     if (radius < 0 || radius > INT32_MAX)
       fail(Fault::Input, "depth_radius is {}", radius);
+    radius = std::min(radius, x.size(3).number().value_or(radius));
     base = sumNearby(x * x) * op.real("alpha") + op.real("bias");
     factor = exp(log(base) * -op.real("beta"));
   }

@@ -30,6 +30,8 @@ ONLY = {
     "ImageProjectiveTransformV2": SAMPLED,
     "ImageProjectiveTransformV3": SAMPLED,
     "Range": [*FLOATS, "int32", "int64"],
+    "AssignAddVariableOp": NUMBERS,
+    "AssignSubVariableOp": NUMBERS,
 }
 
 

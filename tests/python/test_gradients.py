@@ -3,7 +3,7 @@
 import pytest
 import tensorflow as tf
 
-from differential import compare, sample
+from differential import Traced, assert_same, compare, eager, sample
 
 IMAGES = (8, 6, 7, 4)
 
@@ -68,3 +68,17 @@ def test_gradients(name, tmp_path):
 
     inputs = [sample("float32", *shape, seed=i, low=-1, high=1) for i, shape in enumerate(shapes)]
     compare(gradients, inputs, tmp_path, modes=["exact", "symbolic"], tolerance=10)
+
+
+def test_filter_gradient_for_any_batch(tmp_path):
+    def function(x, g):
+        x, g = tf.ensure_shape(x, [None, 6, 7, 4]), tf.ensure_shape(g, [None, 6, 7, 5])
+        return tf.compat.v1.nn.conv2d_backprop_filter(x, [3, 3, 4, 5], g, [1] * 4, "SAME")
+
+    for batch in (0, 1, 19):
+        inputs = [sample("float32", batch, 6, 7, channels) for channels in (4, 5)]
+        traced = Traced(function, inputs, tmp_path)
+        model = traced.load()
+        model.prepare(x0=(None, 6, 7, 4), x1=(None, 6, 7, 5))
+        got = model(x0=inputs[0], x1=inputs[1])[traced.fetch[0]]
+        assert_same(got, eager(function, inputs)[0], f"batch {batch}", 30)
