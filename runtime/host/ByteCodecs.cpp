@@ -52,11 +52,15 @@ std::string fromBase64(std::string_view text) {
   return bytes;
 }
 
+/// A second input is a length to which each string is cut, or padded with zeros.
 Kernel decodeRaw(const Attributes &attributes) {
   return [dtype = attributes.dtype("out_type"),
           isLittleEndian = attributes.flag("little_endian")](const Call &call) {
     std::span<const std::string> strings = call[0].elements<std::string>();
-    size_t length = strings.empty() ? 0 : strings[0].size();
+    bool isPadded = call.inputs.size() > 1;
+    if (isPadded && scalarOf<int32_t>(call[1]) < 1)
+      fail(Fault::Run, "its fixed length must be positive");
+    size_t length = isPadded ? scalarOf<int32_t>(call[1]) : strings.empty() ? 0 : strings[0].size();
     if (length % sizeOf(dtype))
       fail(Fault::Run, "{} bytes are not a whole number of {}", length, nameOf(dtype));
     Shape shape = call[0].shape;
@@ -65,10 +69,11 @@ Kernel decodeRaw(const Attributes &attributes) {
     char *const begin = static_cast<char *>(result.data);
     char *end = begin;
     for (const std::string &bytes : strings) {
-      if (bytes.size() != length)
+      if (bytes.size() != length && !isPadded)
         fail(Fault::Run, "its strings have {} and {} bytes; expected one length", length,
              bytes.size());
-      end = std::ranges::copy(bytes, end).out;
+      std::fill(end + bytes.copy(end, length), end + length, 0);
+      end += length;
     }
     size_t number = sizeOf(dtype) / (isIn(dtype, Complexes) ? 2 : 1);
     for (char *next = begin; !isLittleEndian && next != end; next += number)
@@ -85,6 +90,7 @@ KernelDefs byteKernels() {
       {"EncodeBase64", encodeBase64},
       {"DecodeBase64", [](const Attributes &) { return forEachString(DType::String, fromBase64); }},
       {"DecodeRaw", decodeRaw},
+      {"DecodePaddedRaw", decodeRaw},
   };
 }
 

@@ -118,6 +118,17 @@ std::vector<Tensor> fillEmptyRows(const Call &call) {
   return {newIndices, newValues, isEmpty, indexVector(std::move(targets))};
 }
 
+/// For each number below the second input, whether the first holds it.
+std::vector<Tensor> markIndices(const Call &call) {
+  Tensor marks = Tensor::zeros(DType::Bool, {scalarOf<int64_t>(call[1])});
+  for (int64_t index : call[0].elements<int64_t>()) {
+    if (index < 0 || index >= marks.shape[0])
+      fail(Fault::Run, "the index {} is not in [0, {})", index, marks.shape[0]);
+    static_cast<bool *>(marks.data)[index] = true;
+  }
+  return {marks};
+}
+
 std::vector<Tensor> slice(const Call &call) {
   IndexList shape(call[2]), starts(call[3]), sizes(call[4]);
   int64_t rank = shape.size();
@@ -186,6 +197,7 @@ KernelDefs sparseLayoutKernels() {
       {"SparseReorder", always(reorder)},
       {"SparseFillEmptyRows", always(fillEmptyRows)},
       {"RaggedFillEmptyRows", always(fillEmptyRows)},
+      {"MarkIndices", always(markIndices)},
       {"SparseSlice", always(slice)},
       {"SparseConcat", concatenate},
   };

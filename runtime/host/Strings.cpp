@@ -1,8 +1,8 @@
 // Joining strings, and changing or measuring each.
 
 #include "runtime/host/NumberText.h"
-#include "runtime/host/Rows.h"
 #include "runtime/host/Simple.h"
+#include "runtime/host/SparseTensor.h"
 #include "runtime/host/Utf8.h"
 
 namespace headrace::host {
@@ -46,6 +46,31 @@ Kernel joinLastAxes(const Attributes &attributes) {
           text += separator;
         text += *part++;
       }
+    return std::vector{result};
+  };
+}
+
+/// The inputs are the strings, the segment of each of their first slices, and a count of segments.
+Kernel joinSegments(const Attributes &attributes) {
+  return [separator = attributes.text("separator")](const Call &call) {
+    const Shape &shape = call[0].shape, &outer = call[1].shape;
+    auto [rest, inner] = std::ranges::mismatch(outer, shape);
+    if (rest != outer.end())
+      fail(Fault::Run, "segment ids of shape {} do not fit {}", describe(outer), describe(shape));
+    int64_t count = IndexList(call[2])[0];
+    RowGroups groups(IndexList(call[1]).span(), 1, count);
+    Tensor result = Tensor::allocate(DType::String, joined({count}, {inner, shape.end()}));
+    std::span<const std::string> parts = call[0].elements<std::string>();
+    std::span<std::string> texts = result.elements<std::string>();
+    int64_t width = rowWidth(result);
+    for (int64_t index = 0; index < std::ssize(texts); ++index) {
+      int64_t begin = groups.splits[index / width], end = groups.splits[index / width + 1];
+      for (int64_t at = begin; at < end; ++at) {
+        if (at > begin)
+          texts[index] += separator;
+        texts[index] += parts[groups.entries[at] * width + index % width];
+      }
+    }
     return std::vector{result};
   };
 }
@@ -130,6 +155,7 @@ KernelDefs stringKernels() {
   return {
       {"StringJoin", joinInputs},
       {"ReduceJoin", joinLastAxes},
+      {"UnsortedSegmentJoin", joinSegments},
       {"StringLength", length},
       {"StringLower", [](const Attributes &) { return swapCase('A'); }},
       {"StringUpper", [](const Attributes &) { return swapCase('a'); }},

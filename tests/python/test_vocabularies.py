@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
+from cases.examples import example
 from differential import assert_same
 
 WORDS = np.array([b"a", b"b", b"c", b"a\rb", b"b\r", b"a,1", b""], object)
@@ -23,9 +24,12 @@ def save(folder, function, inputs, *tracked):
 
 def compare_saved(folder, function, inputs, *tracked):
     save(folder, function, inputs, *tracked)
-    got = headrace.load(folder)(**inputs)
-    for name, wanted in function(*map(tf.constant, inputs.values())).items():
-        assert_same(got[name], wanted.numpy(), name)
+    model = headrace.load(folder)
+    # The second size makes the batch a symbol.
+    for batch in (inputs, {name: x[1:] for name, x in inputs.items()}):
+        got = model(**batch)
+        for name, wanted in function(*map(tf.constant, batch.values())).items():
+            assert_same(got[name], wanted.numpy(), name)
 
 
 def file_table(path, contents, key, value, **options):
@@ -174,3 +178,39 @@ def test_mapping_over_ragged_rows(tmp_path):
         return {"values": pairs.flat_values, "splits": pairs.row_splits}
 
     compare_saved(tmp_path, function, {"text": WORDS})
+
+
+def test_feature_columns(tmp_path):
+    columns = tf.feature_column
+    tags = columns.categorical_column_with_vocabulary_list("tags", ["red", "x"], num_oov_buckets=2)
+    ids = columns.categorical_column_with_identity("ids", 5, default_value=0)
+    ages = columns.bucketized_column(columns.numeric_column("age", default_value=1.0), [2.0, 4.0])
+    weighted = columns.weighted_categorical_column(tags, "weights")
+    crossed = columns.crossed_column([ages, tags, ids], 50)
+    hashed = columns.categorical_column_with_hash_bucket("tags", 20)
+    dense = [
+        ages,
+        columns.indicator_column(ids),
+        columns.indicator_column(weighted),
+        columns.embedding_column(weighted, 3, combiner="sqrtn"),
+        columns.embedding_column(crossed, 4, max_norm=0.5),
+        columns.embedding_column(hashed, 2),
+    ]
+    examples = [
+        example(age=[3.0], tags=[b"red", b"blue"], weights=[0.5, 2.0], ids=[1, 9, 1]),
+        example(),
+        example(age=[7.0], tags=[b"x"], weights=[3.0], ids=[4]),
+    ]
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        given = v1.placeholder(tf.string, [None])
+        parsed = tf.io.parse_example(given, columns.make_parse_example_spec(dense))
+        result = v1.feature_column.input_layer(parsed, dense)
+        session.run([v1.global_variables_initializer(), v1.tables_initializer()])
+        v1.saved_model.simple_save(
+            session, str(tmp_path), {"x": given}, {"y": result}, v1.tables_initializer()
+        )
+        model = headrace.load(tmp_path)
+        for batch in (examples, examples[1:2], examples * 7):
+            got = model(x=np.array(batch, object))["y"]
+            assert_same(got, session.run(result, {given: batch}), f"{len(batch)} examples")

@@ -52,6 +52,16 @@ Results joinAxes(const TfOp &op) {
   return op.flag("keep_dims") ? reshape(result, withOnes) : result;
 }
 
+Results joinSegments(const TfOp &op) {
+  Array x = expectStrings(op, 0), segments = expectIndices(op, 1);
+  if (segments.rank() > x.rank())
+    fail(Fault::Input, "segment ids of shape {} do not fit {}", describe(segments.shape()),
+         describe(x.shape()));
+  HostResult result(DType::String, {firstExtent(expectIndices(op, 2, 0), 0)});
+  llvm::append_range(result.extents, llvm::drop_begin(x.shape(), segments.rank()));
+  return op.onHost(result);
+}
+
 Results fillTemplate(const TfOp &op) { return op.onHost({{DType::String, Sizes()}}); }
 
 Rewrite changeCase(StringRef unicodeKernel) {
@@ -129,7 +139,12 @@ Results decodeRaw(const TfOp &op) {
   DType dtype = op.dtype("out_type");
   if (!isIn(dtype, Numbers | Bools))
     fail(Fault::Model, "bytes cannot be read as {}", nameOf(dtype));
-  return op.onHost({{dtype, expectStrings(op, 0).shape(), Extent::found(0)}});
+  Extent count = Extent::found(0);
+  if (op.operandCount() > 1)
+    count = firstExtent(expect(op, 1, DType::Int32, 0), 0);
+  if (count.known)
+    count = floorDiv(*count.known, static_cast<int64_t>(sizeOf(dtype)));
+  return op.onHost({{dtype, expectStrings(op, 0).shape(), count}});
 }
 
 OpDefs stringOps() {
@@ -163,6 +178,10 @@ OpDefs stringOps() {
        "inputs, reduction_indices! -> output:string",
        joinAxes,
        {{"keep_dims", false}, noSeparator}},
+      {"UnsortedSegmentJoin",
+       "inputs, segment_ids, num_segments -> output:string",
+       joinSegments,
+       {noSeparator}},
       {"StringLength", "input -> output:int32", perString(DType::Int32), {bytes}},
       {"StringLower", mapped, changeCase("UnicodeLower"), {ascii}},
       {"StringUpper", mapped, changeCase("UnicodeUpper"), {ascii}},
@@ -202,6 +221,10 @@ OpDefs stringOps() {
       {"DecodeBase64", mapped, perString(DType::String)},
       {"EncodeBase64", mapped, perString(DType::String), {{"pad", false}}},
       {"DecodeRaw", "bytes -> output:out_type", decodeRaw, {{"little_endian", true}}},
+      {"DecodePaddedRaw",
+       "input_bytes, fixed_length -> output:out_type",
+       decodeRaw,
+       {{"little_endian", true}}},
   };
 }
 

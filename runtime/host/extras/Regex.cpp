@@ -31,11 +31,37 @@ std::vector<Tensor> match(const Tensor &strings, const RE2 &regex) {
                      [&](const std::string &text) { return RE2::FullMatch(text, regex); })};
 }
 
+/// Whether the pattern is one pair of brackets that can only match a single ASCII character.
+bool isAsciiSet(const std::string &pattern) {
+  // No negation, no named class, and no escape but that of punctuation.
+  static const RE2 form(R"(\[(?:[ -Z^-~]|\\[[:punct:]])+\])");
+  return !pattern.starts_with("[^") && RE2::FullMatch(pattern, form);
+}
+
+/// Stripping punctuation is the commonest use, and a table does it several times faster than RE2.
+Kernel replaceBytes(const RE2 &regex, const std::string &replacement) {
+  std::array<bool, 256> matches{};
+  for (int byte = 0; byte < 0x80; ++byte)
+    matches[byte] = RE2::FullMatch(std::string(1, static_cast<char>(byte)), regex);
+  return forEachString(DType::String, [matches, replacement](std::string_view text) {
+    std::string result;
+    result.reserve(text.size());
+    for (char c : text)
+      if (matches[static_cast<uint8_t>(c)])
+        result += replacement;
+      else
+        result += c;
+    return result;
+  });
+}
+
 Kernel staticReplace(const Attributes &attributes) {
-  return [regex = compile(attributes.text("pattern")), rewrite = attributes.text("rewrite"),
-          everywhere = attributes.flag("replace_global")](const Call &call) {
-    return replace(call[0], *regex, rewrite, everywhere);
-  };
+  std::shared_ptr<const RE2> regex = compile(attributes.text("pattern"));
+  std::string rewrite = attributes.text("rewrite");
+  bool everywhere = attributes.flag("replace_global");
+  if (everywhere && isAsciiSet(regex->pattern()) && rewrite.find('\\') == std::string::npos)
+    return replaceBytes(*regex, rewrite);
+  return [=](const Call &call) { return replace(call[0], *regex, rewrite, everywhere); };
 }
 
 Kernel dynamicReplace(const Attributes &attributes) {

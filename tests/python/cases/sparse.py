@@ -88,6 +88,16 @@ def _(op, dtype):
     yield typed(dtype, function, indices, sample(dtype, 6), SHAPE)
 
 
+@case("SparseFillEmptyRowsGrad", ["float32", "float64", "int32"])
+def _(op, dtype):
+    yield typed(
+        dtype,
+        lambda targets, g: op(reverse_index_map=targets, grad_values=g),
+        np.int64([4, 0, 2]),
+        sample(dtype, 6),
+    )
+
+
 @case("SparseSlice", ["float32", "string"])
 def _(op, dtype):
     parts = [([0, 0], [9, 9]), ([1, 2], [2, 2]), ([2, 3], [7, 1]), ([6, 0], [1, 0])]

@@ -102,6 +102,17 @@ def _(op, dtype):
     yield call(function, sample("string", 2, 3, 4))
 
 
+@case("UnsortedSegmentJoin", STRING)
+def _(op, dtype):
+    yield call(
+        lambda x, ids: [
+            op(inputs=x, segment_ids=i, num_segments=4, separator="|") for i in (ids, ids[:, 0])
+        ],
+        sample("string", 3, 2, 2),
+        np.int32([[2, 0], [0, 2], [2, 3]]),
+    )
+
+
 @case("StringLength", STRING)
 def _(op, dtype):
     yield call(lambda x: [op(input=x), op(input=x, unit="UTF8_CHAR")], ALL)
@@ -188,6 +199,8 @@ def _(op, dtype):
 @case("RegexReplace StaticRegexReplace", STRING)
 def _(op, dtype):
     rules = [("[.,!?]", ""), (r"(\w)(\pL+)", r"\2-\1"), ("x*", "."), ("a", r"\3")]
+    sets = [r"[!\[\\\]^-`{]", "[a-e ]", "[^a-e]", "[a][l]", r"[\W]", "[[:^alpha:]]", "[è]"]
+    rules += [(pattern, "<>") for pattern in sets] + [("[a-e]", r"\0\0")]
 
     def function(x, pattern):
         given = [(pattern, "<\\0>")] if op is ops.RegexReplace else []
@@ -196,7 +209,7 @@ def _(op, dtype):
             for (p, r), everywhere in itertools.product(rules + given, (True, False))
         ]
 
-    yield call(function, SENTENCES.reshape(2, 3), np.array(b"[a-e]+", object))
+    yield call(function, ALL, np.array(b"[a-e]+", object))
 
 
 @case("RegexFullMatch StaticRegexFullMatch", STRING)
@@ -264,6 +277,19 @@ def _(op, dtype):
         ],
         texts(bytes(range(50, 82)), bytes(range(80, 48, -1)))[:, None],
         texts(b"\0\1", b"\1\1"),
+    )
+
+
+@case("DecodePaddedRaw", STRING)
+def _(op, dtype):
+    yield call(
+        lambda x, length: [
+            op(input_bytes=x, fixed_length=n, out_type=t, little_endian=little)
+            for n, t in [(5, "uint8"), (length, "int32")]
+            for little in (True, False)
+        ],
+        ALL,
+        np.array(8, "int32"),
     )
 
 
