@@ -1,5 +1,6 @@
 #include "compiler/dialect/Editing.h"
 
+#include "compiler/dialect/ForWrite.h"
 #include "compiler/dialect/Tf.h"
 
 namespace headrace {
@@ -10,7 +11,7 @@ void eraseDeadOps(Operation *root) {
       for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
         // Upstream takes any op that is not registered for a possible terminator.
         bool isUnusedNode = !op.isRegistered() && op.use_empty() && isMemoryEffectFree(&op);
-        if (isUnusedNode || isOpTriviallyDead(&op))
+        if (isUnusedNode || (isOpTriviallyDead(&op) && !op.hasAttr(hr::forWriteAttr)))
           op.erase();
         else
           eraseDeadOps(&op);

@@ -1,3 +1,4 @@
+#include "compiler/dialect/ForWrite.h"
 #include "compiler/graph/Flow.h"
 #include "compiler/graph/Variables.h"
 #include "compiler/place/Aliases.h"
@@ -11,8 +12,7 @@ namespace headrace {
 
 namespace {
 
-/// On a read that is there for its buffer alone, and so does not fail if the variable has no value.
-constexpr StringLiteral forWriteAttr = "hr.for_write";
+using hr::forWriteAttr;
 
 bool isOp(Operation *op, StringRef name, unsigned operands) {
   return op && tf::nameOf(op) == name && op->getNumOperands() == operands;

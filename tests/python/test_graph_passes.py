@@ -172,3 +172,5 @@ def test_a_variable_that_is_only_written(shape, tmp_path):
         model.signatures["write"](x)
         seen.append(model.signatures["read"]()["last"])
     assert_same(np.stack(seen), np.tanh([X, -X]), "values read after each write")
+    (variable,) = model.signatures["write"].explain(X)["variables"]
+    assert variable["updated_in_place"] == (None not in shape)
