@@ -12,7 +12,7 @@ inline KernelMaker always(std::vector<Tensor> (*kernel)(const Call &)) {
 
 /// A tensor of `dtype`, whose elements are what `function` gives for each string.
 template <typename Function>
-Tensor mapStrings(const Tensor &strings, DType dtype, Function function) {
+Tensor mapStrings(const Tensor &strings, DType dtype, const Function &function) {
   using Result = std::invoke_result_t<Function, const std::string &>;
   Tensor result = Tensor::allocate(dtype, strings.shape);
   auto *next = static_cast<Result *>(result.data);
@@ -23,7 +23,7 @@ Tensor mapStrings(const Tensor &strings, DType dtype, Function function) {
 
 /// The kernel that does so for its first input.
 template <typename Function>
-Kernel forEachString(DType dtype, Function function) {
+Kernel forEachString(DType dtype, const Function &function) {
   return [=](const Call &call) { return std::vector{mapStrings(call[0], dtype, function)}; };
 }
 

@@ -57,7 +57,7 @@ Kernel replaceBytes(const RE2 &regex, const std::string &replacement) {
 
 Kernel staticReplace(const Attributes &attributes) {
   std::shared_ptr<const RE2> regex = compile(attributes.text("pattern"));
-  std::string rewrite = attributes.text("rewrite");
+  const std::string &rewrite = attributes.text("rewrite");
   bool everywhere = attributes.flag("replace_global");
   if (everywhere && isAsciiSet(regex->pattern()) && rewrite.find('\\') == std::string::npos)
     return replaceBytes(*regex, rewrite);
