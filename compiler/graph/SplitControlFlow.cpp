@@ -49,6 +49,19 @@ Forms formsOf(ArrayRef<Array> values) {
   return forms;
 }
 
+/// Each value's rank, or -1 for a variant.
+Axes ranksOf(ArrayRef<Array> values) {
+  return llvm::map_to_vector(
+      values, [](const Array &x) { return x.dtype() == DType::Variant ? -1 : x.rank(); });
+}
+
+bool ranksDiffer(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
+  return llvm::any_of(llvm::zip(a, b), [](auto ranks) {
+    auto [x, y] = ranks;
+    return x != y && std::min(x, y) >= 0;
+  });
+}
+
 /// Whether each trip only adds the same amount, which cannot overflow in any time that matters.
 bool isCounter(const Array &before, const Array &after, hr::LoopOp loop) {
   GraphBuilder &builder = before.builder();
@@ -69,6 +82,12 @@ Size Splitter::truthOf(const Array &condition) {
   return builder.readSizes(flag.value()).front();
 }
 
+void Splitter::failWhenRun(Operation *op, StringRef message) {
+  hr::CheckOp::create(builder.raw(), op->getLoc(),
+                      format::EnumNameRelation(format::Relation::Equal), builder.index(0),
+                      builder.index(1), message, /*guard=*/false);
+}
+
 std::optional<Splitter::Arrays> Splitter::splitOrDefer(Block &block, ArrayRef<Array> arguments) {
   Block *target = builder.raw().getInsertionBlock();
   try {
@@ -77,9 +96,7 @@ std::optional<Splitter::Arrays> Splitter::splitOrDefer(Block &block, ArrayRef<Ar
     if (error.fault() != Fault::Input && error.fault() != Fault::Run)
       throw;
     builder.raw().setInsertionPointToEnd(target);
-    hr::CheckOp::create(builder.raw(), block.getParentOp()->getLoc(),
-                        format::EnumNameRelation(format::Relation::Equal), builder.index(0),
-                        builder.index(1), error.what(), /*guard=*/false);
+    failWhenRun(block.getParentOp(), error.what());
     return std::nullopt;
   }
 }
@@ -121,7 +138,18 @@ Splitter::Arrays Splitter::splitBranches(Operation *op, const Size &selector,
   for (auto [source, region] : llvm::zip(cases, draft.getCases())) {
     ops.createBlock(&region);
     yielded.push_back(splitOrDefer(*source).value_or(nothing));
-    forms = atNode(op, [&] { return join(forms, yielded.back(), draft); });
+  }
+  // Code is for one rank. Where sizes choose the branch, there can be code for each; where data
+  // does, as between a picture and an animation, the lowest rank is the one that runs.
+  SmallVector<Axes, 2> ranks = llvm::map_to_vector<2>(yielded, ranksOf);
+  for (auto [values, own, region] : llvm::zip(yielded, ranks, draft.getCases())) {
+    auto isLower = [&](const Axes &other) { return ranksDiffer(other, own) && other < own; };
+    if (isLate(selector) && llvm::any_of(ranks, isLower)) {
+      ops.setInsertionPointToEnd(&region.front());
+      failWhenRun(op, "its branches give different ranks, and only the lowest is supported");
+      values = nothing;
+    }
+    forms = atNode(op, [&] { return join(forms, values, draft); });
   }
   builder.setLocation(op->getLoc());
   for (auto [values, region] : llvm::zip(yielded, draft.getCases())) {

@@ -10,9 +10,17 @@ Results needsEmbeddingHardware(const TfOp &) {
   fail(Fault::Unsupported, "it needs a TPU's embedding hardware");
 }
 
+/// With one device and one replica, a value is its own only shard and its own sum.
+Array unchanged(const TfOp &op) { return op[0]; }
+
 OpDefs markerOps() {
   return {
-      {"XlaSharding", "input -> output:T", [](const TfOp &op) { return op[0]; }},
+      {"XlaSharding", "input -> output:T", unchanged},
+      {"Relayout", "input -> output:T", unchanged},
+      {"RelayoutLike", "input, layout_input? -> output:T", unchanged},
+      {"CopyToMesh", "input -> output:T", unchanged},
+      {"CopyToMeshGrad", "input, forward_input? -> output:T", unchanged},
+      {"CrossReplicaSum", "input, group_assignment -> output:T", unchanged},
       {"TPUReplicateMetadata", "->", nullptr},
       {"TPUReplicatedInput", "inputs* -> output:T", nullptr},
       {"TPUReplicatedOutput", "input -> outputs*num_replicas:T", nullptr},

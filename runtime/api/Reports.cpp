@@ -45,7 +45,7 @@ bool isStep(const format::InstructionT &instruction) {
 
 /// `registers` is empty while sizes are unknown.
 Json stepJson(const format::VariantT &variant, const format::InstructionT &instruction,
-              std::span<const int64_t> registers) {
+              std::span<const int64_t> registers, int64_t count = 1) {
   Json step = {{"name", "copy"}, {"kind", "copy"}, {"schedule", ""}};
   if (const format::LaunchT *launch = instruction.action.AsLaunch()) {
     const format::KernelT &kernel = *variant.kernels[launch->kernel];
@@ -56,8 +56,8 @@ Json stepJson(const format::VariantT &variant, const format::InstructionT &instr
     step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
   }
   step["nodes"] = instruction.nodes;
-  step["flops"] = registers.empty() ? Json() : Json(registers[instruction.flops]);
-  step["bytes"] = registers.empty() ? Json() : Json(registers[instruction.bytes]);
+  step["flops"] = registers.empty() ? Json() : Json(registers[instruction.flops] * count);
+  step["bytes"] = registers.empty() ? Json() : Json(registers[instruction.bytes] * count);
   return step;
 }
 
@@ -189,21 +189,24 @@ std::string explainReport(const Call &call) {
 }
 
 std::string profileReport(Call &call, size_t runs) {
-  std::vector<std::vector<double>> timings(std::max<size_t>(runs, 1));
-  for (std::vector<double> &seconds : timings)
-    call.run(&seconds);
+  std::vector<std::vector<Timing>> timings(std::max<size_t>(runs, 1));
+  for (std::vector<Timing> &run : timings)
+    call.run(&run);
 
   const format::VariantT &variant = call.executor().variant();
   Json steps = Json::array();
   for (size_t index = 0; index < variant.instructions.size(); ++index) {
-    if (!isStep(*variant.instructions[index]))
+    int64_t count = timings.back()[index].count;
+    if (!isStep(*variant.instructions[index]) || count == 0)
       continue;
     std::vector<double> seconds;
     seconds.reserve(timings.size());
-    for (const std::vector<double> &run : timings)
-      seconds.push_back(run[index]);
+    for (const std::vector<Timing> &run : timings)
+      seconds.push_back(run[index].seconds);
     std::ranges::sort(seconds);
-    steps.push_back(stepJson(variant, *variant.instructions[index], call.executor().sizes()));
+    steps.push_back(
+        stepJson(variant, *variant.instructions[index], call.executor().sizes(), count));
+    steps.back()["count"] = count;
     steps.back()["seconds"] = seconds[seconds.size() / 2];
   }
   return toText({{"steps", steps}});

@@ -149,14 +149,15 @@ void Executor::run(const Frame &frame) {
 void Executor::runInstructions(const Frame &frame) {
   using Clock = std::chrono::steady_clock;
   for (size_t index = 0; index < launches.size();) {
-    if (frame.seconds.empty()) {
+    if (frame.timings.empty()) {
       index = execute(index, frame);
       continue;
     }
-    double &seconds = frame.seconds[index];
+    Timing &timing = frame.timings[index];
     Clock::time_point start = Clock::now();
     index = execute(index, frame);
-    seconds += std::chrono::duration<double>(Clock::now() - start).count();
+    timing.seconds += std::chrono::duration<double>(Clock::now() - start).count();
+    ++timing.count;
   }
 }
 

@@ -27,6 +27,12 @@ struct Executable {
 size_t planArena(const format::VariantT &variant, std::span<const int64_t> registers,
                  ArenaPlanner &planner);
 
+/// What one instruction took in one run.
+struct Timing {
+  double seconds = 0;
+  int64_t count = 0; ///< How often it ran.
+};
+
 /// Runs an Executable for one caller, whose working memory it holds.
 class Executor {
 public:
@@ -37,8 +43,8 @@ public:
     const std::function<void *(size_t index, int64_t elements)> &placeOutput;
     /// Each trip of a loop polls this.
     const std::atomic<bool> *cancelled = nullptr;
-    /// If this is not empty, the time of each instruction is added to it.
-    std::span<double> seconds;
+    /// If this is not empty, it has an entry for each instruction to add to.
+    std::span<Timing> timings;
   };
 
   /// `state` must outlive this.
@@ -98,7 +104,7 @@ private:
   bool readsState = false, writesState = false;
 
   std::vector<int64_t> registers;
-  std::vector<Memory> blocks;          ///< Of each buffer.
+  std::vector<Memory> blocks;         ///< Of each buffer.
   std::vector<int32_t> callerBuffers; ///< The inputs among them, and outputs of known sizes.
   std::vector<BoundLaunch> launches;  ///< One for each instruction.
 

@@ -1,4 +1,4 @@
-// Non-maximum suppression, and greedy decoding of a sequence's labels.
+// Non-maximum suppression.
 
 #include "runtime/host/Host.h"
 #include "runtime/host/Numbers.h"
@@ -139,42 +139,10 @@ Kernel suppressEachClass(const Attributes &attributes) {
   };
 }
 
-Kernel decodeGreedily(const Attributes &attributes) {
-  return [merges = attributes.flag("merge_repeated"),
-          blankIndex = attributes.integer("blank_index")](const Call &call) -> Results {
-    int64_t steps = call[0].shape[0], batch = call[0].shape[1], classes = call[0].shape[2];
-    int64_t blank = blankIndex < 0 ? classes + blankIndex : blankIndex, longest = 0;
-    if (blank < 0 || blank >= classes)
-      fail(Fault::Run, "the blank index {} is not among the {} classes", blankIndex, classes);
-    IndexList lengths(call[1]);
-    std::vector<int64_t> places, labels;
-    std::vector<double> costs(batch), scores(classes);
-    for (int64_t item = 0; item < batch; ++item) {
-      if (lengths[item] > steps)
-        fail(Fault::Run, "a sequence's length is {}, of only {} steps", lengths[item], steps);
-      int64_t length = 0, previous = -1;
-      for (int64_t step = 0; step < lengths[item]; ++step) {
-        widen<double>(call[0], (step * batch + item) * classes, scores);
-        int64_t label = std::ranges::max_element(scores) - scores.begin();
-        costs[item] -= scores[label];
-        if (label != blank && !(merges && label == previous)) {
-          places.insert(places.end(), {item, length++});
-          labels.push_back(label);
-        }
-        previous = label;
-      }
-      longest = std::max(longest, length);
-    }
-    return {indexMatrix(std::move(places), 2), indexVector(std::move(labels)),
-            indexVector({batch, longest}), narrowed(costs, call[0].dtype, {batch, 1})};
-  };
-}
-
 KernelDefs detectionKernels() {
   return {
       {"NonMaxSuppression", [](const Attributes &) { return suppress; }},
       {"CombinedNonMaxSuppression", suppressEachClass},
-      {"CTCGreedyDecoder", decodeGreedily},
   };
 }
 

@@ -184,7 +184,7 @@ void *Call::placeOutput(size_t index, int64_t elements) {
   return output.data;
 }
 
-void Call::run(std::vector<double> *seconds) {
+void Call::run(std::vector<Timing> *timings) {
   hasRun = false;
   cancelled->store(false, std::memory_order_relaxed);
   if (uint64_t now = owner->generation(); std::exchange(generation, now) != now) {
@@ -194,11 +194,11 @@ void Call::run(std::vector<double> *seconds) {
   std::span<const Input> inputs = valuesRequest().inputs;
   if (!isBound || !matchesPatterns(current->variant(), inputs))
     chooseExecutor();
-  if (seconds)
-    seconds->assign(current->variant().instructions.size(), 0);
+  if (timings)
+    timings->assign(current->variant().instructions.size(), {});
   current->run({inputs,
                 [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
-                cancelled.get(), seconds ? *seconds : std::span<double>()});
+                cancelled.get(), timings ? *timings : std::span<Timing>()});
   for (size_t index = 0; index < outputs.size(); ++index)
     current->readShape(*current->variant().outputs[index], outputs[index].shape);
   hasRun = true;

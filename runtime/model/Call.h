@@ -35,8 +35,8 @@ public:
   /// The bound inputs, which must all have values.
   const Request &valuesRequest() const;
 
-  /// If `seconds` is given, it gets the time of each instruction.
-  void run(std::vector<double> *seconds = nullptr);
+  /// If `timings` is given, it gets an entry for each instruction.
+  void run(std::vector<Timing> *timings = nullptr);
 
   /// Stops a run at the next trip of a loop. Any thread may call this.
   void cancel() const { *cancelled = true; }

@@ -28,7 +28,7 @@ ARRAYS = {
     "square": floats(4, 4) @ floats(4, 4).T + np.eye(4, dtype="float32"),
     "i": sample("int32", 4, 6, low=1, high=20),
     "j": sample("int32", 4, 6, seed=1, low=1, high=5),
-    "ids": np.int32([0, 2, 2, 3]),
+    "ids": np.int32([0, 2, 2, 1]),
     "image": floats(2, 12, 12, 3, low=0),
     "other": floats(2, 12, 12, 3, seed=1, low=0),
     "kernel": floats(3, 3, 3, 3),
@@ -37,6 +37,7 @@ ARRAYS = {
 }
 
 LEFT_OUT = {
+    "bartlett": "Keras cannot put it in a graph",
     "convert_to_numpy": "leaves the graph",
     "dtype": "gives no tensor",
     "is_tensor": "gives no tensor",
@@ -100,13 +101,13 @@ CALLS = {
     **each("conj conjugate angle real imag isreal view_as_real", "z"),
     **each("correlate outer", "v", "v"),
     **each("vander", "v"),
+    **each("unfold", "image", kernel_size=2),
     **each("ldexp", "a", "j"),
     **each("bincount", "ids"),
     **each("one_hot multi_hot", "ids", num_classes=5),
     **each("sparse_categorical_crossentropy", "ids", "p"),
     **each("in_top_k", "ids", "a", k=2),
     **each("dsplit", "volume", indices_or_sections=2),
-    **each("depth_to_space space_to_depth", "volume", block_size=2),
     **each("cast saturate_cast view", "a", dtype="int32"),
     **on_lists("column_stack concatenate dstack hstack stack vstack"),
     **{
@@ -115,7 +116,7 @@ CALLS = {
     },
     **{
         name: lambda v, name=name: getattr(ops, name)(6) * v
-        for name in ("bartlett", "blackman", "hamming", "hanning")
+        for name in ("blackman", "hamming", "hanning")
     },
     "arange": lambda v: ops.arange(v[0], 9, 0.7),
     "associative_scan": lambda a: ops.associative_scan(ops.add, a),

@@ -33,6 +33,13 @@ def test_every_op_is_compared(build_dir):
     assert set(listed.split()) == set(CASES) | set(TESTED_ELSEWHERE)
 
 
+def test_the_documented_ops_are_those_of_the_table(build_dir):
+    page = subprocess.check_output(
+        [build_dir / "bin" / "headrace-opt", "--document-ops"], text=True
+    )
+    assert page == (Path(__file__).parents[2] / "docs" / "ops.md").read_text()
+
+
 @pytest.mark.parametrize("op", CASES)
 def test_op(op, tmp_path):
     dtypes, calls = CASES[op]

@@ -1,4 +1,5 @@
-// Runs any of the compiler's passes on MLIR text; or, with --list-ops, prints the op table's names.
+// Runs any of the compiler's passes on MLIR text. With --list-ops it prints the op table's names
+// instead, and with --document-ops the page docs/ops.md.
 
 #include "compiler/Passes.h"
 #include "compiler/ops/OpTable.h"
@@ -15,12 +16,38 @@ void registerAlias(llvm::StringRef flag, std::unique_ptr<mlir::Pass> (*create)()
       [create](mlir::OpPassManager &manager) { manager.addPass(create()); });
 }
 
+void listOps(bool onHost) {
+  constexpr size_t width = 100;
+  size_t column = 0;
+  for (const headrace::OpDef &op : headrace::allOps()) {
+    if ((op.tier == headrace::Tier::Host) != onHost)
+      continue;
+    bool isFirst = column == 0 || column + op.name.size() + 3 > width;
+    column = (isFirst ? 0 : column + 1) + op.name.size() + 2;
+    llvm::outs() << (isFirst ? "\n`" : " `") << op.name << "`";
+  }
+  llvm::outs() << "\n";
+}
+
+void documentOps() {
+  llvm::outs() << "# Ops\n\n`headrace-opt --document-ops` writes this page from the op table. "
+                  "[Numerics](numerics.md) says\nwhere an op differs from TensorFlow's.\n\n"
+                  "## Compiled\n\nOn strings and complex numbers, these run on the host too.\n";
+  listOps(/*onHost=*/false);
+  llvm::outs() << "\n## On the host\n";
+  listOps(/*onHost=*/true);
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
   if (argc == 2 && llvm::StringRef(argv[1]) == "--list-ops") {
     for (const headrace::OpDef &op : headrace::allOps())
       llvm::outs() << op.name << "\n";
+    return 0;
+  }
+  if (argc == 2 && llvm::StringRef(argv[1]) == "--document-ops") {
+    documentOps();
     return 0;
   }
   headrace::registerHeadracePasses();

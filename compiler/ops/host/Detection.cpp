@@ -75,6 +75,24 @@ Results decodeGreedily(const TfOp &op) {
                     {op[0].dtype(), {batch, 1}}});
 }
 
+Results decodeBeams(const TfOp &op) {
+  requireRank(op[0], 3, "the scores");
+  requireType(op[0], Floats);
+  requireType(op[1], SignedInts);
+  requireShape(op[1], op[0].size(1), "the lengths");
+  int64_t paths = op.integer("top_paths");
+  if (paths < 1 || paths > op.integer("beam_width"))
+    fail(Fault::Input, "it wants {} paths from a beam of {}", paths, op.integer("beam_width"));
+  std::vector<HostResult> results;
+  for (int64_t path = 0; path < paths; ++path)
+    results.push_back({DType::Int64, {Extent::found(path), 2}});
+  for (int64_t path = 0; path < paths; ++path)
+    results.push_back({DType::Int64, {Extent::found(path)}});
+  results.insert(results.end(), paths, {DType::Int64, {2}});
+  results.push_back({op[0].dtype(), {op[0].size(1), paths}});
+  return op.onHost(results);
+}
+
 OpDefs detectionOps() {
   const std::vector<Default> unpadded = {{"pad_to_max_output_size", false}, {"T", DType::Float32}};
   return {
@@ -106,6 +124,12 @@ OpDefs detectionOps() {
        "decoded_indices:int64, decoded_values:int64, decoded_shape:int64, log_probability:T",
        decodeGreedily,
        {{"merge_repeated", false}, {"blank_index", -1}, {"T", DType::Float32}}},
+      {"CTCBeamSearchDecoder",
+       "inputs, sequence_length -> decoded_indices*top_paths:int64, "
+       "decoded_values*top_paths:int64, "
+       "decoded_shape*top_paths:int64, log_probability:T",
+       decodeBeams,
+       {{"merge_repeated", true}, {"T", DType::Float32}}},
   };
 }
 

@@ -115,6 +115,18 @@ def _(op, dtype):
     )
 
 
+@case("CTCBeamSearchDecoder", ["float32", "float64"])
+def _(op, dtype):
+    yield on_host(
+        lambda x, n: [
+            positional(op, beam_width=width, top_paths=paths, merge_repeated=merges)(x, n)
+            for width, paths, merges in [(1, 1, False), (3, 3, True), (40, 2, False)]
+        ],
+        sample(dtype, 20, 9, 5),
+        np.int32([20, 2, 13, *[20] * 6]),
+    )
+
+
 @failure("split", sample("float32", 3), np.int32([0, 2, 1]))
 def partition_past_the_last(x, parts):
     return tf.dynamic_partition(x, parts, 2, name="split")
