@@ -170,7 +170,7 @@ class Jitted:
             return function(*args, **kwargs)
 
         function = self._function
-        if inspect.isfunction(function) or inspect.ismethod(function):
+        if not isinstance(function, tf.types.experimental.Callable):
             function = tf.function(function)
         return tf.function(flat, autograph=False), []
 

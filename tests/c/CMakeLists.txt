@@ -15,3 +15,6 @@ target_link_libraries(cancel-call PRIVATE headrace Threads::Threads)
 
 add_library(interrupt MODULE Interrupt.c)
 set_target_properties(interrupt PROPERTIES C_EXTENSIONS ON)
+
+add_executable(cpp-op Op.cpp)
+target_link_libraries(cpp-op PRIVATE headrace)

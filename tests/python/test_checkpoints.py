@@ -69,6 +69,24 @@ def test_partitioned_variables_keep_their_slices(tmp_path):
     np.testing.assert_array_equal(fresh(1)["p"], expected)
 
 
+def test_an_optimizers_slots_are_matched_through_their_variables(tmp_path):
+    root = tf.Module()
+    root.w = tf.Variable([1.0, 2.0], name="w")
+    root.optimizer = v1.train.MomentumOptimizer(0.1, 0.9)
+    root.optimizer.apply_gradients([(tf.ones([2]), root.w)])
+    model = headrace.load(save(tmp_path, root))
+    root.optimizer.apply_gradients([(tf.ones([2]), root.w)])
+    aliased = tf.train.Checkpoint(a=root.w, w=root.w, optimizer=root.optimizer)
+    model.restore_checkpoint(aliased.write(str(tmp_path / "theirs")))
+    assert "a/.OPTIMIZER_SLOT/optimizer/momentum/.ATTRIBUTES/VARIABLE_VALUE" in contents(
+        tmp_path / "theirs"
+    )
+    (slot,) = set(model.variables) - {"w"}
+    np.testing.assert_array_equal(
+        model.variables[slot], root.optimizer.get_slot(root.w, "momentum")
+    )
+
+
 @pytest.mark.parametrize("links", [True, False], ids=["links", "no-links"])
 @pytest.mark.parametrize("shards", [1, 2])
 def test_a_save_that_is_killed_leaves_a_whole_checkpoint(build_dir, tmp_path, shards, links):

@@ -64,6 +64,26 @@ def test_an_input_signature_converts_lists_and_numbers():
     assert len(fast._by_concrete) == 1
 
 
+def test_methods_concrete_functions_and_objects_that_branch_on_tensors():
+    class Gain(tf.Module):
+        def __init__(self):
+            self.gain = tf.Variable(2.0)
+
+        def __call__(self, x):
+            if x[0] > 0:
+                x = x * self.gain
+            return x
+
+        @tf.function(input_signature=[tf.TensorSpec([None])])
+        def method(self, x):
+            return self(x)
+
+    module = Gain()
+    for function in (module, module.method, module.method.get_concrete_function()):
+        fast = headrace.jit(function)
+        assert [fast(np.float32([3])), fast(x=np.float32([-3]))] == [6, -3]
+
+
 def test_a_plain_function_with_a_table_and_ragged_values():
     table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1, 2]), 0)
 

@@ -175,3 +175,13 @@ def test_from_c_with_either_library(build_dir, command, around, tmp_path):
     assert "'Repeat'; register it" in command("run", compiled, "--shape", "x=3", status=1).stderr
     failure = run("headrace", around("Repeat", attr("times", "i: -1")))
     assert failure == "node 'mine': cannot repeat that often\n"
+
+
+def test_from_cpp(build_dir, around):
+    def run(*attrs):
+        words = [build_dir / "bin" / "cpp-op", around("Scale", *attrs)]
+        return subprocess.run(words, capture_output=True, text=True).stdout
+
+    assert run() == "-4 -8 "
+    assert run(attr("factor", "f: 0.25")) == "-0.5 -1 "
+    assert run(attr("factor", "f: 0")) == "node 'mine': nothing would be left"

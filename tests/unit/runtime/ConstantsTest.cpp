@@ -1,0 +1,50 @@
+#include "runtime/program/Constants.h"
+
+#include "runtime/core/ThreadPool.h"
+
+#include <gtest/gtest.h>
+
+namespace headrace {
+namespace {
+
+Tensor scalar(float value) {
+  Tensor tensor = Tensor::allocate(DType::Float32, {});
+  tensor.elements<float>()[0] = value;
+  return tensor;
+}
+
+/// Uses the weight "a" as it is, and "b" through a recipe.
+format::VariantT twoWeights() {
+  format::VariantT variant;
+  auto add = [&](const char *key, auto contents) {
+    auto &constant = variant.constants.emplace_back(std::make_unique<format::ConstantT>());
+    constant->key = key;
+    constant->dtype = static_cast<uint8_t>(DType::Float32);
+    constant->contents.Set(std::move(contents));
+  };
+  add("a", format::SourceT{.name = "a"});
+  add("b", format::SourceT{.name = "b"});
+  format::DerivedT recipe;
+  recipe.primitive = toFormat(Primitive{PrimitiveKind::Reshape});
+  recipe.operands = {1};
+  add("reshaped", std::move(recipe));
+  for (int32_t index : {0, 2})
+    variant.buffers.push_back(std::make_unique<format::BufferT>(
+        format::BufferT{.storage = format::Storage::Constant, .index = index}));
+  return variant;
+}
+
+TEST(Constants, AnotherWeightDropsOnlyWhatIsDerivedFromIt) {
+  ThreadPool pool(1);
+  format::VariantT variant = twoWeights();
+  ConstantStore original([](const std::string &) { return scalar(1); });
+  std::vector<Tensor> before = original.load(variant, pool);
+
+  std::vector<Tensor> after = original.with({{"b", scalar(2)}})->load(variant, pool);
+  EXPECT_EQ(after[0].data, before[0].data);
+  EXPECT_EQ(after[2].elements<float>()[0], 2);
+  EXPECT_EQ(original.load(variant, pool)[2].data, before[2].data);
+}
+
+} // namespace
+} // namespace headrace
