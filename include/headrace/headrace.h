@@ -143,9 +143,9 @@ HR_API hr_error *hr_model_clone(hr_model *model, hr_model **clone);
 
 typedef struct hr_variable_spec {
   hr_tensor_spec tensor;
-  const char *checkpoint_key;
-  /// Whether calls read it anew each time. The others are frozen: folded and packed for the code.
-  bool is_mutable;
+  const char *key; ///< In checkpoints.
+  /// Whether it is folded and packed for the code. Calls read the others anew each time.
+  bool frozen;
 } hr_variable_spec;
 
 /// These live as long as the model.
@@ -273,7 +273,7 @@ typedef struct hr_op {
   hr_op_callback run;
   void *user;
   /// Whether the op must run even if nothing uses its outputs.
-  bool is_stateful;
+  bool stateful;
   /// Any text that changes whenever `shapes` does. If it is NULL or empty, models with this op stay
   /// out of the compile cache.
   const char *version;

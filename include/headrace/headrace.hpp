@@ -350,7 +350,7 @@ struct Op {
   std::string name;
   std::vector<std::string> inputs, outputs, attributes;
   Callback shapes, run;
-  bool isStateful = false;
+  bool stateful = false;
   std::string version;
 };
 
@@ -393,7 +393,7 @@ inline void registerOp(Op op) {
                     kept->shapes ? detail::invoke<&Op::shapes> : nullptr,
                     kept->run ? detail::invoke<&Op::run> : nullptr,
                     kept.get(),
-                    kept->isStateful,
+                    kept->stateful,
                     kept->version.c_str()};
   detail::check(hr_register_op(&plain));
   [[maybe_unused]] const Op *forever = kept.release();

@@ -144,7 +144,7 @@ class Jitted:
                 return trace(arrays)
         return trace(arrays)
 
-    def _form(self, value: Any) -> Hashable:
+    def _form(self, value: Any) -> Any:
         """All that a trace depends on, other than the shapes and types of tensors."""
         tf = self._tf
         if isinstance(value, Mapping):
@@ -156,7 +156,7 @@ class Jitted:
         if isinstance(value, np.ndarray | np.generic | tf.Tensor):
             return np.ndarray
         if isinstance(value, tf.__internal__.CompositeTensor):
-            return tf.type_spec_from_value(value)  # type: ignore[no-any-return]
+            return tf.type_spec_from_value(value)
         return type(value), value
 
     def _flatten(self, structure: Any, leaves: list[Any], fed: list[bool]) -> Any:

@@ -31,7 +31,7 @@ def _named_inputs(
             if key in given:
                 value = given[key]
                 if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-                    value = np.from_dlpack(value)  # type: ignore[arg-type]
+                    value = np.from_dlpack(value)
                 arrays[spec["name"]] = np.asarray(value, _numpy_type(tf, spec["dtype"]))
     return arrays
 
@@ -94,7 +94,7 @@ def _run_saved_model(tf: Any, model: Model, about: dict[str, Any], inputs: _Arra
 
         loaded = tf.saved_model.load(folder, tags)
         results = loaded.signatures[about["name"]](**{k: tf.constant(v) for k, v in inputs.items()})
-    outputs = {}
+    outputs: dict[str, Any] = {}
     for name, value in results.items():
         parts = [part.numpy() for part in tf.nest.flatten(value, expand_composites=True)]
         if isinstance(value, tf.SparseTensor):

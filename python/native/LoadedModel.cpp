@@ -34,8 +34,7 @@ void LoadedModel::compile(const std::filesystem::path &path) const {
 nb::list LoadedModel::variableSpecs() const {
   nb::list specs;
   for (const hr_variable_spec &spec : model->variables())
-    specs.append(
-        nb::make_tuple(toPython(spec.tensor.name), toPython(spec.checkpoint_key), spec.is_mutable));
+    specs.append(nb::make_tuple(toPython(spec.tensor.name), toPython(spec.key), !spec.frozen));
   return specs;
 }
 

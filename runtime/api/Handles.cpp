@@ -9,7 +9,7 @@ hr_model::hr_model(std::shared_ptr<headrace::Model> instance) : model(std::move(
     variables.push_back({{variable.name.c_str(), static_cast<hr_dtype>(variable.dtype),
                           static_cast<int32_t>(variable.shape.size()), variable.shape.data()},
                          variable.checkpointKey.c_str(),
-                         info.mutableVariables.contains(variable.name)});
+                         !info.mutableVariables.contains(variable.name)});
 }
 
 namespace headrace {

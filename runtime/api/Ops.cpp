@@ -73,7 +73,7 @@ hr_error *hr_register_op(const hr_op *op) {
     if (host::isBuiltInOp(user.name))
       fail(Fault::Input, "the op '{}' is one of Headrace's own", user.name);
     user.version = op->version ? op->version : "";
-    user.isStateful = op->is_stateful;
+    user.isStateful = op->stateful;
     user.run = wrap(required(op->run, "run"), op->user, true);
     if (op->shapes)
       user.shapes = wrap(op->shapes, op->user, false);

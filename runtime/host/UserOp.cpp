@@ -84,8 +84,9 @@ UserOp::Node UserOp::bind(const Attributes &values) const {
 void registerUserOp(UserOp op) {
   std::lock_guard lock(registry().mutex);
   std::string name = op.name;
-  if (!registry().ops.try_emplace(name, std::move(op)).second)
+  if (registry().ops.contains(name))
     fail(Fault::Input, "the op '{}' is registered already", name);
+  registry().ops[name] = std::move(op);
 }
 
 const UserOp *findUserOp(std::string_view name) {
