@@ -8,6 +8,7 @@
 #include "compiler/dialect/Types.h"
 #include "compiler/graph/Specialize.h"
 #include "compiler/import/Import.h"
+#include "compiler/shard/Meshes.h"
 
 #include "mlir/IR/Threading.h"
 
@@ -36,6 +37,22 @@ void checkOutputTypes(func::FuncOp function, const Signature &signature) {
     if (dtypeOf(type) != spec.dtype)
       fail(Fault::Model, "the output '{}' is declared as {}, but is {}", spec.name,
            nameOf(spec.dtype), nameOf(dtypeOf(type)));
+}
+
+void attachMeshes(ModuleOp module, const Job &job) {
+  mlir::Builder attributes(module);
+  SmallVector<Attribute> meshes;
+  for (const Mesh &mesh : job.meshes)
+    meshes.push_back(attributes.getStringAttr(mesh.toString()));
+  module->setAttr(meshesAttr, attributes.getArrayAttr(meshes));
+  NamedAttrList layouts;
+  for (const auto &[name, layout] : job.variableLayouts)
+    layouts.append(name, toAttribute(layout, module.getContext()));
+  module->setAttr(layoutAttr, layouts.getDictionary(module.getContext()));
+  auto entry = module.lookupSymbol<func::FuncOp>(entryName);
+  for (auto [index, input] : llvm::enumerate(job.signature.inputs))
+    if (auto found = job.inputLayouts.find(input.name); found != job.inputLayouts.end())
+      entry.setArgAttr(index, layoutAttr, toAttribute(found->second, module.getContext()));
 }
 
 /// Leaves the module with nothing but the kernels, dealt out to modules of their own.
@@ -84,6 +101,8 @@ Compiled compile(const Job &job, bool specializesOnValues) {
   OwningOpRef<ModuleOp> module =
       importSignature(job.model, job.signature, fed, job.mutableVariables, workspace.context);
   job.target.attachTo(*module);
+  if (!job.meshes.empty())
+    attachMeshes(*module, job);
   PassRunner runner(*module, job.options.dumpIr);
   runner.run(flatteningPasses());
   auto entry = module->lookupSymbol<func::FuncOp>(entryName);
@@ -92,6 +111,8 @@ Compiled compile(const Job &job, bool specializesOnValues) {
   format::VariantT &variant = *compiled.variant;
   variant.isa = job.target.isa;
   variant.cpu = job.target.cpu;
+  for (const Mesh &mesh : job.meshes)
+    variant.meshes.push_back(mesh.toString());
   SmallVector<Operation *> nodes(llvm::make_pointer_range(entry.front().without_terminator()));
   compiled.nodeCount = nodes.size();
   if (job.stopAfter) {
@@ -104,7 +125,11 @@ Compiled compile(const Job &job, bool specializesOnValues) {
 
   FormClustersOptions clustering{job.options.minClusterSize,
                                  SmallVector<std::string>(ArrayRef(job.options.oplist))};
-  runner.run(compilingPasses({job.speculate, job.reference, clustering}));
+  OptimizeCollectivesOptions collectives{
+      SmallVector<std::string>(ArrayRef(job.options.disabledOptimizations)),
+      job.options.narrowGroup};
+  runner.run(compilingPasses(
+      {job.speculate, job.reference, clustering, !job.meshes.empty(), collectives}));
   if (!job.stopAfter)
     checkOutputTypes(entry, job.signature);
   compiled.speculated = entry->hasAttr(speculatedAttr);

@@ -22,6 +22,10 @@ struct Job {
   unsigned threads = 1;
   std::set<std::string> mutableVariables;
 
+  /// With meshes, the code is for one device. A layout that is not given is inferred.
+  std::vector<Mesh> meshes;
+  std::map<std::string, Layout> inputLayouts, variableLayouts;
+
   /// Guard that sizes which might broadcast are equal, where that makes for better code.
   bool speculate = true;
   /// Compile nothing, and leave it all to the reference evaluator.

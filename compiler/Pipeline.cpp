@@ -27,14 +27,21 @@ Passes flatteningPasses() {
 Passes compilingPasses(const PipelineOptions &options) {
   Passes passes;
   add(passes, createSplitComposites());
+  auto shard = [&] {
+    if (options.shards)
+      add(passes, createPropagateLayouts(), createPartition(), createCSEPass(),
+          createOptimizeCollectives(options.collectives));
+  };
   if (options.reference) {
+    shard();
     add(passes, createAssignBuffers());
     return passes;
   }
   // The graph.
   add(passes, createSimplifySizes({.speculate = options.speculate}), createCSEPass(),
-      createSimplifyPrimitives(), createFoldScales(), createFormClusters(options.clustering),
-      createReadForWrite());
+      createSimplifyPrimitives(), createFoldScales());
+  shard();
+  add(passes, createFormClusters(options.clustering), createReadForWrite());
   // Kernels, and the buffers between them.
   add(passes, createPrepareProducts(), createSplitReductions(), createFusePrimitives(),
       createOutlineKernels(), createAssignBuffers(), createAliasVariables(), createForwardBuffers(),

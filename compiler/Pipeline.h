@@ -11,6 +11,8 @@ struct PipelineOptions {
   /// Leave every primitive, as TensorFlow's ops give them, to the reference evaluator.
   bool reference = false;
   FormClustersOptions clustering;
+  bool shards = false;
+  OptimizeCollectivesOptions collectives;
 };
 
 /// A pass on the module, or on each of its functions.

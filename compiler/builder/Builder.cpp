@@ -48,17 +48,20 @@ bool isSmall(Value value) {
   return type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
 }
 
-bool isVariable(Value value) {
+/// A variable can be assigned later, and a block differs from device to device.
+bool variesLater(Value value) {
   auto weight = value.getDefiningOp<hr::WeightOp>();
-  return weight && weight.getName().starts_with(hr::variablePrefix);
+  return weight &&
+         (weight.getName().starts_with(hr::variablePrefix) || weight->hasAttr(hr::blockAttr));
 }
 
 } // namespace
 
 bool isLate(const Size &size) {
   return size.mentions([](Size::Symbol symbol) {
-    return !isa<BlockArgument>(symbol.value) ||
-           !isa<func::FuncOp>(symbol.value.getParentBlock()->getParentOp());
+    return isa<BlockArgument>(symbol.value)
+               ? !isa<func::FuncOp>(symbol.value.getParentBlock()->getParentOp())
+               : !symbol.value.getDefiningOp<hr::CoordinateOp>();
   });
 }
 
@@ -126,6 +129,14 @@ Value GraphBuilder::index(const Size &size) {
   OpBuilder early(context());
   insertAfterSymbols(early, size, entry);
   return materialized.emplace_back(size, size.materialize(early, ops.getUnknownLoc())).second;
+}
+
+Size GraphBuilder::coordinate(int32_t mesh, int32_t axis) {
+  for (hr::CoordinateOp known : entry.getOps<hr::CoordinateOp>())
+    if (std::cmp_equal(known.getMesh(), mesh) && std::cmp_equal(known.getAxis(), axis))
+      return Size::of(known);
+  OpBuilder first = OpBuilder::atBlockBegin(&entry);
+  return Size::of(hr::CoordinateOp::create(first, ops.getUnknownLoc(), mesh, axis));
 }
 
 SmallVector<Value> GraphBuilder::indices(ArrayRef<Size> sizes) {
@@ -221,8 +232,7 @@ std::optional<Tensor> GraphBuilder::valueOf(Value wanted) {
       values[value] = toTensor(cast<DenseElementsAttr>(constant.getValue()));
     } else if (auto weight = value.getDefiningOp<hr::WeightOp>()) {
       const auto &readWeight = cast<hr::HrDialect>(weight->getDialect())->readWeight;
-      // A variable can be assigned later, which must not change the code.
-      if (!readWeight || isVariable(value))
+      if (!readWeight || variesLater(value))
         return std::nullopt;
       values[value] = readWeight(weight.getName().str());
     } else {

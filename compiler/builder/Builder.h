@@ -28,6 +28,9 @@ public:
   Value index(const Size &size);
   SmallVector<Value> indices(ArrayRef<Size> sizes);
 
+  /// The device's position along an axis of a mesh.
+  Size coordinate(int32_t mesh, int32_t axis);
+
   /// A condition on sizes. Fails now if it cannot hold, or else tests it on each call. In the
   /// message, `{0}` and `{1}` stand for the two sizes.
   void require(format::Relation relation, const Size &a, const Size &b, const Twine &message);
@@ -78,7 +81,7 @@ private:
   DenseMap<Value, hr::ReadSizesOp> reads;
 };
 
-/// Whether `size` depends on more than the shapes of the function's arguments.
+/// Whether `size` depends on more than the device and the shapes of the function's arguments.
 bool isLate(const Size &size);
 
 /// Has `builder` insert right after the last definition of a symbol in `sizes`, but in `block` or

@@ -58,6 +58,28 @@ void HostOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects)
     effects.emplace_back(MemoryEffects::Write::get());
 }
 
+void CollectiveOp::build(OpBuilder &builder, OperationState &state, TypeRange types,
+                         format::CollectiveKind kind, ValueRange inputs, int32_t mesh,
+                         ArrayRef<int32_t> axes, StringRef cause) {
+  build(builder, state, types, builder.getStringAttr(format::EnumNameCollectiveKind(kind)), inputs,
+        ValueRange(), builder.getI32IntegerAttr(mesh), builder.getDenseI32ArrayAttr(axes),
+        builder.getStringAttr(cause), nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr,
+        nullptr);
+}
+
+format::CollectiveKind CollectiveOp::collectiveKind() {
+  for (format::CollectiveKind kind : format::EnumValuesCollectiveKind())
+    if (getKind() == format::EnumNameCollectiveKind(kind))
+      return kind;
+  return format::CollectiveKind::AllReduce;
+}
+
+/// On tensors it is a function like any other, since every device has the same program.
+void CollectiveOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (!getOutputs().empty())
+    effects.emplace_back(MemoryEffects::Write::get());
+}
+
 Primitive primitiveOf(PrimitiveOp op) {
   using Kind = PrimitiveKind;
   auto make = [&](Kind kind, std::initializer_list<ArrayRef<int64_t>> attributes = {}) {

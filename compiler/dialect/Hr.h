@@ -33,6 +33,10 @@ constexpr llvm::StringLiteral frozenAttr = "hr.frozen";
 constexpr llvm::StringLiteral hostReasonAttr = "hr.host_reason";
 /// Starts the name of a weight that is a frozen variable.
 constexpr llvm::StringLiteral variablePrefix = "variable:";
+/// On an op of a model that has several meshes, the one whose devices run it.
+constexpr llvm::StringLiteral meshAttr = "hr.mesh";
+/// On a weight, a read or a write of a variable, for a block of it: the axis of each dimension.
+constexpr llvm::StringLiteral blockAttr = "hr.block";
 /// On a launch, the number of the cluster that it came from.
 constexpr llvm::StringLiteral clusterAttr = "hr.cluster";
 

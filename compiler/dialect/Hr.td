@@ -316,6 +316,61 @@ def BundleOp : Hr_Op<"bundle", [Pure]> {
 }
 
 //===----------------------------------------------------------------------===//
+// The mesh. A mesh is its place in the module's `hr.meshes`, and an axis its place in the mesh.
+//===----------------------------------------------------------------------===//
+
+def LayoutOp : Hr_Op<"layout", [Pure]> {
+  let summary = "The same values, laid out as a user has asked";
+  let description = [{
+    `axes` has for each dimension an axis, -1 for none, or -2 to leave it to the compiler. With
+    `like`, the mesh and the layout are that tensor's instead.
+  }];
+  let arguments = (ins AnyRankedTensor:$input, Optional<AnyRankedTensor>:$like, I32Attr:$mesh,
+                       DenseI32ArrayAttr:$axes);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = [{
+    $input (`like` $like^ `:` type($like))? `mesh` $mesh $axes attr-dict `:` type($input) `->`
+    type($result)
+  }];
+}
+
+def CoordinateOp : Hr_Op<"coordinate", [Pure]> {
+  let summary = "The device's position along an axis: a symbol that is known on entry";
+  let arguments = (ins I32Attr:$mesh, I32Attr:$axis);
+  let results = (outs Index:$result);
+  let assemblyFormat = "`mesh` $mesh `axis` $axis attr-dict";
+}
+
+def CollectiveOp : Hr_Op<"collective",
+                         [AttrSizedOperandSegments, DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Communicates among devices, as the Program's table of this name describes";
+  let description = [{
+    On tensors there is a result for each input, whose unknown sizes are that input's. On buffers
+    there is an output for each instead.
+  }];
+  let arguments = (ins StrAttr:$kind, Variadic<AnyShaped>:$inputs, Variadic<AnyMemRef>:$outputs,
+                       I32Attr:$mesh, DenseI32ArrayAttr:$axes, StrAttr:$cause,
+                       OptionalAttr<StrAttr>:$function,
+                       DefaultValuedOptionalAttr<I32Attr, "0">:$source_dim,
+                       DefaultValuedOptionalAttr<I32Attr, "0">:$target_dim,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$size,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$step,
+                       DefaultValuedOptionalAttr<I64Attr, "0">:$offset,
+                       DefaultValuedOptionalAttr<I32Attr, "0">:$target_mesh, UnitAttr:$fetches);
+  let results = (outs Variadic<AnyRankedTensor>:$results);
+  let builders = [
+    OpBuilder<(ins "::mlir::TypeRange":$types, "::headrace::format::CollectiveKind":$kind,
+                   "::mlir::ValueRange":$inputs, "int32_t":$mesh, "::llvm::ArrayRef<int32_t>":$axes,
+                   "::llvm::StringRef":$cause)>,
+  ];
+  let extraClassDeclaration = [{ ::headrace::format::CollectiveKind collectiveKind(); }];
+  let assemblyFormat = [{
+    $kind ($function^)? `(` $inputs `:` type($inputs) `)` (`outs` `(` $outputs^ `:` type($outputs) `)`)?
+    `mesh` $mesh $axes `for` $cause attr-dict (`->` type($results)^)?
+  }];
+}
+
+//===----------------------------------------------------------------------===//
 // Groups, buffers and launches
 //===----------------------------------------------------------------------===//
 
@@ -336,8 +391,7 @@ def FusionOp : Hr_Op<"fusion", [RecursiveMemoryEffects, SingleBlock, NoRegionArg
 def LaunchOp : Hr_Op<"launch", [AttrSizedOperandSegments]> {
   let summary = "Runs a kernel on its inputs, outputs and sizes, in that order";
   let description = [{
-    On tensors there is a result for each output, which is `tensor.empty` unless the kernel only
-    updates a part of it. `failures` has the
+    On tensors, the outputs only give shapes, and there is a result for each. `failures` has the
     message for each `cf.assert` number in the kernel. `cycles`, `flops` and `bytes` (read
     and written) are estimates.
   }];

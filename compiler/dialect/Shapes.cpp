@@ -16,6 +16,12 @@ Sizes shapeOf(Value value) {
       return shapeOf(op->getRegion(0).front().getTerminator()->getOperand(result));
     if (auto launch = dyn_cast<hr::LaunchOp>(op))
       return shapeOf(launch.getOutputs()[result]);
+    if (isa<hr::LayoutOp, hr::CollectiveOp>(op)) {
+      Sizes shape = shapeOf(op->getOperand(result));
+      for (auto [size, number] : llvm::zip(shape, type.getShape()))
+        size = ShapedType::isStatic(number) ? Size(number) : size;
+      return shape;
+    }
   }
 
   // These all end with an operand for each `?`.

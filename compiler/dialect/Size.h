@@ -28,6 +28,14 @@ public:
 
   Size(int64_t number = 0) : constant(number) {}
   explicit Size(Symbol symbol);
+  Size(const Size &) = default;
+  Size(Size &&) = default;
+  /// By value, since containers move an element onto itself, which would empty a vector.
+  Size &operator=(Size other) {
+    constant = other.constant;
+    terms.swap(other.terms);
+    return *this;
+  }
 
   /// Reads the arithmetic that computes `index`.
   static Size of(Value index);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/core/Mesh.h"
 #include "runtime/model/Options.h"
 #include "runtime/model/Weights.h"
 
@@ -23,6 +24,8 @@ struct ModelInfo {
   std::vector<TensorSpec> variables;
   /// Those that compiled code reads from the state. The rest are frozen.
   std::set<std::string> mutableVariables;
+  /// Empty unless the model runs sharded.
+  std::vector<Mesh> meshes;
   std::map<std::string, int64_t> ops;
   std::vector<UnsupportedOp> unsupportedOps;
 };

@@ -17,6 +17,10 @@ struct Options {
   std::vector<std::string> cpus;
   std::vector<std::string> oplist;
   unsigned minClusterSize = 1;
+  std::string mesh;
+  std::vector<std::string> layouts; ///< Each as "PATTERN=LAYOUT".
+  std::vector<std::string> disabledOptimizations;
+  unsigned narrowGroup = 0;
   std::optional<std::string> cacheDir;
   std::string dumpIr;
 
