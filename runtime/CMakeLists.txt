@@ -21,7 +21,7 @@ add_custom_command(
   COMMAND ${FLATC} --cpp --cpp-std c++17 --gen-object-api --no-warnings -o ${generated} ${schema}
   DEPENDS ${schema})
 
-headrace_sources(sources evaluator host program executor model)
+headrace_sources(sources evaluator host program mesh executor model)
 # Not an archive, from which the linker would leave out the files that only add host kernels.
 add_library(headrace_runtime OBJECT ${sources} ${generated}/Program_generated.h)
 target_include_directories(headrace_runtime SYSTEM PUBLIC ${generated})

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "runtime/core/Mesh.h"
+
+#include <functional>
+
+namespace headrace {
+
+/// The processes that run a model together: the ranks of an MPI job, each of which is one device,
+/// or this process alone, whose devices are threads.
+///
+/// Every rank must make the same calls of `barrier`, `gather` and `together`, in the same order.
+class World {
+public:
+  /// Whether an MPI launcher started this process.
+  static bool isLaunched();
+
+  /// The ranks if there is a mesh and a launcher, and this process alone otherwise. Fails unless
+  /// there is one rank for each device.
+  static World of(std::span<const Mesh> meshes);
+
+  /// Whether the devices are ranks, of which there may be just one.
+  bool hasRanks() const { return isJob; }
+  int64_t rank() const { return ownRank; }
+  int64_t size() const { return isJob ? devices : 1; }
+
+  /// Those that this process runs: all of them, or its rank.
+  std::vector<int64_t> localDevices() const;
+
+  void barrier() const { gather({}); }
+
+  /// What each rank has given, by rank.
+  std::vector<std::string> gather(std::string_view bytes) const;
+
+  /// Runs `work`, and waits for all ranks to have run theirs. If that failed on any, it fails on
+  /// all, with the error of the lowest such rank. `work` itself must not wait for other ranks.
+  void together(const std::function<void()> &work) const;
+
+private:
+  bool isJob = false;
+  int64_t ownRank = 0, devices = 1;
+};
+
+} // namespace headrace
