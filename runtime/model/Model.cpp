@@ -47,6 +47,12 @@ std::shared_ptr<const Executable> Model::executableFor(const Request &request) {
   return weights()->executableOf(variantFor(request), pool());
 }
 
+std::shared_ptr<const Executable> Model::executableFor(const Request &request, int64_t) {
+  return executableFor(request);
+}
+
+State &Model::state(int64_t, const std::atomic<bool> *cancelled) { return state(cancelled); }
+
 std::shared_ptr<Weights> Model::weights() {
   std::lock_guard lock(weightsMutex);
   return frozen;

@@ -80,18 +80,25 @@ public:
   const ModelInfo &info() const { return about; }
   ThreadPool &pool() const;
 
+  /// The devices that this process runs: all of them, or the one of its rank.
+  std::span<const int64_t> localDevices() const { return devices; }
+
   /// The index of a signature that can be called; an empty name means the default one.
   size_t findSignature(std::string_view name) const;
 
   /// The first variant that fits, which is made now if need be.
   std::shared_ptr<const format::VariantT> variantFor(const Request &request) const;
   std::shared_ptr<const Executable> executableFor(const Request &request);
+  /// Also loads the device's blocks of the variables that the variant uses, so call it before
+  /// making an executor.
+  std::shared_ptr<const Executable> executableFor(const Request &request, int64_t device);
 
   /// Changes when a frozen variable does, which makes earlier executables stale.
   uint64_t generation() const { return assignments; }
 
   /// The first use restores the saved state and runs the initializer, which polls `cancelled`.
   State &state(const std::atomic<bool> *cancelled = nullptr);
+  State &state(int64_t device, const std::atomic<bool> *cancelled);
 
   Snapshot snapshot();
   /// Makes all of the changes, or none.
@@ -103,6 +110,7 @@ private:
 
   std::shared_ptr<Code> shared;
   const ModelInfo &about;
+  std::vector<int64_t> devices = {0};
 
   std::mutex changeMutex; ///< Held while the state starts, and while a caller changes it.
   std::atomic<bool> isStarted = false;
