@@ -17,7 +17,7 @@ BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-2
   libsnappy-dev libzip-dev libxxhash-dev libisal-dev \
   libre2-dev libfarmhash-dev libutf8proc-dev libjpeg62-turbo-dev libpng-dev libgif-dev \
   libeigen3-dev
-TEST_PACKAGES := libgtest-dev python3-dev python3-venv
+TEST_PACKAGES := libgtest-dev python3-dev python3-venv libopenmpi-dev openmpi-bin iproute2
 LINT_PACKAGES := clang-tidy-22 clang-format-22
 
 VENV := $(abspath $(BUILD))/venv

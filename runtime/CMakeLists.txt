@@ -47,6 +47,16 @@ target_link_libraries(headrace-extras PRIVATE headrace_runtime_archive Eigen3::E
 # Some parts of Eigen are under the LGPL; this makes it an error to include one.
 target_compile_definitions(headrace-extras PRIVATE EIGEN_MPL2_ONLY)
 
+# The MPI transport, which `World::of` loads under a launcher.
+find_package(MPI COMPONENTS C)
+if(MPI_C_FOUND)
+  headrace_sources(sources mesh/mpi)
+  add_library(headrace-mpi MODULE ${sources})
+  headrace_export_api_only(headrace-mpi)
+  target_compile_definitions(headrace-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_link_libraries(headrace-mpi PRIVATE headrace_runtime_archive MPI::MPI_C)
+endif()
+
 headrace_sources(sources api)
 add_library(headrace_api OBJECT ${sources})
 target_include_directories(headrace_api PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -133,6 +133,12 @@ HR_API const char *hr_model_file(const hr_model *model);
 HR_API size_t hr_model_signature_count(const hr_model *model);
 HR_API const char *hr_model_signature_name(const hr_model *model, size_t index);
 
+/// Under an MPI launcher, a model with a mesh runs one device in each of `count` processes, and
+/// this one is `rank`. Each must make the same calls with the same inputs, and gets all of the
+/// outputs. Otherwise the rank is 0 and the count 1. Fails unless the job has a rank for each
+/// device.
+HR_API hr_error *hr_model_rank(const hr_model *model, size_t *rank, size_t *count);
+
 //===-- State ---------------------------------------------------------------------------------===//
 //
 // A model's variables and tables last from call to call. They are restored, and the model's init op

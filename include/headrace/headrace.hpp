@@ -176,6 +176,16 @@ public:
     return names;
   }
 
+  /// Which of how many processes this is, as hr_model_rank says.
+  struct Rank {
+    size_t index = 0, count = 1;
+  };
+  Rank rank() const {
+    Rank rank;
+    detail::check(hr_model_rank(get(), &rank.index, &rank.count));
+    return rank;
+  }
+
   /// Shares the code and the frozen weights, and starts with a copy of the state.
   Model clone() const {
     hr_model *other = nullptr;

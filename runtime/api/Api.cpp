@@ -104,6 +104,14 @@ const char *hr_model_signature_name(const hr_model *model, size_t index) {
   return index < signatures.size() ? signatures[index].name.c_str() : nullptr;
 }
 
+hr_error *hr_model_rank(const hr_model *model, size_t *rank, size_t *count) {
+  return guarded([&] {
+    World world = World::of(required(model, "model")->model->info().meshes);
+    *required(rank, "rank") = world.rank();
+    *required(count, "count") = world.size();
+  });
+}
+
 hr_error *hr_call_create(hr_model *model, const char *signature, hr_call **call) {
   return guarded([&] {
     *required(call, "call") = nullptr;

@@ -40,7 +40,8 @@ Json specsJson(const std::vector<TensorSpec> &specs) {
 /// Whether the instruction computes something, and does not only steer.
 bool isStep(const format::InstructionT &instruction) {
   const format::ActionUnion &action = instruction.action;
-  return action.AsLaunch() || action.AsEvaluate() || action.AsCopy() || action.AsHost();
+  return action.AsLaunch() || action.AsEvaluate() || action.AsCopy() || action.AsHost() ||
+         action.AsCollective();
 }
 
 /// `registers` is empty while sizes are unknown.
@@ -54,6 +55,10 @@ Json stepJson(const format::VariantT &variant, const format::InstructionT &instr
     step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
   } else if (const format::HostT *host = instruction.action.AsHost()) {
     step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
+  } else if (const format::CollectiveT *collective = instruction.action.AsCollective()) {
+    step = {{"name", format::EnumNameCollectiveKind(collective->kind)},
+            {"kind", "collective"},
+            {"schedule", collective->cause}};
   }
   step["nodes"] = instruction.nodes;
   step["flops"] = registers.empty() ? Json() : Json(registers[instruction.flops] * count);

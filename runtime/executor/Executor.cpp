@@ -1,6 +1,7 @@
 #include "runtime/executor/Executor.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/mesh/Transport.h"
 #include "runtime/program/HostOps.h"
 
 #include <algorithm>
@@ -46,9 +47,16 @@ size_t planArena(const format::VariantT &variant, std::span<const int64_t> regis
   return planner.plan();
 }
 
-Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state)
+Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state,
+                   Transport *transport)
     : executable(std::move(executable)), pool(pool), state(state), blocks(variant().buffers.size()),
       launches(variant().instructions.size()) {
+  if (transport) {
+    device = transport->device();
+    seat = makeSeat(variant(), *transport);
+  } else if (!variant().meshes.empty()) {
+    fail(Fault::Internal, "sharded code has been given no devices to run on");
+  }
   for (size_t index = 0; index < blocks.size(); ++index)
     if (const format::BufferT &buffer = *variant().buffers[index];
         buffer.storage == format::Storage::Constant)
@@ -72,7 +80,7 @@ Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &poo
 }
 
 void Executor::bind(std::span<const Input> inputs) {
-  computeSizes(variant(), inputs, registers);
+  computeSizes(variant(), inputs, registers, device);
   auto isLate = [&](int32_t size) { return registers[size] == lateSize; };
   for (size_t index = 0; index < launches.size(); ++index) {
     const format::LaunchT *launch = variant().instructions[index]->action.AsLaunch();
@@ -121,19 +129,34 @@ void Executor::placeBuffers() {
   }
 }
 
+void Executor::lock() {
+  if (writesState)
+    state.mutex.lock();
+  else if (readsState)
+    state.mutex.lock_shared();
+}
+
+void Executor::unlock() {
+  if (writesState)
+    state.mutex.unlock();
+  else if (readsState)
+    state.mutex.unlock_shared();
+}
+
 void Executor::run(const Frame &frame) {
+  std::lock_guard held(*this);
+  runLocked(frame);
+}
+
+void Executor::runLocked(const Frame &frame) {
   for (int32_t index : callerBuffers) {
     const format::BufferT &buffer = *variant().buffers[index];
     blocks[index].data = buffer.storage == format::Storage::Input
                              ? frame.inputs[buffer.index].tensor.data
                              : frame.placeOutput(buffer.index, registers[buffer.elements]);
   }
-  std::unique_lock writing(state.mutex, std::defer_lock);
-  std::shared_lock reading(state.mutex, std::defer_lock);
-  if (writesState)
-    writing.lock();
-  else if (readsState)
-    reading.lock();
+  if (seat)
+    startOnMesh();
   FlushDenormals flush;
   try {
     runInstructions(frame);
@@ -162,10 +185,15 @@ void Executor::runInstructions(const Frame &frame) {
 }
 
 size_t Executor::execute(size_t index, const Frame &frame) {
-  const format::InstructionT &instruction = *variant().instructions[index];
-  for (int32_t step : instruction.steps)
+  if (seat)
+    return executeOnMesh(index, frame);
+  for (int32_t step : variant().instructions[index]->steps)
     registers[step] = computeStep(variant().sizes[step], registers);
+  return act(index, frame);
+}
 
+size_t Executor::act(size_t index, const Frame &frame) {
+  const format::InstructionT &instruction = *variant().instructions[index];
   if (const format::LaunchT *action = instruction.action.AsLaunch()) {
     launch(*action, launches[index]);
   } else if (const format::JumpT *jump = instruction.action.AsJump()) {

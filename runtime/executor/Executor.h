@@ -33,7 +33,9 @@ struct Timing {
   int64_t count = 0; ///< How often it ran.
 };
 
-/// Runs an Executable for one caller, whose working memory it holds.
+class Transport;
+
+/// Runs an Executable on one device for one caller, whose working memory it holds.
 class Executor {
 public:
   /// What one run works on.
@@ -47,8 +49,9 @@ public:
     std::span<Timing> timings;
   };
 
-  /// `state` must outlive this.
-  Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state);
+  /// `state` must outlive this. So must `transport`, which says what device of a mesh this is.
+  Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state,
+           Transport *transport = nullptr);
 
   const format::VariantT &variant() const { return *executable->variant; }
   std::span<const int64_t> sizes() const { return registers; }
@@ -57,6 +60,12 @@ public:
   void bind(std::span<const Input> inputs);
 
   void run(const Frame &frame);
+
+  /// Takes the lock on the state that a run needs, if any.
+  void lock();
+  void unlock();
+  /// For a caller that holds that lock.
+  void runLocked(const Frame &frame);
 
   /// A view's shape in the last run.
   void readShape(const format::ViewT &view, Shape &shape) const;
@@ -71,11 +80,15 @@ private:
     std::vector<int64_t> sizes;
   };
 
+  /// What a device of a mesh knows besides.
+  struct Seat;
+
   void bindLaunch(const format::LaunchT &launch, BoundLaunch &bound);
   void placeBuffers();
   void runInstructions(const Frame &frame);
-  /// Returns the instruction to run next.
+  /// Both return the instruction to run next. The second leaves out the late sizes.
   size_t execute(size_t index, const Frame &frame);
+  size_t act(size_t index, const Frame &frame);
   void launch(const format::LaunchT &launch, BoundLaunch &bound);
 
   // The instructions that run on the host, in HostInstructions.cpp.
@@ -87,6 +100,13 @@ private:
   void perform(const format::ReadSizesT &action);
   void perform(const format::ReadVariableT &action);
   void perform(const format::WriteVariableT &action);
+
+  // What differs on a mesh, in MeshInstructions.cpp.
+  static std::shared_ptr<Seat> makeSeat(const format::VariantT &variant, Transport &transport);
+  void startOnMesh();
+  size_t executeOnMesh(size_t index, const Frame &frame);
+  void communicate(size_t index, const format::CollectiveT &action);
+  void perform(const format::ShareSizesT &action);
 
   DType dtypeOf(int32_t buffer) const {
     return static_cast<DType>(variant().buffers[buffer]->dtype);
@@ -100,6 +120,8 @@ private:
   std::shared_ptr<const Executable> executable;
   ThreadPool &pool;
   State &state;
+  int64_t device = 0;
+  std::shared_ptr<Seat> seat; ///< Null without a mesh.
   std::vector<Tensor *> variables;
   bool readsState = false, writesState = false;
 

@@ -1,27 +1,98 @@
 #include "runtime/mesh/World.h"
 
+#include "runtime/core/Machine.h"
+#include "runtime/mesh/Ranks.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
 #include <numeric>
+#include <thread>
 
 namespace headrace {
+namespace {
 
-bool World::isLaunched() { return false; }
+/// The module stays loaded, since MPI cannot be started twice.
+Ranks *joinJob() {
+  // `$ORIGIN` is the folder of the library or the program that holds this code.
+  std::string reason;
+  for (const char *path : {"$ORIGIN/libheadrace-mpi.so", "$ORIGIN/../lib/libheadrace-mpi.so"}) {
+    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (void *entry = module ? dlsym(module, "hr_mpi_ranks") : nullptr)
+      return reinterpret_cast<decltype(&hr_mpi_ranks)>(entry)();
+    if (const char *error = dlerror(); error && reason.empty())
+      reason = error;
+  }
+  fail(Fault::System,
+       "running under an MPI launcher needs libheadrace-mpi.so, which belongs beside Headrace's "
+       "library and is built where Open MPI is installed: {}",
+       reason);
+}
+
+} // namespace
+
+bool World::isLaunched() {
+  return std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMIX_RANK") || std::getenv("PMI_SIZE");
+}
 
 World World::of(std::span<const Mesh> meshes) {
   World world;
   world.devices = deviceCountOf(meshes);
+  if (meshes.empty() || !isLaunched())
+    return world;
+  static Ranks *const job = joinJob();
+  if (job->deviceCount() != world.devices)
+    fail(Fault::Input,
+         "the {} {} device{}, but the job has {} rank{}; start one rank for each device, as with "
+         "mpirun -n {}",
+         meshes.size() == 1 ? "mesh has" : "meshes have", world.devices,
+         world.devices == 1 ? "" : "s", job->deviceCount(), job->deviceCount() == 1 ? "" : "s",
+         world.devices);
+  world.job = job;
+  world.ownRank = job->device();
   return world;
 }
 
 std::vector<int64_t> World::localDevices() const {
-  std::vector<int64_t> local(isJob ? 1 : devices);
+  std::vector<int64_t> local(job ? 1 : devices);
   std::iota(local.begin(), local.end(), ownRank);
   return local;
 }
 
-std::vector<std::string> World::gather(std::string_view bytes) const {
-  return {std::string(bytes)};
+unsigned World::threadsPerDevice(unsigned threads) const {
+  if (!job)
+    return std::max<int64_t>((threads ? threads : availableThreads()) / devices, 1);
+  if (threads)
+    return threads;
+  // A launcher may leave all of a host's ranks free to run on the same cores.
+  const char *text = std::getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+  int64_t neighbours = std::max<int64_t>(text ? std::strtol(text, nullptr, 10) : 1, 1);
+  return std::clamp<int64_t>(std::thread::hardware_concurrency() / neighbours, 1,
+                             availableThreads());
 }
 
-void World::together(const std::function<void()> &work) const { work(); }
+std::vector<std::string> World::gather(std::string_view bytes) const {
+  return job ? job->gather(bytes) : std::vector{std::string(bytes)};
+}
+
+void World::together(const std::function<void()> &work) const {
+  shareFailure(work);
+  if (job)
+    job->agree(std::nullopt);
+}
+
+void World::shareFailure(const std::function<void()> &work) const {
+  if (!job)
+    return work();
+  uint64_t before = job->sharedFailures();
+  std::optional<Error> failure = failureOf(work);
+  if (!failure)
+    return;
+  // The others know of it already if `work` met them itself.
+  if (job->sharedFailures() == before)
+    job->agree(failure);
+  throw Error(*failure);
+}
 
 } // namespace headrace

@@ -6,6 +6,8 @@
 
 namespace headrace {
 
+class Ranks;
+
 /// The processes that run a model together: the ranks of an MPI job, each of which is one device,
 /// or this process alone, whose devices are threads.
 ///
@@ -20,12 +22,15 @@ public:
   static World of(std::span<const Mesh> meshes);
 
   /// Whether the devices are ranks, of which there may be just one.
-  bool hasRanks() const { return isJob; }
+  bool hasRanks() const { return job != nullptr; }
+  Ranks &ranks() const { return *job; }
   int64_t rank() const { return ownRank; }
-  int64_t size() const { return isJob ? devices : 1; }
+  int64_t size() const { return job ? devices : 1; }
 
   /// Those that this process runs: all of them, or its rank.
   std::vector<int64_t> localDevices() const;
+  /// How many threads each of those may use, given the option `threads`, which may be 0.
+  unsigned threadsPerDevice(unsigned threads) const;
 
   void barrier() const { gather({}); }
 
@@ -33,11 +38,14 @@ public:
   std::vector<std::string> gather(std::string_view bytes) const;
 
   /// Runs `work`, and waits for all ranks to have run theirs. If that failed on any, it fails on
-  /// all, with the error of the lowest such rank. `work` itself must not wait for other ranks.
+  /// all, with the error of the lowest such rank.
   void together(const std::function<void()> &work) const;
 
+  /// Like `together`, but only a failure waits: the other ranks hear of it when they next meet.
+  void shareFailure(const std::function<void()> &work) const;
+
 private:
-  bool isJob = false;
+  Ranks *job = nullptr;
   int64_t ownRank = 0, devices = 1;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/model/Call.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/model/Code.h"
 #include "runtime/model/Narrow.h"
 
 #include <algorithm>
@@ -150,10 +151,19 @@ const Request &Call::valuesRequest() const {
 
 void Call::chooseExecutor() {
   isBound = false;
-  std::shared_ptr<const Executable> executable = owner->executableFor(request);
-  State &state = owner->state(cancelled.get());
-  current =
-      &executors.try_emplace(executable.get(), executable, owner->pool(), state).first->second;
+  std::span<const int64_t> local = owner->localDevices();
+  std::shared_ptr<const Executable> first = owner->executableFor(request, local.front());
+  auto found = executors.find(first.get());
+  if (found == executors.end()) {
+    std::vector<MeshExecutor::Part> parts;
+    parts.reserve(local.size());
+    for (int64_t device : local)
+      parts.push_back({parts.empty() ? first : owner->executableFor(request, device),
+                       owner->code().devicePool(parts.size()),
+                       owner->state(device, cancelled.get())});
+    found = executors.try_emplace(first.get(), *devices, parts).first;
+  }
+  current = &found->second;
   current->bind(request.inputs);
   isBound = true;
 }
@@ -184,23 +194,34 @@ void *Call::placeOutput(size_t index, int64_t elements) {
   return output.data;
 }
 
-void Call::run(std::vector<Timing> *timings) {
-  hasRun = false;
-  cancelled->store(false, std::memory_order_relaxed);
+void Call::getReady() {
   if (uint64_t now = owner->generation(); std::exchange(generation, now) != now) {
     isBound = false;
     executors.clear();
   }
   std::span<const Input> inputs = valuesRequest().inputs;
-  if (!isBound || !matchesPatterns(current->variant(), inputs))
+  if (!isBound || !matchesPatterns(executor().variant(), inputs))
     chooseExecutor();
+}
+
+void Call::run(std::vector<Timing> *timings) {
+  hasRun = false;
+  cancelled->store(false, std::memory_order_relaxed);
+  if (!devices)
+    devices = std::make_unique<Devices>(owner->info().meshes);
+  if (devices->world.hasRanks())
+    devices->world.shareFailure([this] { getReady(); });
+  else
+    getReady();
+
+  const format::VariantT &variant = executor().variant();
   if (timings)
-    timings->assign(current->variant().instructions.size(), {});
-  current->run({inputs,
+    timings->assign(variant.instructions.size(), {});
+  current->run({request.inputs,
                 [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
                 cancelled.get(), timings ? *timings : std::span<Timing>()});
   for (size_t index = 0; index < outputs.size(); ++index)
-    current->readShape(*current->variant().outputs[index], outputs[index].shape);
+    executor().readShape(*variant.outputs[index], outputs[index].shape);
   hasRun = true;
 }
 

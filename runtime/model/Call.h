@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/executor/MeshExecutor.h"
 #include "runtime/model/Model.h"
 
 #include <array>
@@ -41,8 +42,8 @@ public:
   /// Stops a run at the next trip of a loop. Any thread may call this.
   void cancel() const { *cancelled = true; }
 
-  /// Of the last run.
-  const Executor &executor() const { return *current; }
+  /// Of the last run, on the first of this process's devices.
+  const Executor &executor() const { return current->first(); }
   const Tensor &output(size_t index) const;
 
 private:
@@ -56,6 +57,7 @@ private:
   };
 
   void bindShape(size_t index, std::span<const int64_t> shape);
+  void getReady();
   void chooseExecutor();
   void *placeOutput(size_t index, int64_t elements);
 
@@ -66,9 +68,10 @@ private:
   bool hasRun = false;
   std::unique_ptr<std::atomic<bool>> cancelled = std::make_unique<std::atomic<bool>>();
 
-  std::map<const Executable *, Executor> executors;
+  std::unique_ptr<Devices> devices; ///< From the first run on.
+  std::map<const Executable *, MeshExecutor> executors;
   uint64_t generation = 0; ///< The model's, when they were made.
-  Executor *current = nullptr;
+  MeshExecutor *current = nullptr;
   /// Whether `current` is bound to the inputs' shapes.
   bool isBound = false;
 };

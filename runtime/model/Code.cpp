@@ -2,12 +2,21 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Machine.h"
+#include "runtime/mesh/World.h"
 
 namespace headrace {
 
 Code::Code(ModelInfo info, SavedState saved, Options options)
     : about(std::move(info)), start(std::move(saved)), settings(std::move(options)),
       threads(settings.threads ? settings.threads : availableThreads()) {}
+
+ThreadPool &Code::devicePool(size_t index) {
+  if (about.meshes.empty())
+    return threads;
+  unsigned size = World::of(about.meshes).threadsPerDevice(settings.threads);
+  std::lock_guard lock(poolsMutex);
+  return devicePools.try_emplace(index, size).first->second;
+}
 
 void Code::addVariant(size_t signature, std::unique_ptr<format::VariantT> variant) {
   std::lock_guard lock(variantsMutex);

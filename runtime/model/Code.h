@@ -29,6 +29,8 @@ public:
   const SavedState &saved() const { return start; }
   const Options &options() const { return settings; }
   ThreadPool &pool() { return threads; }
+  /// For the kernels of one of this process's devices, by its place among them.
+  ThreadPool &devicePool(size_t index);
 
   /// The first variant that fits, which is made now if need be.
   std::shared_ptr<const format::VariantT> variantFor(const Request &request);
@@ -56,6 +58,8 @@ private:
   SavedState start;
   Options settings;
   ThreadPool threads;
+  std::mutex poolsMutex;
+  std::map<size_t, ThreadPool> devicePools;
 
   std::mutex variantsMutex;
   std::vector<std::pair<size_t, std::shared_ptr<const format::VariantT>>> variants;

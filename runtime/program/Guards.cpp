@@ -1,6 +1,7 @@
 #include "runtime/program/Guards.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Mesh.h"
 
 #include <algorithm>
 
@@ -86,13 +87,16 @@ void enforce(const format::CheckT &check, std::span<const int64_t> registers) {
 }
 
 bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,
-                  std::vector<int64_t> &registers) {
+                  std::vector<int64_t> &registers, int64_t device) {
   registers.clear();
   for (const format::SizeStep &step : variant.sizes) {
     if (step.op() == format::SizeOp::Number)
       registers.push_back(step.a());
     else if (step.op() == format::SizeOp::Input)
       registers.push_back(inputs[step.a()].tensor.shape[step.b()]);
+    else if (step.op() == format::SizeOp::Coordinate)
+      registers.push_back(Mesh::parse(variant.meshes[step.a()])
+                              .coordinateOf(device, static_cast<int32_t>(step.b())));
     else if (step.op() == format::SizeOp::Set || registers[step.a()] == lateSize ||
              registers[step.b()] == lateSize)
       registers.push_back(lateSize);

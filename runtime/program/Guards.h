@@ -36,10 +36,10 @@ int64_t computeStep(const format::SizeStep &step, std::span<const int64_t> regis
 /// Fails unless the check holds.
 void enforce(const format::CheckT &check, std::span<const int64_t> registers);
 
-/// Computes the size registers for inputs that match the patterns. Returns false if a guard
+/// Computes a device's size registers for inputs that match the patterns. Returns false if a guard
 /// fails; any other check that fails is an error.
 bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,
-                  std::vector<int64_t> &registers);
+                  std::vector<int64_t> &registers, int64_t device = 0);
 
 /// Both of the above. Guards are taken on trust while some sizes are unknown.
 bool fits(const format::VariantT &variant, std::span<const Input> inputs);

@@ -19,6 +19,8 @@ constexpr double secondsToMeasure = 1;
 constexpr size_t fewestCalls = 10;
 constexpr size_t mostCalls = 100'000;
 constexpr size_t mostProfiledCalls = 1000;
+/// Ranks must all make as many calls, so none can go by its own clock.
+constexpr size_t callsOfRanks = 50;
 
 double secondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
@@ -79,15 +81,16 @@ void printProfile(const Report &steps) {
 void bench(const Flags &flags) {
   const Clock::time_point start = Clock::now();
   const Model model = loadModel(flags);
+  const Model::Rank rank = model.rank();
   const double load = secondsSince(start);
+  const std::optional<size_t> calls = rank.count > 1 && !flags.calls ? callsOfRanks : flags.calls;
 
   Inputs inputs(flags, Inputs::ShapeMeans::RandomValues);
   Call call = inputs.bindToCall(model);
   const double compile =
       withProgress("compiling", [&] { return secondsTaken([&] { call.prepare(); }); });
   const double firstCall = secondsTaken([&] { call.run(); });
-  const std::vector<double> times =
-      withProgress("timing", [&] { return timeCalls(call, flags.calls); });
+  const std::vector<double> times = withProgress("timing", [&] { return timeCalls(call, calls); });
   const double median = times[times.size() / 2], p99 = times[times.size() * 99 / 100];
   const double peak = peakResidentBytes();
 
@@ -103,6 +106,8 @@ void bench(const Flags &flags) {
     const size_t runs = std::min(times.size(), mostProfiledCalls);
     report.update(Report::parse(withProgress("profiling", [&] { return call.profile(runs); })));
   }
+  if (rank.index != 0)
+    return;
   if (flags.json) {
     printJson(report);
     return;

@@ -9,6 +9,7 @@ namespace headrace::cli {
 
 void run(const Flags &flags) {
   const Model model = loadModel(flags);
+  const Model::Rank rank = model.rank();
   Inputs inputs(flags, Inputs::ShapeMeans::RandomValues);
   Call call = inputs.bindToCall(model);
   withProgress("compiling and running", [&] {
@@ -17,6 +18,8 @@ void run(const Flags &flags) {
   });
   if (flags.savedCheckpoint)
     model.saveCheckpoint(*flags.savedCheckpoint);
+  if (rank.index != 0)
+    return;
 
   std::vector<NamedView> outputs;
   for (const hr_tensor_spec &spec : call.outputs())

@@ -22,8 +22,11 @@ format::VariantT twoWeights() {
     constant->dtype = static_cast<uint8_t>(DType::Float32);
     constant->contents.Set(std::move(contents));
   };
-  add("a", format::SourceT{.name = "a"});
-  add("b", format::SourceT{.name = "b"});
+  for (const char *name : {"a", "b"}) {
+    format::SourceT source;
+    source.name = name;
+    add(name, std::move(source));
+  }
   format::DerivedT recipe;
   recipe.primitive = toFormat(Primitive{PrimitiveKind::Reshape});
   recipe.operands = {1};

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "runtime/executor/Executor.h"
+#include "runtime/mesh/Team.h"
+#include "runtime/mesh/World.h"
+
+namespace headrace {
+
+/// The devices of this process, as one caller runs them.
+struct Devices {
+  /// Fails unless the job, if there is one, has a rank for each device of `meshes`.
+  explicit Devices(std::span<const Mesh> meshes);
+
+  /// Null without a mesh.
+  Transport *transportOf(int64_t device);
+
+  World world;
+  std::unique_ptr<Team> team; ///< If they are the threads of a mesh.
+};
+
+/// Runs one variant on all of the devices of this process at once. A model with no mesh has one.
+class MeshExecutor {
+public:
+  /// What one of `World::localDevices` runs with.
+  struct Part {
+    std::shared_ptr<const Executable> executable;
+    ThreadPool &pool;
+    State &state;
+  };
+
+  /// `devices` must outlive this.
+  MeshExecutor(Devices &devices, std::span<const Part> parts);
+
+  /// The one whose outputs the caller gets, and whose instructions are timed.
+  const Executor &first() const { return members.front().executor; }
+
+  void bind(std::span<const Input> inputs);
+
+  /// An error on any device, also of another rank, ends the run on all with that error.
+  void run(const Executor::Frame &frame);
+
+private:
+  struct Member {
+    Executor executor;
+    /// Where the outputs go if no caller wants them.
+    std::vector<Memory> outputs;
+  };
+
+  void runOnThreads(const Executor::Frame &frame);
+  void runAsRank(const Executor::Frame &frame);
+
+  Devices &devices;
+  std::vector<Member> members;
+  uint64_t programHash = 0; ///< Under MPI.
+};
+
+} // namespace headrace

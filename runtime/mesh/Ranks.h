@@ -1,0 +1,43 @@
+/// The MPI transport is in libheadrace-mpi.so, so that only a process which needs MPI loads it. Like
+/// libheadrace-extras.so, that has its own copy of the parts of the runtime that it calls.
+#pragma once
+
+#include "runtime/core/Error.h"
+#include "runtime/mesh/Transport.h"
+
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace headrace {
+
+/// This process as a rank of an MPI job. Each of `agree`, `gather` and `run` starts with all ranks
+/// comparing what they are about to do, so those that differ get an error and do not hang. Threads
+/// take turns at them.
+class Ranks : public Transport {
+public:
+  /// Hashes of what every rank must have alike to share a call.
+  struct Identity {
+    uint64_t program = 0, shapes = 0, values = 0;
+  };
+
+  /// Fails on every rank if any has a failure, with that of the lowest. A rank that has one may
+  /// call this in place of whichever of the three the others call.
+  virtual void agree(const std::optional<Error> &failure) = 0;
+  /// How often the ranks have failed together.
+  virtual uint64_t sharedFailures() const = 0;
+
+  virtual std::vector<std::string> gather(std::string_view bytes) = 0;
+
+  /// Runs this rank's part of a call, in which it may use the transport. If `work` throws on any
+  /// rank, the others stop when they next need that one, and this fails on all.
+  virtual void run(const Identity &identity, const std::function<void()> &work) = 0;
+};
+
+/// Runs `work`, and returns what it has thrown.
+std::optional<Error> failureOf(const std::function<void()> &work);
+
+} // namespace headrace
+
+/// All that the module exports. The first call joins the job.
+extern "C" [[gnu::visibility("default")]] headrace::Ranks *hr_mpi_ranks();

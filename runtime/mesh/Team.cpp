@@ -1,0 +1,260 @@
+#include "runtime/mesh/Team.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Machine.h"
+
+#include <immintrin.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+namespace headrace {
+namespace {
+
+using std::chrono::microseconds;
+
+/// Counts forks, after each of which a team's threads are gone.
+std::atomic<unsigned> forks = 0;
+
+/// Lets threads wait for a condition that one other thread brings about.
+class Signal {
+public:
+  /// Call this after each change to what `done` reads.
+  void raise() {
+    if (sleepers == 0)
+      return;
+    ++wakeUps;
+    wakeUps.notify_all();
+  }
+
+  /// `isCrowded` says that the thread which this waits for may need this one's core.
+  template <typename Done>
+  void await(bool isCrowded, Done done) {
+    if (done() || (!isCrowded && spinUntil(done)))
+      return;
+    ++sleepers;
+    for (uint32_t seen = wakeUps; !done(); seen = wakeUps)
+      wakeUps.wait(seen);
+    --sleepers;
+  }
+
+private:
+  template <typename Done>
+  static bool spinUntil(Done done) {
+    // A wake-up costs tens of microseconds, which a device that has slept then keeps the others
+    // waiting for. Yielding helps where the system has put two devices on one core.
+    constexpr microseconds beforeYielding{20}, beforeSleeping{1000};
+    auto start = std::chrono::steady_clock::now();
+    for (unsigned spins = 1; !done(); ++spins) {
+      _mm_pause();
+      if (spins % 32 != 0)
+        continue;
+      auto waited = std::chrono::steady_clock::now() - start;
+      if (waited > beforeSleeping)
+        return false;
+      if (waited > beforeYielding)
+        std::this_thread::yield();
+    }
+    return true;
+  }
+
+  std::atomic<uint32_t> wakeUps = 0, sleepers = 0;
+};
+
+} // namespace
+
+struct Team::Shared {
+  std::vector<std::unique_ptr<Member>> members;
+  bool isCrowded = false;
+  const void *context = nullptr;
+  Callback callback = nullptr;
+  std::atomic<bool> hasFailed = false;
+};
+
+class Team::Member final : public Transport {
+public:
+  using Transport::disagreement;
+
+  Member(Shared &team, int64_t number) : team(team), number(number) {}
+
+  int64_t device() const override { return number; }
+  int64_t deviceCount() const override { return std::ssize(team.members); }
+  bool hasCaller(int64_t device) const override { return device == 0; }
+
+  void exchange(const Group &group, std::span<const Box> outgoing, std::span<Box> incoming,
+                Delivery delivery) override {
+    offers[(round + 1) % 2] = {round + 1, outgoing};
+    arrive();
+    receive(group, group.self, incoming, delivery);
+    // Nothing of another's is read until all have come. From then on none can be stopped, which
+    // would free its memory.
+    awaitAll(group);
+    size_t members = group.members.size();
+    for (size_t step = 1; step < members; ++step)
+      receive(group, (group.self + step) % members, incoming, delivery);
+  }
+
+  void end(const Group &group) override {
+    arrive();
+    awaitAll(group);
+  }
+
+  void poll() override {
+    if (team.hasFailed)
+      throw Stopped();
+  }
+
+  void reset() {
+    round = 0;
+    reached = 0;
+    offers = {};
+    hasEnded = false;
+    wasStopped = false;
+    failure = nullptr;
+  }
+
+  void work() {
+    try {
+      team.callback(team.context, number);
+    } catch (const Stopped &) {
+      wasStopped = true;
+    } catch (...) {
+      failure = std::current_exception();
+      team.hasFailed = true;
+    }
+    hasEnded = true;
+    progress.raise();
+  }
+
+private:
+  friend Team;
+
+  struct Offer {
+    uint64_t round = 0;
+    std::span<const Box> boxes;
+  };
+
+  void arrive() {
+    reached = ++round;
+    progress.raise();
+  }
+
+  void awaitAll(const Group &group) const {
+    for (int64_t device : group.members) {
+      Member &other = *team.members[device];
+      other.progress.await(team.isCrowded,
+                           [&] { return other.reached >= round || other.hasEnded; });
+      if (other.reached < round)
+        throw Stopped();
+    }
+  }
+
+  void receive(const Group &group, size_t member, std::span<Box> incoming,
+               Delivery delivery) const {
+    const Offer &offer = team.members[group.members[member]]->offers[round % 2];
+    if (offer.round != round || offer.boxes.size() != incoming.size())
+      throw Error(Fault::Run, disagreement);
+    for (size_t row = 0; row < incoming.size(); row += group.members.size()) {
+      const Box &sent = offer.boxes[row + group.self];
+      Box &wanted = incoming[row + member];
+      if (!sent.hasShapeOf(wanted))
+        throw Error(Fault::Run, disagreement);
+      if (delivery == Delivery::Lend)
+        wanted = sent;
+      else
+        sent.copyTo(wanted);
+    }
+  }
+
+  Shared &team;
+  int64_t number;
+
+  // What the others read has its own cache lines.
+  alignas(128) std::atomic<uint64_t> reached = 0;
+  std::atomic<bool> hasEnded = false;
+  bool wasStopped = false;
+  Signal progress;
+  std::array<Offer, 2> offers; ///< By the round's parity, since others may be one behind.
+  std::exception_ptr failure;
+};
+
+struct Team::Threads {
+  Threads() = default;
+  Threads(const Threads &) = delete;
+  Threads &operator=(const Threads &) = delete;
+
+  ~Threads() {
+    isStopping = true;
+    started.raise();
+    for (std::thread &thread : all)
+      thread.join();
+  }
+
+  void serve(Member &member, bool isCrowded) {
+    for (uint64_t served = 0;; ++served) {
+      started.await(isCrowded, [&] { return calls > served || isStopping; });
+      if (isStopping)
+        return;
+      member.work();
+    }
+  }
+
+  const unsigned born = forks;
+  std::vector<std::thread> all;
+  std::atomic<uint64_t> calls = 0;
+  std::atomic<bool> isStopping = false;
+  Signal started;
+};
+
+Team::Team(int64_t devices) : shared(std::make_unique<Shared>()) {
+  [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  shared->isCrowded = devices > availableThreads();
+  for (int64_t device = 0; device < devices; ++device)
+    shared->members.push_back(std::make_unique<Member>(*shared, device));
+}
+
+Team::~Team() {
+  // Threads from before a fork cannot be joined, so they are left behind.
+  if (threads && threads->born != forks)
+    std::ignore = threads.release();
+}
+
+Transport &Team::transportOf(int64_t device) { return *shared->members[device]; }
+
+void Team::dispatch(const void *context, Callback callback) {
+  const std::vector<std::unique_ptr<Member>> &members = shared->members;
+  if (!threads || threads->born != forks) {
+    std::ignore = threads.release();
+    auto fresh = std::make_unique<Threads>();
+    try {
+      for (const auto &member : std::span(members).subspan(1))
+        fresh->all.emplace_back(&Threads::serve, fresh.get(), std::ref(*member), shared->isCrowded);
+    } catch (const std::system_error &error) {
+      fail(Fault::System, "cannot start a thread for each of {} devices: {}", members.size(),
+           error.what());
+    }
+    threads = std::move(fresh);
+  }
+
+  shared->context = context;
+  shared->callback = callback;
+  shared->hasFailed = false;
+  for (const auto &member : members)
+    member->reset();
+  ++threads->calls;
+  threads->started.raise();
+  members.front()->work();
+
+  for (const auto &member : members)
+    member->progress.await(shared->isCrowded, [&] { return member->hasEnded.load(); });
+  for (const auto &member : members)
+    if (member->failure)
+      std::rethrow_exception(member->failure);
+  for (const auto &member : members)
+    if (member->wasStopped)
+      throw Error(Fault::Run, Member::disagreement);
+}
+
+} // namespace headrace
