@@ -1,5 +1,6 @@
 #include "compiler/graph/Specialize.h"
 #include "compiler/ops/OpTable.h"
+#include "compiler/shard/Meshes.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/StringSet.h"
@@ -122,8 +123,11 @@ SmallVector<SmallVector<Operation *>> sortIntoPhases(Block &block, const Policy 
   for (auto [phase, ops] : llvm::enumerate(phases)) {
     for (Operation *op : ops)
       op->moveBefore(block.getTerminator());
-    if (phase % 2 == 1)
-      compiled.push_back(ops);
+    // Only a host op takes a value to another mesh, so those of one phase are independent.
+    llvm::MapVector<Attribute, SmallVector<Operation *>> byMesh;
+    for (Operation *op : phase % 2 == 1 ? ops : SmallVector<Operation *>())
+      byMesh[op->getAttr(hr::meshAttr)].push_back(op);
+    llvm::append_range(compiled, llvm::make_second_range(byMesh));
   }
   return compiled;
 }
@@ -147,11 +151,14 @@ struct FormClusters : HeadracePass<impl::FormClustersBase<FormClusters>> {
 
   void formClusters(Block &block, const Policy &policy) {
     for (ArrayRef<Operation *> ops : sortIntoPhases(block, policy)) {
-      if (nodeCountOf(ops) >= minClusterSize)
-        recordConstraints(wrapOps<tf::ClusterOp, tf::ReturnOp>(ops));
-      else
+      if (nodeCountOf(ops) < minClusterSize) {
         for (Operation *op : ops)
           leaveToHost(op, "its cluster is smaller than min-cluster-size");
+        continue;
+      }
+      auto cluster = wrapOps<tf::ClusterOp, tf::ReturnOp>(ops);
+      recordConstraints(cluster);
+      copyMesh(ops.front(), cluster);
     }
   }
 };

@@ -133,8 +133,11 @@ void addReads(Block &block) {
         !cast<ShapedType>(value.getType()).hasStaticShape())
       continue;
     OpBuilder builder(cluster);
-    hr::ReadVariableOp::create(builder, write.getLoc(), value.getType(), write.getVariableAttr())
-        ->setAttr(forWriteAttr, builder.getUnitAttr());
+    Operation *added = hr::ReadVariableOp::create(builder, write.getLoc(), value.getType(),
+                                                  write.getVariableAttr());
+    // On a mesh, it reads the block that is written.
+    added->setDiscardableAttrs(write->getDiscardableAttrDictionary());
+    added->setAttr(forWriteAttr, builder.getUnitAttr());
   }
 }
 

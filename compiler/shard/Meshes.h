@@ -9,7 +9,8 @@ namespace headrace {
 /// On the module, the meshes as `Mesh::parse` reads them.
 constexpr StringLiteral meshesAttr = "hr.meshes";
 /// On the module, by a variable's name, or on an argument: the mesh and then the axes that it is
-/// given. Once layouts are propagated, it is also on each op, for each of its results.
+/// given. Once layouts are propagated, each op has a list of them: for its results or, if none is a
+/// tensor, for what it writes or where it runs.
 constexpr StringLiteral layoutAttr = "hr.layout";
 
 /// Of the module around `op`; empty if the model is not sharded.
@@ -20,6 +21,16 @@ inline std::vector<Mesh> meshesOf(Operation *op) {
     for (StringRef text : texts.getAsValueRange<StringAttr>())
       meshes.push_back(Mesh::parse(text));
   return meshes;
+}
+
+/// On the function, for reports: lists of a name, a whole shape and a layout.
+constexpr StringLiteral nodeLayoutsAttr = "hr.node_layouts",
+                        weightLayoutsAttr = "hr.weight_layouts";
+
+/// Has `to` run on the devices that `from` does.
+inline void copyMesh(Operation *from, Operation *to) {
+  if (Attribute mesh = from->getAttr(hr::meshAttr))
+    to->setAttr(hr::meshAttr, mesh);
 }
 
 inline DenseI32ArrayAttr toAttribute(const Layout &layout, MLIRContext *context) {

@@ -1,4 +1,4 @@
-#include "compiler/Passes.h"
+#include "compiler/shard/LocalOp.h"
 
 namespace headrace {
 
@@ -7,9 +7,287 @@ namespace headrace {
 
 namespace {
 
+bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
+
+Layout layoutOn(Operation *op, size_t index = 0) {
+  return toLayout(op->getAttrOfType<ArrayAttr>(layoutAttr)[index]);
+}
+
+Layout wholeOn(int32_t mesh, size_t rank) { return {mesh, std::vector(rank, Layout::unsharded)}; }
+
+/// Whether `fine` splits every dimension that `coarse` does, in the same way.
+bool refines(const Layout &fine, const Layout &coarse) {
+  return (fine.mesh == coarse.mesh || !coarse.isSharded()) &&
+         llvm::all_of(llvm::zip(fine.axes, coarse.axes), [](auto axes) {
+           return std::get<1>(axes) < 0 || std::get<0>(axes) == std::get<1>(axes);
+         });
+}
+
+/// Replaces each primitive by what one device does for it. The ops of the host program stay, with
+/// blocks for their operands and results.
+class Partitioner {
+public:
+  explicit Partitioner(func::FuncOp function)
+      : function(function), meshes(meshesOf(function)), builder(function.front()) {}
+
+  void run() {
+    SmallVector<Operation *> ops, replaced;
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    for (BlockArgument argument : function.getArguments())
+      record(argument, toLayout(function.removeArgAttr(argument.getArgNumber(), layoutAttr)));
+    for (Operation *op : ops)
+      record(op);
+    for (Operation *op : ops) {
+      user = op;
+      builder.moveTo(op);
+      atNode(op, [&] { partition(op); });
+      if (isa<hr::PrimitiveOp, hr::LayoutOp>(op))
+        replaced.push_back(op);
+    }
+    for (Operation *op : ops)
+      op->removeAttr(layoutAttr);
+    for (Operation *op : llvm::reverse(replaced))
+      op->erase();
+    eraseDeadOps(function);
+    report();
+  }
+
+private:
+  /// A tensor of the whole program, and the blocks of it that have been made.
+  struct Whole {
+    Sizes shape;
+    Layout layout;
+    SmallVector<std::pair<Layout, Array>, 1> blocks;
+  };
+
+  void record(Value tensor, const Layout &layout) { wholes[tensor] = {shapeOf(tensor), layout}; }
+
+  /// Before any type changes.
+  void record(Operation *op) {
+    if (auto primitive = dyn_cast<hr::PrimitiveOp>(op))
+      rules[op] = Rule::of(primitive);
+    for (OpResult result : llvm::make_filter_range(op->getResults(), isTensor)) {
+      Layout layout = layoutOn(op, result.getResultNumber());
+      record(result, layout);
+      for (Region &region : isa<hr::LoopOp>(op) ? op->getRegions() : MutableArrayRef<Region>())
+        record(region.getArgument(result.getResultNumber()), layout);
+      if (isa<hr::PrimitiveOp, hr::LayoutOp>(op) && !hr::isKnown(result))
+        nodeLayouts[tf::nodeOf(op->getLoc())] = describe(tf::nodeOf(op->getLoc()), result, layout);
+    }
+  }
+
+  Attribute describe(StringRef name, Value tensor, const Layout &layout) {
+    OpBuilder &attributes = builder.raw();
+    SmallVector<int64_t> sizes = staticShapeOf(wholes[tensor].shape);
+    std::ranges::replace(sizes, ShapedType::kDynamic, unknownSize);
+    return attributes.getArrayAttr({attributes.getStringAttr(name),
+                                    attributes.getDenseI64ArrayAttr(sizes),
+                                    toAttribute(layout, builder.context())});
+  }
+
+  void report() {
+    SmallVector<Attribute> weights;
+    DenseSet<Attribute> names;
+    for (hr::WeightOp weight : collect<hr::WeightOp>(function))
+      if (Attribute layout = weightLayouts.lookup(weight);
+          layout && names.insert(weight.getNameAttr()).second)
+        weights.push_back(layout);
+    function->setAttr(weightLayoutsAttr, builder.raw().getArrayAttr(weights));
+    function->setAttr(nodeLayoutsAttr, builder.raw().getArrayAttr(
+                                           llvm::to_vector(llvm::make_second_range(nodeLayouts))));
+  }
+
+  void partition(Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case([&](hr::PrimitiveOp op) { blockOf(op->getResult(0), layoutOn(op)); })
+        .Case([&](hr::ReadVariableOp op) { keepVariable(op, layoutOn(op)); })
+        .Case([&](hr::WriteVariableOp op) {
+          take(op.getValueMutable(), layoutOn(op));
+          keepVariable(op, layoutOn(op));
+        })
+        .Case([&](hr::LoopOp op) {
+          takeFor(op, op);
+          for (Region *region : op.getRegions())
+            keep(region->getArguments());
+          keep(op.getResults());
+        })
+        .Case([&](hr::BranchOp op) { keep(op.getResults()); })
+        .Case([&](hr::YieldOp op) { takeFor(op, op->getParentOp()); })
+        .Case<hr::HostOp, hr::ReadSizesOp, hr::CollectiveOp>([&](auto) {
+          int32_t mesh = layoutOn(op).mesh;
+          for (OpOperand &operand : op->getOpOperands())
+            take(operand, wholeOn(mesh, wholes[operand.get()].shape.size()));
+          keep(op->getResults());
+          place(op, mesh);
+        })
+        .Case([&](func::ReturnOp op) {
+          for (OpOperand &result : op->getOpOperands())
+            result.set(fetch(result.get()));
+        });
+  }
+
+  void place(Operation *op, int32_t mesh) {
+    if (Device::runsDiffer(meshes))
+      op->setAttr(hr::meshAttr, builder.raw().getI32IntegerAttr(mesh));
+  }
+
+  void take(OpOperand &operand, const Layout &layout) {
+    operand.set(blockOf(operand.get(), layout).value());
+  }
+
+  /// For an op that hands its operands on to the results of `owner`.
+  void takeFor(Operation *op, Operation *owner) {
+    for (OpOperand &operand : op->getOpOperands())
+      if (isTensor(operand.get()))
+        take(operand, layoutOn(owner, operand.getOperandNumber()));
+  }
+
+  /// Makes blocks of values that stay where they are.
+  void keep(ValueRange values) {
+    for (Value tensor : llvm::make_filter_range(values, isTensor)) {
+      Whole &whole = wholes[tensor];
+      auto type = cast<ShapedType>(tensor.getType());
+      tensor.setType(
+          type.clone(whole.layout.blockShape(type.getShape().vec(), meshes[whole.layout.mesh])));
+      whole.blocks.emplace_back(whole.layout, Array(builder, tensor));
+    }
+  }
+
+  void keepVariable(Operation *op, const Layout &layout) {
+    keep(op->getResults());
+    op->setAttr(hr::blockAttr, builder.raw().getDenseI32ArrayAttr(layout.axes));
+    place(op, layout.mesh);
+  }
+
+  /// The whole of an output, on every device that has a caller.
+  Value fetch(Value tensor) {
+    const Whole &whole = wholes[tensor];
+    int32_t mesh = whole.layout.mesh;
+    Operation *previous = user->getPrevNode();
+    if (Operation *source = tensor.getDefiningOp())
+      builder.setLocation(source->getLoc());
+    Array value = blockOf(tensor, wholeOn(mesh, whole.shape.size()));
+    if (Device::runsDiffer(meshes))
+      value = Device(builder, meshes, mesh).transfer(value, -1, "it is an output");
+    // One that was made earlier has other users.
+    if (auto last = value.value().getDefiningOp<hr::CollectiveOp>();
+        last && last == user->getPrevNode() && last != previous)
+      last.setFetches(true);
+    return value.value();
+  }
+
+  /// This device's block of `tensor` in any layout. It is made outside the loops and branches that
+  /// `tensor` is outside of.
+  Array blockOf(Value tensor, const Layout &layout) {
+    for (const auto &[known, block] : wholes[tensor].blocks)
+      if (known == layout)
+        return block;
+    OpBuilder::InsertionGuard guard(builder.raw());
+    builder.raw().setInsertionPoint(tensor.getParentBlock()->findAncestorOpInBlock(*user));
+    Location location = builder.currentLocation();
+    Array block = make(tensor, layout);
+    builder.setLocation(location);
+    return wholes[tensor].blocks.emplace_back(layout, block).second;
+  }
+
+  Array make(Value tensor, const Layout &layout) {
+    const Whole &whole = wholes[tensor];
+    Operation *op = tensor.getDefiningOp();
+    bool isArgument = !op && tensor.getParentBlock() == &function.front();
+    if (isArgument || isa_and_present<hr::ConstantOp>(op))
+      return move({builder, tensor}, whole.shape, wholeOn(layout.mesh, whole.shape.size()), layout);
+    if (auto weight = dyn_cast_or_null<hr::WeightOp>(op); weight && mayRead(weight, layout))
+      return readBlock(weight, layout);
+    if (auto request = dyn_cast_or_null<hr::LayoutOp>(op); request && layout == whole.layout)
+      return blockOf(request.getInput(), layout);
+
+    // What is cheaper to compute than to move is computed again.
+    constexpr unsigned deepest = 64;
+    auto primitive = dyn_cast_or_null<hr::PrimitiveOp>(op);
+    bool isCheap = primitive && depth < deepest &&
+                   (isa<hr::BroadcastOp, hr::IotaOp, hr::FromSizesOp>(op) || hr::isKnown(tensor));
+    if (primitive && (isCheap || layout == whole.layout))
+      return compute(primitive, layout);
+    return move(blockOf(tensor, whole.layout), whole.shape, whole.layout, layout);
+  }
+
+  /// A device never holds more of a variable than the user has said.
+  bool mayRead(hr::WeightOp weight, const Layout &layout) {
+    auto given = function->getParentOp()->getAttrOfType<DictionaryAttr>(layoutAttr);
+    StringRef name = weight.getName();
+    return !name.consume_front(hr::variablePrefix) || !given || !given.contains(name) ||
+           refines(layout, wholes[weight].layout);
+  }
+
+  Array readBlock(hr::WeightOp weight, const Layout &layout) {
+    hr::WeightOp block = weight;
+    if (layout.isSharded()) {
+      Shape shape = layout.blockShape(weight.getType().getShape().vec(), meshes[layout.mesh]);
+      block = hr::WeightOp::create(builder.raw(), weight.getLoc(), weight.getType().clone(shape),
+                                   weight.getName());
+      block->setAttr(hr::blockAttr, builder.raw().getDenseI32ArrayAttr(layout.axes));
+      place(block, layout.mesh);
+    }
+    if (StringRef name = weight.getName(); name.consume_front(hr::variablePrefix))
+      weightLayouts[block] = describe(name, weight, layout);
+    return {builder, block};
+  }
+
+  Array compute(hr::PrimitiveOp op, const Layout &layout) {
+    const Rule &rule = rules.at(op);
+    OperandRange tensors = hr::tensorsOf(op);
+    bool isAgain = layout != wholes[op->getResult(0)].layout;
+    SmallVector<Layout, 3> layouts;
+    for (Value tensor : tensors) {
+      const Layout &own = wholes[tensor].layout;
+      layouts.push_back(own.mesh == layout.mesh && !isAgain ? own : Layout());
+    }
+    layouts.push_back(layout);
+    SmallVector<int32_t> axes = rule.chooseAxes(layouts, meshes[layout.mesh]);
+
+    builder.setLocation(op->getLoc());
+    SmallVector<Array> operands;
+    ++depth;
+    for (auto [index, tensor] : llvm::enumerate(tensors))
+      operands.push_back(blockOf(tensor, rule.layoutOf(index, axes, layout.mesh)));
+    --depth;
+    Device device(builder, meshes, layout.mesh);
+    return move(computeBlock(device, builder, op, rule, axes, operands), rule.shapes.back(),
+                rule.layoutOf(tensors.size(), axes, layout.mesh), layout);
+  }
+
+  Array move(Array block, ArrayRef<Size> shape, Layout from, const Layout &to) {
+    if (from == to)
+      return block;
+    std::string cause =
+        fmt::format("it needs [{}] as [{}]", from.toString(meshes), to.toString(meshes));
+    if (isa<func::ReturnOp>(user))
+      cause = "it is an output";
+    if (from.mesh != to.mesh) {
+      Device source(builder, meshes, from.mesh);
+      block = source.reshard(block, shape, from, wholeOn(from.mesh, shape.size()), cause);
+      block = source.transfer(block, to.mesh, "it is on another mesh");
+      from = wholeOn(to.mesh, shape.size());
+    }
+    return Device(builder, meshes, to.mesh).reshard(block, shape, from, to, cause);
+  }
+
+  func::FuncOp function;
+  std::vector<Mesh> meshes;
+  GraphBuilder builder;
+  DenseMap<Value, Whole> wholes; ///< Complete before any block is made.
+  DenseMap<Operation *, Rule> rules;
+  llvm::MapVector<StringRef, Attribute> nodeLayouts;
+  DenseMap<Operation *, Attribute> weightLayouts;
+  Operation *user = nullptr; ///< The op that blocks are being made for.
+  unsigned depth = 0;
+};
+
 struct Partition : HeadracePass<impl::PartitionBase<Partition>> {
-  using HeadracePass::HeadracePass;
-  void transform() override { fail(Fault::Unsupported, "this pass is not written yet"); }
+  void transform() override {
+    if (!meshesOf(getOperation()).empty())
+      Partitioner(getOperation()).run();
+  }
 };
 
 } // namespace

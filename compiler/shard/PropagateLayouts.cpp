@@ -1,4 +1,6 @@
-#include "compiler/Passes.h"
+#include "compiler/graph/Variables.h"
+#include "compiler/shard/Factors.h"
+#include "compiler/shard/Meshes.h"
 
 namespace headrace {
 
@@ -7,9 +9,269 @@ namespace headrace {
 
 namespace {
 
+constexpr int32_t noMesh = -1;
+
+bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
+
+/// Whether every device can make the value by itself in any layout, so that its users have no
+/// reason to agree on one.
+bool isFormless(Value value) {
+  return hr::splatOf(value) ||
+         isa_and_present<hr::IotaOp, hr::FromSizesOp, hr::ConstantOp>(value.getDefiningOp());
+}
+
+/// An op, or a place where a value is handed on, as something that relates its tensors' layouts.
+struct Link {
+  Rule rule;
+  SmallVector<Layout *, 3> tensors; ///< The last is the result's. Null for a formless one.
+  bool crossesMeshes = false;
+  /// Whether it has no choice to make, and so goes before the links that have.
+  bool isPlain = true;
+};
+
+/// Axes are only ever added, to dimensions that are still `Layout::any`, so this ends.
+class Propagator {
+public:
+  explicit Propagator(func::FuncOp function) : function(function), meshes(meshesOf(function)) {
+    auto pinned = function->getParentOp()->getAttrOfType<DictionaryAttr>(layoutAttr);
+    given = pinned ? pinned : DictionaryAttr::get(function.getContext());
+    for (BlockArgument argument : function.getArguments())
+      if (Attribute layout = function.getArgAttr(argument.getArgNumber(), layoutAttr))
+        withContext([&] { pin(argument, toLayout(layout)); }, "input {}", argument.getArgNumber());
+    SmallVector<Operation *> ops;
+    function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) { ops.push_back(op); });
+    for (Operation *op : ops)
+      atNode(op, [&] { addLinks(op); });
+  }
+
+  void run() {
+    propagateMeshes();
+    do
+      while (sweep(/*onlyPlain=*/true)) {
+      }
+    while (sweep(/*onlyPlain=*/false));
+    for (Layout &layout : layouts)
+      std::ranges::replace(layout.axes, Layout::any, Layout::unsharded);
+    annotate();
+  }
+
+private:
+  Layout *create(size_t rank) {
+    return &layouts.emplace_back(noMesh, std::vector(rank, Layout::any));
+  }
+
+  Layout *slotOf(Value tensor) {
+    Layout *&slot = slots[tensor];
+    if (!slot) {
+      slot = create(cast<ShapedType>(tensor.getType()).getRank());
+      closeUnshardable(*slot, tensor);
+    }
+    return slot;
+  }
+
+  static void closeUnshardable(Layout &layout, Value tensor) {
+    for (auto [dim, axis] : llvm::enumerate(layout.axes))
+      if (!canShard(tensor, dim))
+        axis = Layout::unsharded;
+  }
+
+  void pin(Value tensor, const Layout &layout) {
+    Layout &slot = *slotOf(tensor);
+    if (layout.axes.size() != slot.axes.size())
+      fail(Fault::Input, "the layout '{}' is for rank {}, but the tensor has shape {}",
+           layout.toString(meshes), layout.axes.size(), describe(shapeOf(tensor)));
+    slot = layout;
+    closeUnshardable(slot, tensor);
+  }
+
+  /// All reads and writes of a variable have one layout.
+  Layout *slotOfVariable(StringRef name, Value tensor, bool staysWhole) {
+    size_t rank = cast<ShapedType>(tensor.getType()).getRank();
+    Layout *&slot = variables[name];
+    if (!slot) {
+      slot = create(rank);
+      if (Attribute layout = given.get(name))
+        *slot = toLayout(layout);
+    }
+    if (slot->axes.size() != rank)
+      fail(Fault::Input, "the variable '{}' has rank {}, and a layout for rank {}", name.str(),
+           rank, slot->axes.size());
+    if (staysWhole || name.starts_with(":"))
+      std::ranges::fill(slot->axes, Layout::unsharded);
+    closeUnshardable(*slot, tensor);
+    return slot;
+  }
+
+  Layout *operandSlot(Value tensor) { return isFormless(tensor) ? nullptr : slotOf(tensor); }
+
+  Link &tie(Value source, Layout *target) {
+    return links.emplace_back(Rule::identity(source, source),
+                              SmallVector<Layout *, 3>{operandSlot(source), target});
+  }
+
+  void tieAll(ValueRange sources, ValueRange targets) {
+    for (auto [source, target] : llvm::zip_equal(sources, targets))
+      if (isTensor(source))
+        tie(source, slotOf(target));
+  }
+
+  void addLinks(Operation *op) {
+    TypeSwitch<Operation *>(op)
+        .Case([&](hr::PrimitiveOp op) { addPrimitive(op); })
+        .Case([&](hr::WeightOp op) {
+          StringRef name = op.getName();
+          if (name.consume_front(hr::variablePrefix) && given.contains(name))
+            pin(op, toLayout(given.get(name)));
+        })
+        .Case([&](hr::LayoutOp op) { addRequest(op); })
+        .Case([&](hr::ReadVariableOp op) {
+          slots[op] = slotOfVariable(op.getVariable(), op, /*staysWhole=*/false);
+        })
+        .Case([&](hr::WriteVariableOp op) {
+          places[op] = slotOfVariable(op.getVariable(), op.getValue(), op->hasAttr(resizesAttr));
+          tie(op.getValue(), places[op]);
+        })
+        .Case([&](hr::LoopOp op) {
+          for (Region *region : op.getRegions())
+            for (auto [argument, result] : llvm::zip(region->getArguments(), op.getResults()))
+              if (isTensor(result))
+                slots[argument] = slotOf(result);
+          tieAll(op.getInitial(), op.getResults());
+        })
+        .Case([&](hr::YieldOp op) {
+          if (!isa<hr::LoopOp>(op->getParentOp()) || op->getParentRegion()->getRegionNumber() == 1)
+            tieAll(op.getValues(), op->getParentOp()->getResults());
+        })
+        .Case<hr::HostOp, hr::ReadSizesOp, hr::CollectiveOp>([&](auto) { addWholeOp(op); });
+  }
+
+  void addPrimitive(hr::PrimitiveOp op) {
+    if (isFormless(op->getResult(0)))
+      return;
+    Link &link = links.emplace_back(Rule::of(op));
+    for (Value tensor : hr::tensorsOf(op))
+      link.tensors.push_back(operandSlot(tensor));
+    link.tensors.push_back(slotOf(op->getResult(0)));
+    link.isPlain = !isa<hr::ContractOp, hr::ConvolveOp, hr::GatherOp>(op);
+  }
+
+  void addRequest(hr::LayoutOp op) {
+    if (op.getLike())
+      tie(op.getLike(), slotOf(op));
+    else
+      pin(op, {static_cast<int32_t>(op.getMesh()), op.getAxes().vec()});
+    tie(op.getInput(), slotOf(op)).crossesMeshes = true;
+  }
+
+  /// An op with no rule takes and gives whole tensors, on one mesh.
+  void addWholeOp(Operation *op) {
+    Layout *place = places[op] = create(0);
+    if (auto collective = dyn_cast<hr::CollectiveOp>(op))
+      place->mesh = static_cast<int32_t>(collective.getMesh());
+    // Tables must be read where they were written.
+    if (!isMemoryEffectFree(op))
+      place->mesh = 0;
+    Link &link = links.emplace_back();
+    for (Value operand : op->getOperands())
+      link.tensors.push_back(operandSlot(operand));
+    link.tensors.push_back(place);
+    for (Value result : op->getResults()) {
+      if (!isTensor(result))
+        continue;
+      std::ranges::fill(slotOf(result)->axes, Layout::unsharded);
+      links.push_back({{}, {place, slotOf(result)}});
+    }
+  }
+
+  /// A result goes where its operands are. Only then do operands go where they are used.
+  void propagateMeshes() {
+    auto copy = [](const Layout *from, Layout *to) {
+      bool copies = from && to && from->mesh != noMesh && to->mesh == noMesh;
+      if (copies)
+        to->mesh = from->mesh;
+      return copies;
+    };
+    for (bool changed = meshes.size() > 1; std::exchange(changed, false);) {
+      for (Link &link : links)
+        for (Layout *operand : llvm::drop_end(link.tensors))
+          changed |= !link.crossesMeshes && copy(operand, link.tensors.back());
+      for (Link &link : llvm::reverse(changed ? MutableArrayRef<Link>() : links))
+        for (Layout *operand : llvm::drop_end(link.tensors))
+          changed |= copy(link.tensors.back(), operand);
+    }
+    for (Layout &layout : layouts)
+      layout.mesh = std::max(layout.mesh, 0);
+  }
+
+  bool sweep(bool onlyPlain) {
+    bool changed = false;
+    for (Link &link : llvm::concat<Link>(links, llvm::reverse(links)))
+      if (link.isPlain || !onlyPlain)
+        changed |= spread(link);
+    return changed;
+  }
+
+  bool spread(const Link &link) const {
+    int32_t mesh = link.tensors.back()->mesh;
+    auto isHere = [&](const Layout *layout) { return layout && layout->mesh == mesh; };
+    if (llvm::none_of(link.tensors,
+                      [&](const Layout *layout) { return isHere(layout) && layout->isSharded(); }))
+      return false;
+    SmallVector<Layout, 3> current;
+    for (const Layout *layout : link.tensors)
+      current.push_back(isHere(layout) ? *layout : Layout());
+
+    bool changed = false;
+    SmallVector<int32_t> axes = link.rule.chooseAxes(current, meshes[mesh]);
+    for (auto [factor, axis] : llvm::zip(link.rule.factors, axes)) {
+      for (auto [tensor, dim] : factor.dims) {
+        Layout *layout = link.tensors[tensor];
+        if (axis >= 0 && isHere(layout) && layout->axes[dim] == Layout::any &&
+            !llvm::is_contained(layout->axes, axis)) {
+          layout->axes[dim] = axis;
+          changed = true;
+        }
+      }
+    }
+    return changed;
+  }
+
+  void annotate() {
+    MLIRContext *context = function.getContext();
+    auto attributeOf = [&](Value value) -> Attribute {
+      Layout layout = isTensor(value) ? *slotOf(value) : Layout();
+      layout.mesh = std::max(layout.mesh, 0);
+      std::ranges::replace(layout.axes, Layout::any, Layout::unsharded);
+      return toAttribute(layout, context);
+    };
+    for (BlockArgument argument : function.getArguments())
+      function.setArgAttr(argument.getArgNumber(), layoutAttr, attributeOf(argument));
+    for (Operation *op : collect(function)) {
+      SmallVector<Attribute> list;
+      if (llvm::any_of(op->getResults(), isTensor))
+        list = llvm::map_to_vector(op->getResults(), attributeOf);
+      else if (const Layout *place = places.lookup(op))
+        list = {toAttribute(*place, context)};
+      if (!list.empty())
+        op->setAttr(layoutAttr, ArrayAttr::get(context, list));
+    }
+  }
+
+  func::FuncOp function;
+  std::vector<Mesh> meshes;
+  DictionaryAttr given;
+  std::deque<Layout> layouts;
+  DenseMap<Value, Layout *> slots;
+  DenseMap<Operation *, Layout *> places;
+  llvm::StringMap<Layout *> variables;
+  std::vector<Link> links;
+};
+
 struct PropagateLayouts : HeadracePass<impl::PropagateLayoutsBase<PropagateLayouts>> {
-  using HeadracePass::HeadracePass;
-  void transform() override { fail(Fault::Unsupported, "this pass is not written yet"); }
+  void transform() override {
+    if (!meshesOf(getOperation()).empty())
+      Propagator(getOperation()).run();
+  }
 };
 
 } // namespace

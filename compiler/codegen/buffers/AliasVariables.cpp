@@ -1,4 +1,5 @@
 #include "compiler/codegen/buffers/Buffers.h"
+#include "compiler/shard/Meshes.h"
 
 namespace headrace {
 
@@ -45,11 +46,11 @@ bool overwrite(Value old, memref::AllocOp allocation, hr::WriteVariableOp write,
       return false;
   }
   OpBuilder builder(allocation);
-  allocation.replaceAllUsesWith(hr::CloneOp::create(builder, allocation.getLoc(),
-                                                    allocation.getType(), old,
-                                                    allocation.getDynamicSizes(), /*reuse=*/true,
-                                                    /*discard=*/true, write.getVariableAttr())
-                                    .getResult());
+  auto clone = hr::CloneOp::create(builder, allocation.getLoc(), allocation.getType(), old,
+                                   allocation.getDynamicSizes(), /*reuse=*/true, /*discard=*/true,
+                                   write.getVariableAttr());
+  copyMesh(write, clone);
+  allocation->replaceAllUsesWith(clone);
   allocation.erase();
   death->moveAfter(producer);
   return true;

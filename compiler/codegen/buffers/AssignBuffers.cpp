@@ -1,6 +1,7 @@
 #include "compiler/builder/Builder.h"
 #include "compiler/codegen/Nest.h"
 #include "compiler/codegen/buffers/Buffers.h"
+#include "compiler/shard/Meshes.h"
 
 namespace headrace {
 
@@ -17,9 +18,11 @@ MemRefType bufferTypeOf(Value value) {
 /// A cluster is by now just a run of launches.
 void dissolveClusters(func::FuncOp function) {
   for (auto [number, cluster] : llvm::enumerate(collect<tf::ClusterOp>(function))) {
-    for (hr::LaunchOp launch : cluster.getOps<hr::LaunchOp>())
+    for (hr::LaunchOp launch : cluster.getOps<hr::LaunchOp>()) {
       launch->setAttr(hr::clusterAttr,
                       OpBuilder(launch).getI32IntegerAttr(static_cast<int32_t>(number)));
+      copyMesh(cluster, launch);
+    }
     Operation *terminator = cluster.getBody()->getTerminator();
     cluster.replaceAllUsesWith(terminator->getOperands());
     terminator->erase();
@@ -130,10 +133,14 @@ private:
               hr::CloneOp::create(builder, op->getLoc(), bufferTypeOf(result),
                                   inputs.pop_back_val(), sizesOf(result), false, false, nullptr);
       }
+      for (Value result : launch.getResults())
+        copyMesh(op, buffers[result].getDefiningOp());
       hr::LaunchOp::create(builder, op->getLoc(), TypeRange(), launch.getKernelAttr(), inputs,
                            buffersOf(launch.getResults()), launch.getSizes(), launch.getCycles(),
                            launch.getFlops(), launch.getBytes(), launch.getFailuresAttr())
           ->setDiscardableAttrs(op->getDiscardableAttrDictionary());
+    } else if (auto collective = dyn_cast<hr::CollectiveOp>(op)) {
+      communicate(collective);
     } else if (isa<func::ReturnOp>(op)) {
       SmallVector<Value> results;
       for (Value tensor : op->getOperands()) {
@@ -161,6 +168,16 @@ private:
     return true;
   }
 
+  void communicate(hr::CollectiveOp op) {
+    SmallVector<Value> inputs = buffersOf(op.getInputs());
+    for (Value result : op.getResults())
+      buffers[result] = allocateLike(result);
+    auto copy = hr::CollectiveOp::create(builder, op.getLoc(), TypeRange(), op.collectiveKind(),
+                                         inputs, 0, ArrayRef<int32_t>(), "");
+    copy.getProperties() = op.getProperties();
+    copy.getOutputsMutable().assign(buffersOf(op.getResults()));
+  }
+
   void evaluate(hr::PrimitiveOp op) {
     Primitive primitive = hr::primitiveOf(op);
     SmallVector<Attribute> integers;
@@ -169,10 +186,11 @@ private:
     auto reason = op->getAttrOfType<StringAttr>(hr::hostReasonAttr);
     SmallVector<Value> inputs = buffersOf(hr::tensorsOf(op));
     Value output = buffers[op->getResult(0)] = allocateLike(op->getResult(0));
-    hr::EvaluateOp::create(builder, op->getLoc(), static_cast<uint64_t>(primitive.kind),
-                           traitsOf(primitive.function).name, builder.getArrayAttr(integers),
-                           reason ? reason.getValue() : "it is in no cluster", inputs, output,
-                           hr::parametersOf(op));
+    Operation *evaluation = hr::EvaluateOp::create(
+        builder, op->getLoc(), static_cast<uint64_t>(primitive.kind),
+        traitsOf(primitive.function).name, builder.getArrayAttr(integers),
+        reason ? reason.getValue() : "it is in no cluster", inputs, output, hr::parametersOf(op));
+    copyMesh(op, evaluation);
   }
 
   func::FuncOp function;

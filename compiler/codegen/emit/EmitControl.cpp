@@ -98,26 +98,31 @@ void Emitter::emit(hr::LoopOp op) {
   });
 }
 
-int32_t Emitter::variableNumber(StringRef name, Type type) {
+int32_t Emitter::variableNumber(Operation *op, StringRef name, Type type) {
   auto found = llvm::find_if(variant.variables, [&](const auto &use) { return use->name == name; });
   if (found != variant.variables.end())
     return static_cast<int32_t>(found - variant.variables.begin());
   Shape shape = cast<ShapedType>(type).getShape().vec();
   std::ranges::replace(shape, ShapedType::kDynamic, unknownSize);
-  return append(variant.variables,
-                {.name = name.str(), .dtype = static_cast<uint8_t>(dtypeOf(type)), .shape = shape});
+  format::VariableUseT variable;
+  variable.name = name;
+  variable.dtype = static_cast<uint8_t>(dtypeOf(type));
+  variable.shape = shape;
+  variable.layout = blockLayoutOf(op);
+  return append(variant.variables, std::move(variable));
 }
 
 void Emitter::emit(hr::ReadVariableOp op) {
   format::ReadVariableT action;
-  action.variable = variableNumber(op.getVariable(), op.getType());
+  action.variable = variableNumber(op, op.getVariable(), op.getType());
   action.result = viewOf(op);
   add(op, std::move(action));
+  shareSizes(op);
 }
 
 void Emitter::emit(hr::WriteVariableOp op) {
   format::WriteVariableT action;
-  action.variable = variableNumber(op.getVariable(), op.getValue().getType());
+  action.variable = variableNumber(op, op.getVariable(), op.getValue().getType());
   action.value = viewOf(op.getValue());
   format::VariableUseT &variable = *variant.variables[action.variable];
   variable.in_place = op.getInPlace() && (variable.in_place || !variable.written);

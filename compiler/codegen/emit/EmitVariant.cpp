@@ -44,8 +44,8 @@ void Emitter::emitBlock(Block &block) {
             [&](auto known) { constants.add(known); })
         .Case<hr::CheckOp, hr::LaunchOp, hr::EvaluateOp, hr::HostOp, hr::ReadSizesOp,
               memref::AllocOp, memref::CopyOp, memref::DeallocOp, hr::CloneOp, hr::BranchOp,
-              hr::LoopOp, hr::ReadVariableOp, hr::WriteVariableOp, func::ReturnOp>(
-            [&](auto step) { emit(step); });
+              hr::LoopOp, hr::CollectiveOp, hr::ReadVariableOp, hr::WriteVariableOp,
+              func::ReturnOp>([&](auto step) { emit(step); });
 }
 
 format::InstructionT &Emitter::addEmpty(Operation *op) {
@@ -56,6 +56,8 @@ format::InstructionT &Emitter::addEmpty(Operation *op) {
     instruction.nodes.push_back(tf::nodeOf(location).str());
   if (auto cluster = op->getAttrOfType<IntegerAttr>(hr::clusterAttr))
     instruction.cluster = static_cast<int32_t>(cluster.getInt());
+  if (auto mesh = op->getAttrOfType<IntegerAttr>(hr::meshAttr))
+    instruction.mesh = static_cast<int32_t>(mesh.getInt());
   fallsThrough = true;
   return *variant.instructions[append(variant.instructions, std::move(instruction))];
 }
@@ -186,11 +188,13 @@ void Emitter::emit(hr::HostOp op) {
     action.results.push_back(viewOf(result));
   variant.writes_tables |= op.getWrites() && !action.reason.empty();
   add(op, std::move(action));
+  shareSizes(op);
 }
 
 void Emitter::emit(hr::ReadSizesOp op) {
   add(op, format::ReadSizesT{.buffer = use(op.getSource()),
                              .registers = size.all(sizesOf(op.getParts()))});
+  shareSizes(op);
 }
 
 void Emitter::emit(memref::AllocOp op) {
@@ -207,11 +211,12 @@ void Emitter::emit(memref::CopyOp op) {
 
 void Emitter::emit(hr::CloneOp op) {
   StringAttr variable = op.getVariableAttr();
-  add(op, format::AllocateT{.buffer = use(op),
-                            .source = use(op.getSource()),
-                            .kept = op.getDiscard() ? -1 : size(productOf(shapeOf(op.getSource()))),
-                            .reuse = op.getReuse(),
-                            .variable = variable ? variableNumber(variable, op.getType()) : -1});
+  add(op,
+      format::AllocateT{.buffer = use(op),
+                        .source = use(op.getSource()),
+                        .kept = op.getDiscard() ? -1 : size(productOf(shapeOf(op.getSource()))),
+                        .reuse = op.getReuse(),
+                        .variable = variable ? variableNumber(op, variable, op.getType()) : -1});
 }
 
 void Emitter::emit(func::ReturnOp op) {
@@ -228,6 +233,7 @@ void Emitter::emit(func::ReturnOp op) {
 
 void emitVariant(func::FuncOp function, format::VariantT &variant) {
   Emitter(function, variant).emitBlock(function.front());
+  emitLayouts(function, variant);
 }
 
 } // namespace headrace

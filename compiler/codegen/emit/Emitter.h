@@ -50,13 +50,18 @@ private:
   void emit(hr::LoopOp op);
   void emit(hr::ReadVariableOp op);
   void emit(hr::WriteVariableOp op);
-  int32_t variableNumber(StringRef name, Type type);
+  int32_t variableNumber(Operation *op, StringRef name, Type type);
   format::InstructionT &assign(Operation *op, ValueRange sources, ValueRange targets);
   /// Emits the block, and then gives what it yields to `targets`.
   void emitRegion(Block &block, ValueRange targets);
   format::JumpT &jump(Operation *op, format::JumpKind kind, const Size &selector = 0);
   /// The next instruction, as the target of a jump.
   int32_t label();
+
+  // The mesh, in EmitMesh.cpp.
+  void emit(hr::CollectiveOp op);
+  /// Lets all devices know the sizes that `op` has found on its own mesh.
+  void shareSizes(Operation *op);
 
   SymbolTable symbols;
   format::VariantT &variant;
@@ -67,5 +72,8 @@ private:
   /// Whether the next instruction only ever runs right after the last one.
   bool fallsThrough = false;
 };
+
+/// Gives the variant the layouts that `partition` has left on the function for reports.
+void emitLayouts(func::FuncOp function, format::VariantT &variant);
 
 } // namespace headrace

@@ -9,6 +9,15 @@ namespace headrace {
 
 using format::SizeOp;
 
+std::unique_ptr<format::LayoutT> blockLayoutOf(Operation *op) {
+  auto axes = op->getAttrOfType<DenseI32ArrayAttr>(hr::blockAttr);
+  auto mesh = op->getAttrOfType<IntegerAttr>(hr::meshAttr);
+  if (!axes)
+    return nullptr;
+  return std::make_unique<format::LayoutT>(format::LayoutT{
+      .mesh = mesh ? static_cast<int32_t>(mesh.getInt()) : 0, .axes = axes.asArrayRef().vec()});
+}
+
 int32_t SizeEmitter::operator()(const Size &size) {
   return static_cast<int32_t>(size.emit({
       [&](int64_t number) { return step(SizeOp::Number, number, 0, false); },
@@ -41,6 +50,8 @@ void SizeEmitter::inScope(function_ref<void()> emit) {
 }
 
 int64_t SizeEmitter::symbol(const Size::Symbol &symbol) {
+  if (auto coordinate = Value(symbol.value).getDefiningOp<hr::CoordinateOp>())
+    return step(SizeOp::Coordinate, coordinate.getMesh(), coordinate.getAxis(), false);
   if (!isLate(Size(symbol)))
     return step(SizeOp::Input, cast<BlockArgument>(symbol.value).getArgNumber(), symbol.axis,
                 false);
@@ -65,8 +76,13 @@ void ConstantEmitter::add(Operation *op) {
                              .shape = cast<ShapedType>(result.getType()).getShape().vec()};
   std::string identity = fmt::format("{} {} ", constant.dtype, constant.shape);
   if (auto weight = dyn_cast<hr::WeightOp>(op)) {
-    constant.contents.Set(format::SourceT{.name = weight.getName().str()});
-    identity += "source " + weight.getName().str();
+    format::SourceT source;
+    source.name = weight.getName();
+    source.layout = blockLayoutOf(op);
+    identity += "source " + source.name;
+    if (source.layout)
+      identity += fmt::format(" block {} {}", source.layout->mesh, source.layout->axes);
+    constant.contents.Set(std::move(source));
   } else if (auto literal = dyn_cast<hr::ConstantOp>(op)) {
     constant.contents.Set(toLiteral(toTensor(cast<DenseElementsAttr>(literal.getValue()))));
     identity += "literal " + llvm::toStringRef(constant.contents.AsLiteral()->bytes).str();

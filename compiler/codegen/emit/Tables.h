@@ -14,6 +14,9 @@ int32_t append(std::vector<std::unique_ptr<Table>> &tables, Table table) {
   return static_cast<int32_t>(tables.size() - 1);
 }
 
+/// The layout of the block that a weight, a read or a write is of; null if the op has none.
+std::unique_ptr<format::LayoutT> blockLayoutOf(Operation *op);
+
 /// Gives each distinct step a register, and says when the late ones must be computed.
 class SizeEmitter {
 public:
