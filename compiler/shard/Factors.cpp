@@ -220,7 +220,9 @@ SmallVector<int32_t> Rule::chooseAxes(ArrayRef<Layout> layouts, const Mesh &mesh
     }
   }
   auto ranking = votes.takeVector();
-  llvm::stable_sort(ranking, [](const auto &a, const auto &b) { return a.second > b.second; });
+  llvm::sort(ranking, [](const auto &a, const auto &b) {
+    return std::pair(b.second, a.first) < std::pair(a.second, b.first);
+  });
   SmallVector<int32_t> axes(factors.size(), Layout::unsharded);
   for (auto [factor, axis] : llvm::make_first_range(ranking))
     if (axes[factor] == Layout::unsharded && !llvm::is_contained(axes, axis))

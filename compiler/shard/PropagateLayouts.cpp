@@ -195,7 +195,9 @@ private:
       for (Link &link : links)
         for (Layout *operand : llvm::drop_end(link.tensors))
           changed |= !link.crossesMeshes && copy(operand, link.tensors.back());
-      for (Link &link : llvm::reverse(changed ? MutableArrayRef<Link>() : links))
+      if (changed)
+        continue;
+      for (Link &link : llvm::reverse(links))
         for (Layout *operand : llvm::drop_end(link.tensors))
           changed |= copy(link.tensors.back(), operand);
     }
