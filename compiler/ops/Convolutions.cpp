@@ -9,9 +9,7 @@ namespace {
 using format::Relation;
 
 Array convolveImage(const Image &image, const Array &filter) {
-  Window window = image.filterWindow(filter.shape());
-  return image.restore(
-      convolve(image.array, filter, window, groupsOf(image.array, filter.size(-2))));
+  return image.convolveWith(filter, groupsOf(image.array, filter.size(-2)));
 }
 
 template <int64_t Rank>
@@ -44,9 +42,7 @@ Array asGrouped(const Array &filter) {
 
 Array depthwiseConvolution(const TfOp &op) {
   Image image(op, 4);
-  Array filter = asGrouped(op[1]);
-  return image.restore(convolve(image.array, filter, image.filterWindow(filter.shape()),
-                                fixedSize(op[1].size(2), "the filter's depth")));
+  return image.convolveWith(asGrouped(op[1]), fixedSize(op[1].size(2), "the filter's depth"));
 }
 
 /// Puts `stride` - 1 zeros after each element along `axis`.

@@ -31,19 +31,21 @@ Axes Image::perPosition(const Axes &values, StringRef name) const {
   return Axes(ArrayRef(all).drop_front().drop_back());
 }
 
+std::array<Size, 3> Image::placeAlong(size_t axis, const Size &span, int64_t stride) const {
+  const Size &size = array.shape()[axis + 1];
+  auto [before, after] = paddingOf(order[axis + 1], size, span, stride);
+  if (op.text("padding") == "SAME")
+    return {before, after, ceilDiv(size, stride)};
+  op.builder().require(Relation::AtMost, span - stride - before - after, size,
+                       "the window does not fit in a dimension of size {1}");
+  return {before, after, floorDiv(size + before + after - span, stride) + 1};
+}
+
 Window Image::place(Window window) const {
   window.inside = true;
   for (size_t axis = 0; axis < window.sizes.size(); ++axis) {
-    const Size &size = array.shape()[axis + 1];
-    int64_t stride = window.strides[axis];
     Size span = Size(window.sizes[axis] - 1) * window.dilations[axis] + 1;
-    auto [before, after] = paddingOf(order[axis + 1], size, span, stride);
-    Size positions = op.text("padding") == "SAME"
-                         ? ceilDiv(size, stride)
-                         : floorDiv(size + before + after - span, stride) + 1;
-    if (op.text("padding") != "SAME")
-      op.builder().require(Relation::AtMost, span - stride - before - after, size,
-                           "the window does not fit in a dimension of size {1}");
+    auto [before, after, positions] = placeAlong(axis, span, window.strides[axis]);
     window.before.push_back(before);
     window.positions.push_back(positions);
     window.inside &= before + after == 0;
@@ -67,14 +69,63 @@ std::pair<Size, Size> Image::paddingOf(int64_t axis, const Size &size, const Siz
   return {amounts[2 * axis], amounts[2 * axis + 1]};
 }
 
-Window Image::filterWindow(ArrayRef<Size> filterShape) const {
+Window Image::stepsOf(ArrayRef<Size> filterShape) const {
   if (filterShape.size() != order.size())
     fail(Fault::Input, "the filter has shape {}; expected rank {}", describe(filterShape),
          order.size());
   Axes dilations = op.integers("dilations");
-  Window window{
-      .strides = perPosition(op.integers("strides"), "strides"),
-      .dilations = perPosition(dilations.empty() ? Axes(order.size(), 1) : dilations, "dilations")};
+  return {.strides = perPosition(op.integers("strides"), "strides"),
+          .dilations =
+              perPosition(dilations.empty() ? Axes(order.size(), 1) : dilations, "dilations")};
+}
+
+Array Image::convolveWith(const Array &filter, int64_t groups) const {
+  if (llvm::any_of(filter.shape(), isLate))
+    return restore(convolveByGathering(filter, groups));
+  return restore(convolve(array, filter, filterWindow(filter.shape()), groups));
+}
+
+/// For a window whose size depends on data: each window is gathered, and multiplied as a row.
+Array Image::convolveByGathering(const Array &filter, int64_t groups) const {
+  GraphBuilder &builder = op.builder();
+  Window steps = stepsOf(filter.shape());
+  Array patches = array;
+  Sizes shape = {array.size(0)};
+  Axes placesFirst = {0}, taps;
+  for (size_t axis = 0; axis < steps.strides.size(); ++axis) {
+    const Size &width = filter.shape()[axis];
+    builder.require(Relation::AtMost, 1, width, "the filter has the size {1}");
+    auto [before, after, places] =
+        placeAlong(axis, (width - 1) * steps.dilations[axis] + 1, steps.strides[axis]);
+    auto multiples = [&](const Size &count, int64_t step) {
+      return iota(builder, DType::Int64, count) * sizeScalar(builder, DType::Int64, step);
+    };
+    Array pixels = broadcast(multiples(places, steps.strides[axis]), {places, width}, 0) +
+                   multiples(width, steps.dilations[axis]);
+    auto at = static_cast<int64_t>(2 * axis + 1);
+    patches = gather(padAxis(patches, at, before, after), pixels, at);
+    shape.push_back(places);
+    placesFirst.push_back(at);
+    taps.push_back(at + 1);
+  }
+  Size depth = filter.size(-2), features = floorDiv(filter.size(-1), groups),
+       tapCount = productOf(ArrayRef(filter.shape()).drop_back(2));
+  builder.require(Relation::Equal, array.size(-1), depth * groups,
+                  "the input has {0} channels, but the filter expects {1}");
+  builder.require(Relation::Equal, filter.size(-1), features * groups,
+                  "the filter's {0} features do not divide into groups");
+  placesFirst.append(taps);
+  placesFirst.push_back(patches.rank() - 1);
+  Array rows =
+      reshape(transpose(patches, placesFirst), {productOf(shape), tapCount, groups, depth});
+  shape.push_back(filter.size(-1));
+  return reshape(
+      einsum("ptgd,tdgf->pgf", {rows, reshape(filter, {tapCount, depth, groups, features})}),
+      shape);
+}
+
+Window Image::filterWindow(ArrayRef<Size> filterShape) const {
+  Window window = stepsOf(filterShape);
   for (const Size &size : filterShape.drop_back(2))
     window.sizes.push_back(fixedSize(size, "a size of the filter"));
   return place(window);

@@ -24,6 +24,9 @@ public:
   Window filterWindow(ArrayRef<Size> filterShape) const;
   Window poolWindow(const Axes &sizes, const Axes &strides) const;
 
+  /// In the op's own format.
+  Array convolveWith(const Array &filter, int64_t groups) const;
+
   /// Operand `index` with its channels last. It must have a pixel for each place of `window`.
   Array resultLike(size_t index, const Window &window, const Size &channels) const;
   /// Back to the op's own format.
@@ -32,6 +35,10 @@ public:
   Array array;
 
 private:
+  Window stepsOf(ArrayRef<Size> filterShape) const;
+  /// The padding before and after an axis of positions, and how many places the window has there.
+  std::array<Size, 3> placeAlong(size_t axis, const Size &span, int64_t stride) const;
+  Array convolveByGathering(const Array &filter, int64_t groups) const;
   std::pair<Size, Size> paddingOf(int64_t axis, const Size &size, const Size &span,
                                   int64_t stride) const;
 

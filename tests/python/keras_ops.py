@@ -38,6 +38,7 @@ ARRAYS = {
 
 LEFT_OUT = {
     "bartlett": "Keras cannot put it in a graph",
+    "isin": "Keras cannot put it in a graph",
     "convert_to_numpy": "leaves the graph",
     "dtype": "gives no tensor",
     "is_tensor": "gives no tensor",
@@ -90,7 +91,7 @@ CORNERS = np.float32([[[0, 0], [0, 11], [11, 0], [11, 11]]] * 2)
 CALLS = {
     **each(
         "bitwise_and bitwise_or bitwise_xor bitwise_left_shift bitwise_right_shift left_shift "
-        "right_shift gcd lcm isin",
+        "right_shift gcd lcm",
         "i",
         "j",
     ),
@@ -100,7 +101,7 @@ CALLS = {
     **each("power float_power gammainc", "p", "q"),
     **each("conj conjugate angle real imag isreal view_as_real", "z"),
     **each("correlate outer", "v", "v"),
-    **each("vander", "v"),
+    **each("vander histogram", "v"),
     **each("unfold", "image", kernel_size=2),
     **each("ldexp", "a", "j"),
     **each("bincount", "ids"),
@@ -172,7 +173,7 @@ CALLS = {
     "switch": lambda a, ids: ops.switch(ids[1], [ops.sin, ops.cos, ops.tanh], a),
     "take_along_axis": lambda a, j: ops.take_along_axis(a, j, 1),
     "unravel_index": lambda ids: ops.unravel_index(ids, (2, 2)),
-    "vectorize": lambda a: ops.vectorize(ops.sin)(a),
+    "vectorize": lambda a: ops.vectorize(ops.cumsum, signature="(n)->(n)")(a),
     "vectorized_map": lambda a: ops.vectorized_map(ops.cumsum, a),
     "view_as_complex": lambda a: ops.view_as_complex(a[:, :2]),
     "where": lambda a, b: [ops.where(a > 0, a, b), ops.where(a > 0)],

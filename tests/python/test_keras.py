@@ -159,13 +159,12 @@ def test_op(name, tmp_path):
     call, names = keras_ops.call_of(name, OPS[name])
     arrays = [keras_ops.ARRAYS[array] for array in names]
 
-    @tf.function
     def function(*inputs):
-        shaped = [tf.ensure_shape(x, array.shape) for x, array in zip(inputs, arrays, strict=True)]
-        results = tf.nest.flatten(call(**dict(zip(names, shaped, strict=True))))
+        results = tf.nest.flatten(call(**dict(zip(names, inputs, strict=True))))
         return [tf.convert_to_tensor(result) for result in results]
 
-    compare(function, arrays, tmp_path, modes=["exact"], tolerance=10)
+    traced = tf.function(function).get_concrete_function(*map(tf.constant, arrays))
+    compare(traced, arrays, tmp_path, modes=["exact"], tolerance=10)
 
 
 @pytest.mark.parametrize("family", chosen(APPLICATIONS, {}, 10**9) or ["mobilenet"])

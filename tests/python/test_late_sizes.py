@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
-from differential import Traced, assert_same, eager, sample
+from differential import Traced, assert_same, compare, eager, sample
 
 ops = tf.raw_ops
 
@@ -114,3 +114,18 @@ def test_one_variant_takes_every_value(name, shape, tmp_path):
             eager(late(function), [x, np.float32(numbers)])
         with pytest.raises((headrace.RunError, headrace.InputError)):
             run(numbers)
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+def test_a_filter_whose_size_is_late(padding, tmp_path):
+    def function(image, weights, sizes):
+        height, width = tf.unstack(tf.cast(sizes, "int32"), 2)
+        weights = tf.ensure_shape(weights, [5, 5, 3, 2])[:height, :width]
+        return (
+            tf.nn.conv2d(image, weights, [2, 1], padding),
+            tf.nn.conv2d(image, weights, 1, padding, dilations=2),
+            tf.nn.depthwise_conv2d(image, weights, [1, 1, 1, 1], padding),
+        )
+
+    inputs = [sample("float32", 2, 9, 8, 3), sample("float32", 5, 5, 3, 2), np.float32([4, 3])]
+    compare(function, inputs, tmp_path, tolerance=4)
