@@ -84,6 +84,35 @@ def tiny_mlp(make: Builder) -> Recipe:
     return Recipe(lambda x: {"scores": model(x)}, {"x": make.normal(1, 32)}, variables)
 
 
+def lstm_tagger(make: Builder) -> Recipe:
+    words = keras.layers.Embedding(5000, 128, keras.initializers.RandomNormal(stddev=2.0))
+    recurrent = [keras.layers.LSTM(256, return_sequences=True) for _ in range(2)]
+    model = keras.Sequential([keras.Input((100,), dtype="int32"), words, *recurrent])
+    model.add(keras.layers.Dense(17))
+    return Recipe(
+        lambda tokens: {"tags": model(tokens, training=False)},
+        {"tokens": make.ids(5000, 4, 100)},
+        [variable.value for variable in model.variables],
+    )
+
+
+def train_mlp(make: Builder) -> Recipe:
+    hidden = [make.dense("l0", 784, 512), make.dense("l1", 512, 512)]
+    head, optimizer = make.dense("l2", 512, 10), keras.optimizers.Adam(1e-3, epsilon=1e-4)
+    optimizer.build(make.variables)
+
+    def step(x: tf.Tensor, y: tf.Tensor) -> Outputs:
+        with tf.GradientTape() as tape:
+            for layer in hidden:
+                x = tf.nn.relu(layer(x))
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, head(x)))
+        optimizer.apply(tape.gradient(loss, make.variables), make.variables)
+        return {"loss": loss}
+
+    state = [*make.variables, *(variable.value for variable in optimizer.variables)]
+    return Recipe(step, {"x": make.normal(128, 784), "y": make.ids(10, 128)}, state)
+
+
 def cwise_chain(make: Builder) -> Recipe:
     def chain(x: tf.Tensor, y: tf.Tensor) -> Outputs:
         gated = tf.tanh(x * y + 0.5) * tf.sigmoid(x)
@@ -119,7 +148,16 @@ def transpose_add(make: Builder) -> Recipe:
 
 
 GROUPS = {
-    "model": [resnet50, mobilenet_v2, efficientnet_b0, bert_base, ranker, tiny_mlp],
+    "model": [
+        resnet50,
+        mobilenet_v2,
+        efficientnet_b0,
+        bert_base,
+        ranker,
+        tiny_mlp,
+        lstm_tagger,
+        train_mlp,
+    ],
     "kernel": [cwise_chain, softmax_rows, layer_norm, reduce_rows_columns, transpose_add],
 }
 

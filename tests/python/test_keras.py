@@ -169,8 +169,8 @@ def test_op(name, tmp_path):
 
 @pytest.mark.parametrize("family", chosen(APPLICATIONS, {}, 10**9) or ["mobilenet"])
 def test_application(family, tmp_path):
-    model = APPLICATIONS[family](weights=None, include_top=False, input_shape=(96, 96, 3))
-    images = sample("float32", 4, 96, 96, 3, low=0, high=255)
+    model = APPLICATIONS[family](weights=None, include_top=False, input_shape=(160, 160, 3))
+    images = sample("float32", 4, 160, 160, 3, low=0, high=255)
     # One pass of real statistics keeps random weights well scaled.
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
