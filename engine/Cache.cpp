@@ -71,6 +71,13 @@ fs::path Cache::pathOf(const Job &job) const {
                                 job.options.minClusterSize, job.target.cpu,
                                 job.target.vectorBytes(), job.target.l2Bytes);
   key += fmt::format(" {} {} {}", job.reference, job.mutableVariables, userOps);
+  for (const Mesh &mesh : job.meshes)
+    key += fmt::format(" {}", std::tuple(mesh.toString(), job.options.disabledOptimizations,
+                                         job.options.narrowGroup));
+  for (const auto *layouts : {&job.inputLayouts, &job.variableLayouts})
+    for (const auto &[name, layout] : *layouts)
+      key += fmt::format(" {}",
+                         std::tuple(layouts == &job.inputLayouts, name, layout.mesh, layout.axes));
   return folder / (fingerprint(key) + ".variant");
 }
 

@@ -1,13 +1,13 @@
 // A model from a SavedModel or a GraphDef, which is compiled as calls come.
 
 #include "Cache.h"
+#include "Sharding.h"
 #include "Verify.h"
 #include "compiler/import/Weights.h"
 #include "runtime/core/Error.h"
 #include "runtime/host/TableName.h"
 #include "runtime/model/StoredState.h"
-
-#include <fnmatch.h>
+#include "runtime/model/Variables.h"
 
 #include <algorithm>
 
@@ -49,7 +49,7 @@ SavedState savedStateOf(const formats::SourceModel &source) {
 void keepMutable(ModelInfo &info, const std::string &pattern) {
   bool isMatched = false;
   for (const TensorSpec &variable : info.variables) {
-    if (variable.name != pattern && fnmatch(pattern.c_str(), variable.name.c_str(), 0) != 0)
+    if (!matchesName(pattern, variable.name))
       continue;
     info.mutableVariables.insert(variable.name);
     isMatched = true;
@@ -63,7 +63,8 @@ public:
   CompilingCode(const std::shared_ptr<const formats::SourceModel> &source, ModelInfo info,
                 const Options &options)
       : Code(std::move(info), savedStateOf(*source), options), source(source),
-        targets(targetsOf(options)), cache(*source, options) {}
+        targets(targetsOf(options)), cache(*source, options),
+        layouts(Layouts::given(this->info(), saved(), options)) {}
 
   std::shared_ptr<const format::VariantT> initializer() override {
     const std::optional<Signature> &signature = source->initializer;
@@ -81,6 +82,7 @@ public:
     format::ProgramT program;
     SegmentWriter segments;
     std::map<size_t, format::SignatureT *> signatures;
+    Layouts agreed = currentLayouts();
     for (const Target &target : targets) {
       for (const Request &request : requests) {
         format::SignatureT *&signature = signatures[request.signature];
@@ -88,9 +90,11 @@ public:
           signature =
               program.signatures.emplace_back(toFormat(info().signatures[request.signature])).get();
         // Code that guesses at sizes is followed by code that does not.
-        Job job = jobFor(request, target);
+        Job job = jobFor(request, target, agreed);
         for (bool isGeneral = false; !isGeneral; job.speculate = false) {
           Compiled compiled = compile(job);
+          agreed.pin(*compiled.variant);
+          agreed.applyTo(job, info().meshes);
           constants->store(*compiled.variant, segments, pool());
           signature->variants.push_back(std::move(compiled.variant));
           isGeneral = !compiled.speculated;
@@ -102,12 +106,13 @@ public:
     for (const auto &[op, count] : info().ops)
       program.ops.push_back(
           std::make_unique<format::OpCountT>(format::OpCountT{.op = op, .count = count}));
-    storeState(*this, snapshot, program, segments);
+    storeState(*this, gathered(*this, snapshot), program, segments);
     writeProgramFile(path, program, segments);
   }
 
   Verification verify(const Request &request, const Snapshot &snapshot, double tolerance) override {
-    return verifyJob(jobFor(request, localTarget()), snapshot, tolerance, pool());
+    return verifyJob(jobFor(request, localTarget(), currentLayouts()), gathered(*this, snapshot),
+                     tolerance, pool());
   }
 
 private:
@@ -118,11 +123,18 @@ private:
     return found == targets.end() ? targets.front() : *found;
   }
 
-  Job jobFor(const Request &request, const Target &target) {
-    return {*source,        info().signatures[request.signature],
+  Layouts currentLayouts() {
+    std::lock_guard lock(layoutsMutex);
+    return layouts;
+  }
+
+  Job jobFor(const Request &request, const Target &target, const Layouts &known) {
+    Job job{*source,        info().signatures[request.signature],
             request.inputs, shapesOf(request),
             options(),      target,
             pool().size(),  info().mutableVariables};
+    known.applyTo(job, info().meshes);
+    return job;
   }
 
   /// The request's shapes, with each size unknown that has been seen to vary.
@@ -147,9 +159,20 @@ private:
     return fits(*variant, job.inputs) ? std::move(variant) : nullptr;
   }
 
+  /// For the job's own shapes, since the sizes of blocks are numbers.
+  std::unique_ptr<format::VariantT> makeSharded(const Job &job) {
+    std::unique_ptr<format::VariantT> variant = attempt(job);
+    std::lock_guard lock(layoutsMutex);
+    if (variant)
+      layouts.pin(*variant);
+    return variant;
+  }
+
   /// Tries the code that would serve the most calls well, then code that assumes less.
   std::unique_ptr<format::VariantT> makeVariant(const Request &request) override {
-    Job job = jobFor(request, localTarget());
+    Job job = jobFor(request, localTarget(), currentLayouts());
+    if (!job.meshes.empty())
+      return makeSharded(job);
     std::vector<Shape> exact = std::exchange(job.shapes, generalize(request)), general = job.shapes;
     std::unique_ptr<format::VariantT> variant;
     try {
@@ -172,6 +195,8 @@ private:
   std::vector<Target> targets;
   Cache cache;
   std::map<size_t, std::vector<Shape>> history;
+  std::mutex layoutsMutex;
+  Layouts layouts; ///< Those that were given, and those that variants have chosen.
 };
 
 } // namespace
@@ -184,8 +209,9 @@ std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Option
   ModelInfo info = withContext([&] { return describeModel(*source); }, "'{}'", path.string());
   for (const std::string &pattern : options.mutablePatterns)
     keepMutable(info, pattern);
+  info.meshes = chooseMeshes(std::move(info.meshes), options);
   auto constants = std::make_unique<ConstantStore>(
-      [source](const std::string &name) { return readWeight(*source, name); });
+      [source](const std::string &name) { return findWeight(*source, name); });
   return std::make_shared<Model>(std::make_shared<CompilingCode>(source, std::move(info), options),
                                  std::make_shared<Weights>(std::move(constants)));
 }

@@ -2,6 +2,8 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/evaluator/Wide.h"
+#include "runtime/model/Call.h"
+#include "runtime/model/Code.h"
 
 #include <algorithm>
 
@@ -24,6 +26,51 @@ std::vector<Tensor> runOnce(std::unique_ptr<format::VariantT> variant, const Job
                 }});
   for (size_t index = 0; index < outputs.size(); ++index)
     executor.readShape(*code.outputs[index], outputs[index].shape);
+  return outputs;
+}
+
+/// The code of a model that has nothing but one variant.
+class OneVariant : public Code {
+public:
+  OneVariant(ModelInfo info, const Options &options, std::unique_ptr<format::VariantT> variant)
+      : Code(std::move(info), {}, options) {
+    addVariant(0, std::move(variant));
+  }
+
+  std::shared_ptr<const format::VariantT> initializer() override { return nullptr; }
+  void writeProgram(std::span<const Request>, const Snapshot &,
+                    const std::filesystem::path &) override {
+    refuse();
+  }
+  Verification verify(const Request &, const Snapshot &, double) override { refuse(); }
+
+private:
+  std::unique_ptr<format::VariantT> makeVariant(const Request &) override { refuse(); }
+
+  [[noreturn]] static void refuse() {
+    fail(Fault::Internal, "the code that is being verified can only run on its own inputs");
+  }
+};
+
+std::vector<Tensor> runOnMesh(std::unique_ptr<format::VariantT> variant, const Job &job,
+                              Snapshot snapshot) {
+  // Code that stops early has other outputs than the signature.
+  Signature signature{job.signature.name, job.signature.inputs};
+  for (const auto &output : variant->outputs)
+    signature.outputs.push_back(
+        {.dtype = static_cast<DType>(variant->buffers[output->buffer]->dtype)});
+  snapshot.weights = std::make_shared<Weights>(snapshot.weights->scratchStore());
+  auto code = std::make_shared<OneVariant>(
+      ModelInfo{.signatures = {signature}, .meshes = job.meshes}, job.options, std::move(variant));
+  Call call(std::make_shared<Model>(code, snapshot), signature.name);
+  for (size_t index = 0; index < job.inputs.size(); ++index)
+    if (job.inputs[index].known == Input::Known::Value)
+      call.setInput(index, job.inputs[index].tensor);
+  call.run();
+  std::vector<Tensor> outputs;
+  outputs.reserve(signature.outputs.size());
+  for (size_t index = 0; index < signature.outputs.size(); ++index)
+    outputs.push_back(call.output(index).copy());
   return outputs;
 }
 
@@ -59,11 +106,14 @@ Verification verifyJob(Job job, const Snapshot &snapshot, double tolerance, Thre
   std::unique_ptr<ConstantStore> constants = snapshot.weights->scratchStore();
   Compiled compiled;
   auto differences = [&] {
-    job.reference = true;
-    std::vector<Tensor> wanted = runOnce(compile(job).variant, job, snapshot, *constants, pool);
-    job.reference = false;
+    Job plain = job;
+    plain.reference = true;
+    plain.meshes.clear();
+    std::vector<Tensor> wanted = runOnce(compile(plain).variant, job, snapshot, *constants, pool);
     compiled = compile(job);
-    std::vector<Tensor> got = runOnce(std::move(compiled.variant), job, snapshot, *constants, pool);
+    std::vector<Tensor> got =
+        job.meshes.empty() ? runOnce(std::move(compiled.variant), job, snapshot, *constants, pool)
+                           : runOnMesh(std::move(compiled.variant), job, snapshot);
     std::vector<Difference> all;
     for (size_t i = 0; i < got.size(); ++i)
       all.push_back(compare(got[i], wanted[i], tolerance));

@@ -45,7 +45,8 @@ std::optional<Variable> describeVariable(const Node &node, const SavedValue &sav
     fail(Fault::Model, "it holds {}, but the checkpoint's '{}' is {}", nameOf(type->dtype()),
          saved.key, nameOf(*dtype));
 
-  Shape shape = checkpoint::shapeOf(checkpoint::parseSlice(saved.slice, entry->shape));
+  Variable variable = checkpoint::Reader::defer(checkpoint, saved.key, saved.slice);
+  Shape shape = variable.shape;
   const auto *declared = node.attribute<PartialShape>("shape");
   if (saved.isReshaped && declared && *declared && !std::ranges::count(**declared, unknownSize)) {
     if (elementCount(**declared) != elementCount(shape))
@@ -53,13 +54,18 @@ std::optional<Variable> describeVariable(const Node &node, const SavedValue &sav
            describe(**declared), saved.key, describe(shape));
     shape = **declared;
   }
-  bool isResizable = declared && (!*declared || std::ranges::count(**declared, unknownSize) > 0);
-  auto read = [checkpoint, saved, shape] {
-    Tensor tensor = checkpoint->read(saved.key, saved.slice);
-    tensor.shape = shape;
-    return tensor;
-  };
-  return Variable{{}, *dtype, shape, read, saved.key, saved.slice, isResizable};
+  variable.isResizable =
+      declared && (!*declared || std::ranges::count(**declared, unknownSize) > 0);
+  if (shape != variable.shape) {
+    variable.shape = shape;
+    variable.read = [read = variable.read, shape] {
+      Tensor tensor = read();
+      tensor.shape = shape;
+      return tensor;
+    };
+    variable.readBox = nullptr;
+  }
+  return variable;
 }
 
 /// Adds variables to a model. A node keeps its first binding, and a name its first holder.

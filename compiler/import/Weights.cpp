@@ -23,7 +23,7 @@ std::string weightNameOf(std::string_view function, const formats::Node &node) {
   return fmt::format("{}{}:{}", constPrefix.data(), function, node.name);
 }
 
-Tensor readWeight(const formats::SourceModel &model, std::string_view name) {
+checkpoint::SavedTensor findWeight(const formats::SourceModel &model, std::string_view name) {
   StringRef rest = name;
   if (rest.consume_front(variablePrefix)) {
     auto found =
@@ -33,14 +33,19 @@ Tensor readWeight(const formats::SourceModel &model, std::string_view name) {
            "the variable '{}' has no value; restore a checkpoint, or name the graph's init op",
            found->name);
     if (found != model.variables.end())
-      return found->read();
+      return *found;
   } else if (rest.consume_front(constPrefix)) {
     // No edge can reach a node with a colon in its name.
     auto [function, node] = rest.rsplit(':');
     if (const formats::TensorProto *tensor = findConst(model.graph, function, node))
-      return withContext([&] { return tensor->decode(); }, "node '{}'", node.str());
+      return checkpoint::held(
+          withContext([&] { return tensor->decode(); }, "node '{}'", node.str()));
   }
   fail(Fault::Model, "the model has no weight '{}'", name);
+}
+
+Tensor readWeight(const formats::SourceModel &model, std::string_view name) {
+  return findWeight(model, name).read();
 }
 
 } // namespace headrace

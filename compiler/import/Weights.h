@@ -8,6 +8,9 @@ namespace headrace {
 /// Of a Const node; `function` is empty in the main graph.
 std::string weightNameOf(std::string_view function, const formats::Node &node);
 
+/// A variable's elements are read only when they are asked for.
+checkpoint::SavedTensor findWeight(const formats::SourceModel &model, std::string_view name);
+
 Tensor readWeight(const formats::SourceModel &model, std::string_view name);
 
 } // namespace headrace

@@ -114,6 +114,10 @@ HR_API void hr_options_free(hr_options *options);
 ///   cpu               list: CPUs to compile for; default: this one
 ///   oplist            list: ops to compile, by name or as tier1, tier2, all; commas separate
 ///   min-cluster-size  smaller clusters run on the host
+///   mesh              run sharded over devices such as "batch=2,model=2": threads, or MPI ranks
+///   layout            list: "PATTERN=unsharded,model" lays out the inputs and variables that match
+///   disable-optimization  list: of collectives; add-first, hoist, reduce-scatter or combine
+///   narrow-group      most devices whose 16-bit floats are summed without going through float32
 ///   cache-dir         the compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off
 ///   dump-ir           a folder for the IR after each pass that changed it
 HR_API hr_error *hr_options_set(hr_options *options, const char *name, const char *value);

@@ -149,6 +149,14 @@ class Model(_Callable):
         return f"<headrace.Model {self._loaded.path!r}>"
 
 
+def _mesh_text(mesh: str | Mapping[str, int]) -> str:
+    return mesh if isinstance(mesh, str) else ",".join(f"{axis}={n}" for axis, n in mesh.items())
+
+
+def _layout_text(axes: str | Iterable[str | None]) -> str:
+    return axes if isinstance(axes, str) else ",".join(axis or "unsharded" for axis in axes)
+
+
 def load(
     path: _Path,
     *,
@@ -161,6 +169,10 @@ def load(
     cpu: _Names = (),
     oplist: _Names = (),
     min_cluster_size: int | None = None,
+    mesh: str | Mapping[str, int] | None = None,
+    layouts: Mapping[str, str | Iterable[str | None]] | None = None,
+    disable_optimization: _Names = (),
+    narrow_group: int | None = None,
     cache_dir: _Path | None = None,
 ) -> Model:
     """Opens a SavedModel, a GraphDef or a .hrx file. Nothing is compiled until it is needed.
@@ -175,6 +187,11 @@ def load(
         cpu: The CPUs to compile for; by default this one.
         oplist: The ops to compile, by name or as `tier1`, `tier2` or `all`.
         min_cluster_size: Smaller clusters run on the host.
+        mesh: Run sharded over these devices, as "batch=2,model=2" or `{"batch": 2, "model": 2}`.
+        layouts: For patterns, as in the shell, the layout of the inputs and variables that match,
+            as "unsharded,model" or `(None, "model")`. A later pattern wins; the rest is inferred.
+        disable_optimization: Of collectives: `add-first`, `hoist`, `reduce-scatter` or `combine`.
+        narrow_group: Most devices whose 16-bit floats are summed without going through float32.
         cache_dir: The compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off.
     """
     lists = {
@@ -184,6 +201,8 @@ def load(
         "mutable": mutable,
         "cpu": cpu,
         "oplist": oplist,
+        "layout": [f"{name}={_layout_text(axes)}" for name, axes in (layouts or {}).items()],
+        "disable-optimization": disable_optimization,
     }
     options = [
         (option, name)
@@ -194,6 +213,10 @@ def load(
         options.append(("threads", str(threads)))
     if min_cluster_size is not None:
         options.append(("min-cluster-size", str(min_cluster_size)))
+    if mesh is not None:
+        options.append(("mesh", _mesh_text(mesh)))
+    if narrow_group is not None:
+        options.append(("narrow-group", str(narrow_group)))
     if checkpoint_dir is not None:
         options.append(("checkpoint-dir", os.path.abspath(checkpoint_dir)))
     if cache_dir is not None:

@@ -25,7 +25,8 @@ hr_error *hr_model_get_variable(hr_model *model, const char *name, hr_tensor *te
     *required(buffer, "buffer") = nullptr;
     Model &instance = *required(model, "model")->model;
     const auto &variable = findVariable(instance.code(), required(name, "name"));
-    auto value = std::make_shared<Tensor>(valueOf(variable, instance.snapshot()).copy());
+    auto value =
+        std::make_shared<Tensor>(valueOf(instance.code(), variable, instance.snapshot()).copy());
     auto taken = std::make_unique<hr_buffer>(value);
     *required(tensor, "tensor") = viewOf(*value, taken->strings);
     *buffer = taken.release();

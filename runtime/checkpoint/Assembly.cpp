@@ -2,6 +2,9 @@
 
 #include "runtime/core/Error.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -38,23 +41,44 @@ void copyElements(const Tensor &source, int64_t from, const Tensor &target, int6
               static_cast<const char *>(source.data) + from * size, count * size);
 }
 
-/// Copies what `piece` has of `target`, and marks it in `filled`.
-void copyOverlap(const Piece &piece, const Piece &target, std::vector<bool> &filled) {
-  Slice overlap = intersect(piece.slice, target.slice);
+/// The most that is read of a mapped piece before its pages are evicted.
+constexpr int64_t elementsInFlight = int64_t{1} << 20;
+
+/// Copies `overlap` from `piece` to `target`, and marks it in `filled` unless that is empty.
+void copyOverlap(const Piece &piece, const Piece &target, const Slice &overlap,
+                 std::vector<bool> &filled) {
   if (elementCount(shapeOf(overlap)) == 0)
     return;
   int64_t rowLength = overlap.empty() ? 1 : overlap.back().length;
   Shape position;
   for (const Extent &extent : overlap)
     position.push_back(extent.start);
+  int64_t first = offsetIn(piece.slice, position), evicted = first, reached = first;
+  // A read maps its neighbours too, and so brings back pages that were evicted just before.
+  auto evictRead = [&] {
+    size_t size = sizeOf(piece.elements.dtype);
+    if (piece.isMapped)
+      evict({static_cast<const char *>(piece.elements.data) + first * size,
+             (reached - first) * size});
+    evicted = reached;
+  };
   do {
-    int64_t to = offsetIn(target.slice, position);
-    auto row = filled.begin() + to;
-    if (std::find(row, row + rowLength, true) != row + rowLength)
-      fail(Fault::Model, "the stored slices overlap");
-    std::fill(row, row + rowLength, true);
-    copyElements(piece.elements, offsetIn(piece.slice, position), target.elements, to, rowLength);
+    int64_t from = offsetIn(piece.slice, position), to = offsetIn(target.slice, position);
+    if (!filled.empty()) {
+      auto row = filled.begin() + to;
+      if (std::find(row, row + rowLength, true) != row + rowLength)
+        fail(Fault::Model, "the stored slices overlap");
+      std::fill(row, row + rowLength, true);
+    }
+    for (int64_t done = 0; done < rowLength; done += elementsInFlight) {
+      int64_t count = std::min(elementsInFlight, rowLength - done);
+      copyElements(piece.elements, from + done, target.elements, to + done, count);
+      reached = from + done + count;
+      if (reached - evicted >= elementsInFlight)
+        evictRead();
+    }
   } while (nextRow(position, overlap));
+  evictRead();
 }
 
 } // namespace
@@ -62,8 +86,13 @@ void copyOverlap(const Piece &piece, const Piece &target, std::vector<bool> &fil
 Tensor assemble(DType dtype, const Slice &wanted, std::span<const Piece> pieces) {
   if (pieces.size() == 1 && pieces[0].slice == wanted)
     return pieces[0].elements;
+  return assembleBox(dtype, wanted, wanted, pieces);
+}
 
+Tensor assembleBox(DType dtype, const Slice &box, const Slice &bounds,
+                   std::span<const Piece> pieces) {
   // Counting first means that no more is allocated than the files really hold.
+  Slice wanted = intersect(box, bounds);
   int64_t needed = elementCount(shapeOf(wanted));
   int64_t stored = 0;
   for (const Piece &piece : pieces)
@@ -71,11 +100,24 @@ Tensor assemble(DType dtype, const Slice &wanted, std::span<const Piece> pieces)
   if (stored < needed)
     fail(Fault::Model, "the stored slices hold only {} of the {} elements", stored, needed);
 
-  Piece result{wanted, Tensor::allocate(dtype, shapeOf(wanted))};
-  std::vector<bool> filled(needed);
+  Piece result{box, (wanted == box ? Tensor::allocate : Tensor::zeros)(dtype, shapeOf(box))};
+  std::vector<bool> filled(pieces.size() > 1 ? result.elements.size() : 0);
   for (const Piece &piece : pieces)
-    copyOverlap(piece, result, filled);
+    copyOverlap(piece, result, intersect(piece.slice, wanted), filled);
   return result.elements;
+}
+
+Tensor cutBox(const Tensor &whole, const Slice &box, bool isMapped) {
+  Piece piece{parseSlice("", whole.shape), whole, isMapped};
+  return assembleBox(whole.dtype, box, piece.slice, {&piece, 1});
+}
+
+void evict(std::string_view mapped) {
+  if (mapped.empty())
+    return;
+  static const size_t page = sysconf(_SC_PAGESIZE);
+  size_t lead = reinterpret_cast<uintptr_t>(mapped.data()) % page;
+  madvise(const_cast<char *>(mapped.data() - lead), lead + mapped.size(), MADV_DONTNEED);
 }
 
 } // namespace headrace::checkpoint

@@ -8,10 +8,27 @@ namespace headrace::checkpoint {
 struct Piece {
   Slice slice;
   Tensor elements;
+  /// The elements are those of a `MappedFile`, whose pages should not stay resident.
+  bool isMapped = false;
 };
 
 /// The elements of `wanted`, copied out of `pieces`, which must hold each of them exactly once.
 /// Nothing is copied if a single piece is just what is wanted.
 Tensor assemble(DType dtype, const Slice &wanted, std::span<const Piece> pieces);
+
+/// The elements of `box` in memory of their own: those within `bounds` come from `pieces`, and the
+/// rest are zeros. What a piece has outside `bounds` is ignored.
+Tensor assembleBox(DType dtype, const Slice &box, const Slice &bounds,
+                   std::span<const Piece> pieces);
+
+/// A copy of the elements in `box`, with zeros where it reaches past the tensor.
+Tensor cutBox(const Tensor &whole, const Slice &box, bool isMapped = false);
+
+/// Takes some bytes of a `MappedFile` out of the process's resident memory, until they are read
+/// again.
+void evict(std::string_view mapped);
+
+/// A stored tensor of at most so many bytes is checked whole even if only a part is wanted.
+constexpr size_t cheapToCheck = size_t{16} << 20;
 
 } // namespace headrace::checkpoint

@@ -16,6 +16,13 @@ void checkCrc(const Crc &crc, uint32_t stored) {
     fail(Fault::Model, "the data is damaged: its checksum does not match");
 }
 
+DType dtypeOf(const Entry &entry) {
+  std::optional<DType> dtype = dtypeFromCode(entry.typeCode);
+  if (!dtype)
+    fail(Fault::Unsupported, "its element type (number {}) cannot be read", entry.typeCode);
+  return *dtype;
+}
+
 /// The lengths as varints, their CRC, and then the contents.
 Tensor decodeStrings(const Entry &entry, std::string_view bytes) {
   if (static_cast<uint64_t>(elementCount(entry.shape)) > bytes.size())
@@ -85,43 +92,125 @@ std::vector<std::string> Reader::names() const {
   return all;
 }
 
-Tensor Reader::read(std::string_view name, std::string_view slice) const {
-  return withContext([&] { return readSlice(name, slice); }, "tensor '{}' of checkpoint '{}'", name,
-                     prefix.string());
+template <typename Work>
+auto Reader::aboutTensor(std::string_view name, const Work &work) const {
+  return withContext(work, "tensor '{}' of checkpoint '{}'", name, prefix.string());
 }
 
-Tensor Reader::readSlice(std::string_view name, std::string_view slice) const {
+Tensor Reader::read(std::string_view name, std::string_view slice) const {
+  return aboutTensor(name, [&] { return readSlice(name, slice); });
+}
+
+SavedTensor Reader::defer(const std::shared_ptr<const Reader> &reader, const std::string &name,
+                          const std::string &slice) {
+  return reader->aboutTensor(name, [&] {
+    const Entry &entry = reader->entryOf(name);
+    Slice wanted = parseSlice(slice, entry.shape);
+    SavedTensor tensor{.dtype = dtypeOf(entry),
+                       .shape = shapeOf(wanted),
+                       .read = [=] { return reader->read(name, slice); },
+                       .checkpointKey = name,
+                       .checkpointSlice = slice};
+    if (!isIn(tensor.dtype, Values) || tensor.dtype == DType::String)
+      return tensor;
+    tensor.readBox = [=](const Slice &box) {
+      return reader->aboutTensor(name, [&] { return reader->readBox(name, slice, box); });
+    };
+    tensor.check = [=] {
+      reader->aboutTensor(name, [&] {
+        for (const Stored &stored : reader->storedIn(name, wanted))
+          reader->checkInPassing(*stored.entry);
+      });
+    };
+    return tensor;
+  });
+}
+
+const Entry &Reader::entryOf(std::string_view name) const {
   const Entry *entry = find(name);
   if (!entry)
     fail(Fault::Model, "there is no such tensor");
-  std::optional<DType> dtype = dtypeFromCode(entry->typeCode);
-  if (!dtype || !isIn(*dtype, Values))
-    fail(Fault::Unsupported, "its element type ({}) cannot be read",
-         dtype ? nameOf(*dtype) : fmt::format("number {}", entry->typeCode));
-  Slice wanted = parseSlice(slice, entry->shape);
+  return *entry;
+}
 
-  std::vector<Piece> pieces;
-  if (entry->slices.empty())
-    pieces.push_back({parseSlice("", entry->shape), readStored(*entry, *dtype)});
+std::vector<Reader::Stored> Reader::storedIn(std::string_view name, const Slice &wanted) const {
+  const Entry &entry = entryOf(name);
+  std::vector<Stored> found;
+  if (entry.slices.empty())
+    found.push_back({parseSlice("", entry.shape), &entry});
   std::set<const Entry *> used;
-  for (const Slice &stored : entry->slices) {
-    Slice resolved = resolve(stored, entry->shape);
+  for (const Slice &stored : entry.slices) {
+    Slice resolved = resolve(stored, entry.shape);
     if (elementCount(shapeOf(intersect(resolved, wanted))) == 0)
       continue;
     const Entry *part = find(sliceKey(name, stored));
-    if (!part || !part->slices.empty() || part->typeCode != entry->typeCode ||
+    if (!part || !part->slices.empty() || part->typeCode != entry.typeCode ||
         part->shape != shapeOf(resolved))
       fail(Fault::Model, "its slice of shape {} is missing or does not match",
            describe(shapeOf(resolved)));
     if (used.insert(part).second)
-      pieces.push_back({std::move(resolved), readStored(*part, *dtype)});
+      found.push_back({std::move(resolved), part});
   }
-  return assemble(*dtype, wanted, pieces);
+  return found;
+}
+
+std::string_view Reader::bytesOf(const Entry &entry) const {
+  return shards[entry.shard]->bytes().substr(entry.offset, entry.size);
+}
+
+/// Checks the CRC of some numbers, and leaves none of them resident.
+void Reader::checkInPassing(const Entry &entry) const {
+  constexpr size_t step = size_t{4} << 20;
+  std::string_view bytes = bytesOf(entry);
+  Crc crc;
+  for (size_t done = 0; done < bytes.size(); done += step) {
+    crc.add(bytes.substr(done, step));
+    evict(bytes.substr(0, done + step));
+  }
+  withContext([&] { checkCrc(crc, entry.maskedCrc); }, "'{}'",
+              shardPath(prefix.filename(), entry.shard, shards.size()).string());
+}
+
+Tensor Reader::readSlice(std::string_view name, std::string_view slice) const {
+  const Entry &entry = entryOf(name);
+  DType dtype = dtypeOf(entry);
+  if (!isIn(dtype, Values))
+    fail(Fault::Unsupported, "its element type ({}) cannot be read", nameOf(dtype));
+  Slice wanted = parseSlice(slice, entry.shape);
+  std::vector<Piece> pieces;
+  for (const Stored &stored : storedIn(name, wanted))
+    pieces.push_back({stored.slice, readStored(*stored.entry, dtype)});
+  return assemble(dtype, wanted, pieces);
+}
+
+Tensor Reader::readBox(std::string_view name, std::string_view slice, Slice box) const {
+  const Entry &entry = entryOf(name);
+  DType dtype = dtypeOf(entry);
+  Slice bounds = parseSlice(slice, entry.shape);
+  for (size_t axis = 0; axis < box.size(); ++axis)
+    box[axis].start += bounds[axis].start;
+  Slice wanted = intersect(box, bounds);
+
+  std::vector<Piece> pieces;
+  for (const Stored &stored : storedIn(name, wanted)) {
+    std::string_view bytes = bytesOf(*stored.entry);
+    // These may be misaligned, which copying them does not mind.
+    Tensor elements{dtype, stored.entry->shape, const_cast<char *>(bytes.data())};
+    if (bytes.size() != elements.byteSize())
+      fail(Fault::Model, "a {} tensor of shape {} takes {} bytes, but {} are stored", nameOf(dtype),
+           describe(elements.shape), elements.byteSize(), bytes.size());
+    if (bytes.size() <= cheapToCheck || intersect(stored.slice, wanted) == stored.slice)
+      checkInPassing(*stored.entry);
+    pieces.push_back({stored.slice, elements, /*isMapped=*/true});
+  }
+  Tensor cut = assembleBox(dtype, box, bounds, pieces);
+  return wire::decodeNumbers(dtype, cut.shape, {static_cast<char *>(cut.data), cut.byteSize()},
+                             cut.owner);
 }
 
 Tensor Reader::readStored(const Entry &entry, DType dtype) const {
   const std::shared_ptr<const MappedFile> &shard = shards[entry.shard];
-  std::string_view bytes = shard->bytes().substr(entry.offset, entry.size);
+  std::string_view bytes = bytesOf(entry);
   auto decode = [&] {
     if (dtype == DType::String)
       return decodeStrings(entry, bytes);

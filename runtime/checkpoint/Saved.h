@@ -1,7 +1,7 @@
 /// What a model's state starts as, and where checkpoints keep each part of it.
 #pragma once
 
-#include "runtime/core/Tensor.h"
+#include "runtime/checkpoint/Slice.h"
 
 #include <functional>
 
@@ -21,7 +21,18 @@ struct SavedTensor {
   /// For one part of a partitioned variable, its `shape_and_slices` text; otherwise empty.
   std::string checkpointSlice;
   bool isResizable = false; ///< The graph leaves some of its sizes open.
+
+  /// Like `cutBox` of the value, but touches little else of its file, and so may leave its CRC
+  /// unchecked. Null if only `read` can give the value.
+  std::function<Tensor(const Slice &box)> readBox;
+  /// Checks what `readBox` may not, without holding the value. May be null.
+  std::function<void()> check;
 };
+
+/// A value that is in memory already.
+inline SavedTensor held(const Tensor &value) {
+  return {.dtype = value.dtype, .shape = value.shape, .read = [value] { return value; }};
+}
 
 /// A mutable lookup table.
 struct SavedTable {

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -32,6 +33,26 @@ std::string encodeStrings(const Tensor &tensor, Crc &crc) {
   crc.add(std::string_view(bytes).substr(lengthsEnd));
   return bytes;
 }
+
+/// Zero if there is no checkpoint that could be read.
+uint64_t shardCountAt(const fs::path &prefix) {
+  try {
+    return Index::decode(MappedFile::open(indexPath(prefix))->bytes()).shardCount;
+  } catch (const Error &) {
+    return 0;
+  }
+}
+
+void removeShards(const fs::path &prefix, uint64_t count) {
+  for (uint64_t shard = 0; shard < count && unlink(shardPath(prefix, shard, count).c_str()) == 0;)
+    ++shard;
+}
+
+fs::path folderOf(const fs::path &prefix) {
+  return prefix.has_parent_path() ? prefix.parent_path() : ".";
+}
+
+} // namespace
 
 /// A checkpoint's folder, in which no other writer works while this lives.
 class LockedFolder {
@@ -59,18 +80,15 @@ private:
   Descriptor folder;
 };
 
-/// Zero if there is no checkpoint that could be read.
-uint64_t shardCountAt(const fs::path &prefix) {
-  try {
-    return Index::decode(MappedFile::open(indexPath(prefix))->bytes()).shardCount;
-  } catch (const Error &) {
-    return 0;
-  }
-}
+namespace {
 
-void removeShards(const fs::path &prefix, uint64_t count) {
-  for (uint64_t shard = 0; shard < count && unlink(shardPath(prefix, shard, count).c_str()) == 0;)
-    ++shard;
+void writeIndex(const LockedFolder &folder, const fs::path &prefix, Index index,
+                uint64_t shardCount) {
+  index.shardCount = shardCount;
+  std::string bytes = index.encode();
+  folder.sync();
+  writeAtomically(indexPath(prefix), std::array<std::string_view, 1>{bytes});
+  folder.sync();
 }
 
 } // namespace
@@ -123,15 +141,8 @@ void Writer::append(std::string_view bytes) {
 // number is in their names: data under another count is invisible until an index names it. So a
 // checkpoint of one shard is first replaced by one of two, whose data then gets its usual name.
 void Writer::write(const fs::path &prefix) const {
-  LockedFolder folder(prefix.has_parent_path() ? prefix.parent_path() : ".");
-  auto publish = [&](uint64_t shardCount) {
-    Index published = index;
-    published.shardCount = shardCount;
-    std::string bytes = published.encode();
-    folder.sync();
-    writeAtomically(indexPath(prefix), std::array<std::string_view, 1>{bytes});
-    folder.sync();
-  };
+  LockedFolder folder(folderOf(prefix));
+  auto publish = [&](uint64_t shardCount) { writeIndex(folder, prefix, index, shardCount); };
 
   fs::path data = shardPath(prefix, 0, 1), interim = shardPath(prefix, 0, 2);
   uint64_t replaced = shardCountAt(prefix);
@@ -146,6 +157,43 @@ void Writer::write(const fs::path &prefix) const {
   if (!isLinked)
     writeAtomically(data, pieces);
   publish(1);
+  removeShards(prefix, replaced);
+}
+
+std::string Writer::writeShard(const fs::path &prefix, uint64_t shard, uint64_t shardCount) const {
+  writeAtomically(shardPath(prefix, shard, shardCount), pieces);
+  Index part = index;
+  for (auto &[key, entry] : part.entries)
+    if (entry.slices.empty())
+      entry.shard = shard;
+  return part.encode();
+}
+
+// The new data files must have other names than the old, so every second checkpoint of the same
+// writers has one more, which is empty.
+JointCheckpoint::JointCheckpoint(fs::path path, uint64_t writers)
+    : prefix(std::move(path)), folder(std::make_unique<LockedFolder>(folderOf(prefix))),
+      replaced(shardCountAt(prefix)), count(writers + (replaced == writers)) {
+  // What an interrupted attempt left must not pass for a writer's file.
+  for (uint64_t shard = 0; shard < writers; ++shard)
+    unlink(shardPath(prefix, shard, count).c_str());
+  if (count > writers)
+    writeAtomically(shardPath(prefix, writers, count), {});
+}
+
+JointCheckpoint::~JointCheckpoint() = default;
+
+void JointCheckpoint::publish(std::span<const std::string> parts) const {
+  Index index;
+  for (const std::string &part : parts)
+    for (const auto &[key, entry] : Index::decode(part).entries)
+      if (auto [place, isNew] = index.entries.try_emplace(key, entry); !isNew)
+        std::ranges::copy(entry.slices, std::back_inserter(place->second.slices));
+  for (uint64_t shard = 0; shard < count; ++shard)
+    if (std::error_code ignored; !exists(shardPath(prefix, shard, count), ignored))
+      fail(Fault::System, "rank 0 cannot see '{}'; all ranks must save to one shared folder",
+           shardPath(prefix, shard, count).string());
+  writeIndex(*folder, prefix, std::move(index), count);
   removeShards(prefix, replaced);
 }
 

@@ -3,6 +3,7 @@
 #include "runtime/checkpoint/Index.h"
 
 #include <deque>
+#include <memory>
 
 namespace headrace::checkpoint {
 
@@ -17,6 +18,10 @@ public:
   /// Wherever this is interrupted, the prefix names the previous checkpoint or the new one, whole.
   void write(const std::filesystem::path &prefix) const;
 
+  /// Writes one data file of a `JointCheckpoint`, and returns its part of the index.
+  std::string writeShard(const std::filesystem::path &prefix, uint64_t shard,
+                         uint64_t shardCount) const;
+
 private:
   void addStored(const std::string &key, const Tensor &tensor);
   void append(std::string_view bytes);
@@ -26,6 +31,29 @@ private:
   uint64_t dataSize = 0;
   std::vector<Tensor> numbers;
   std::deque<std::string> encodedStrings;
+};
+
+class LockedFolder;
+
+/// A checkpoint that several processes write, a data file each. One of them holds this meanwhile.
+/// Until `publish` ends, the prefix names the previous checkpoint, whole.
+class JointCheckpoint {
+public:
+  JointCheckpoint(std::filesystem::path prefix, uint64_t writers);
+  JointCheckpoint(const JointCheckpoint &) = delete;
+  JointCheckpoint &operator=(const JointCheckpoint &) = delete;
+  ~JointCheckpoint();
+
+  /// What each writer must give to `writeShard`.
+  uint64_t shardCount() const { return count; }
+
+  /// Writes the index, from what `writeShard` gave each writer.
+  void publish(std::span<const std::string> parts) const;
+
+private:
+  std::filesystem::path prefix;
+  std::unique_ptr<LockedFolder> folder;
+  uint64_t replaced, count;
 };
 
 /// Deletes a checkpoint's files, as far as it can.

@@ -23,9 +23,9 @@ int64_t taskCount(int64_t cycles, int64_t threads) {
 } // namespace
 
 Executable::Executable(std::shared_ptr<const format::VariantT> variant, ConstantStore &store,
-                       ThreadPool &pool)
+                       ThreadPool &pool, int64_t device)
     : variant(std::move(variant)), kernels(*this->variant),
-      constants(store.load(*this->variant, pool)) {
+      constants(store.load(*this->variant, pool, device)) {
   for (const auto &instruction : this->variant->instructions) {
     host::Kernel &kernel = hostKernels.emplace_back();
     if (const format::HostT *op = instruction->action.AsHost())

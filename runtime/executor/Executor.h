@@ -14,7 +14,7 @@ namespace headrace {
 /// A variant with its code and constants loaded. It never changes, so threads share it.
 struct Executable {
   Executable(std::shared_ptr<const format::VariantT> variant, ConstantStore &store,
-             ThreadPool &pool);
+             ThreadPool &pool, int64_t device = 0);
 
   std::shared_ptr<const format::VariantT> variant;
   KernelLibrary kernels;

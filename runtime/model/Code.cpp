@@ -2,18 +2,18 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Machine.h"
-#include "runtime/mesh/World.h"
 
 namespace headrace {
 
 Code::Code(ModelInfo info, SavedState saved, Options options)
     : about(std::move(info)), start(std::move(saved)), settings(std::move(options)),
-      threads(settings.threads ? settings.threads : availableThreads()) {}
+      threads(settings.threads ? settings.threads : availableThreads()),
+      ranks(World::of(about.meshes)) {}
 
 ThreadPool &Code::devicePool(size_t index) {
   if (about.meshes.empty())
     return threads;
-  unsigned size = World::of(about.meshes).threadsPerDevice(settings.threads);
+  unsigned size = ranks.threadsPerDevice(settings.threads);
   std::lock_guard lock(poolsMutex);
   return devicePools.try_emplace(index, size).first->second;
 }

@@ -31,6 +31,7 @@ public:
   ThreadPool &pool() { return threads; }
   /// For the kernels of one of this process's devices, by its place among them.
   ThreadPool &devicePool(size_t index);
+  const World &world() const { return ranks; }
 
   /// The first variant that fits, which is made now if need be.
   std::shared_ptr<const format::VariantT> variantFor(const Request &request);
@@ -60,6 +61,7 @@ private:
   ThreadPool threads;
   std::mutex poolsMutex;
   std::map<size_t, ThreadPool> devicePools;
+  World ranks;
 
   std::mutex variantsMutex;
   std::vector<std::pair<size_t, std::shared_ptr<const format::VariantT>>> variants;

@@ -2,6 +2,7 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/model/Code.h"
+#include "runtime/model/MeshState.h"
 
 #include <algorithm>
 
@@ -13,19 +14,39 @@ void Snapshot::copyTo(State &state) const {
   state.tables = tables;
 }
 
+host::Tables Changes::appliedTo(host::Tables old) const {
+  for (const auto &[name, contents] : tables)
+    withContext([&] { old.import(name, contents); }, "table '{}'", name);
+  return old;
+}
+
 Model::Model(std::shared_ptr<Code> code, std::shared_ptr<Weights> weights)
-    : shared(std::move(code)), about(shared->info()), frozen(std::move(weights)) {}
+    : shared(std::move(code)), about(shared->info()), devices(world().localDevices()),
+      frozen(std::move(weights)) {
+  if (!about.meshes.empty())
+    onMesh = std::make_unique<MeshState>(about.meshes, world());
+}
+
+Model::Model(std::shared_ptr<Code> code, const Snapshot &snapshot)
+    : Model(std::move(code), snapshot.weights) {
+  if (onMesh)
+    onMesh->start(snapshot);
+  else
+    snapshot.copyTo(live);
+  isStarted = true;
+}
+
+Model::~Model() = default;
 
 std::shared_ptr<Model> Model::clone() {
   Snapshot now = snapshot();
   now.variables.erase(std::string(entropyVariable));
-  auto other = std::make_shared<Model>(shared, now.weights);
-  now.copyTo(other->live);
-  other->isStarted = true;
-  return other;
+  return std::make_shared<Model>(shared, now);
 }
 
 ThreadPool &Model::pool() const { return shared->pool(); }
+
+const World &Model::world() const { return shared->world(); }
 
 size_t Model::findSignature(std::string_view name) const {
   const std::vector<Signature> &all = about.signatures;
@@ -44,14 +65,17 @@ std::shared_ptr<const format::VariantT> Model::variantFor(const Request &request
 }
 
 std::shared_ptr<const Executable> Model::executableFor(const Request &request) {
-  return weights()->executableOf(variantFor(request), pool());
+  for (int64_t device : localDevices().subspan(1))
+    executableFor(request, device);
+  return executableFor(request, devices.front());
 }
 
-std::shared_ptr<const Executable> Model::executableFor(const Request &request, int64_t) {
-  return executableFor(request);
+std::shared_ptr<const Executable> Model::executableFor(const Request &request, int64_t device) {
+  std::shared_ptr<const format::VariantT> variant = variantFor(request);
+  if (onMesh)
+    onMesh->prepareFor(*variant);
+  return weights()->executableOf(variant, pool(), device);
 }
-
-State &Model::state(int64_t, const std::atomic<bool> *cancelled) { return state(cancelled); }
 
 std::shared_ptr<Weights> Model::weights() {
   std::lock_guard lock(weightsMutex);
@@ -59,37 +83,63 @@ std::shared_ptr<Weights> Model::weights() {
 }
 
 State &Model::state(const std::atomic<bool> *cancelled) {
+  return state(devices.front(), cancelled);
+}
+
+State &Model::state(int64_t device, const std::atomic<bool> *cancelled) {
+  ensureStarted(cancelled);
+  return onMesh ? onMesh->stateOf(device) : live;
+}
+
+void Model::ensureStarted(const std::atomic<bool> *cancelled) {
   if (isStarted)
-    return live;
+    return;
   std::lock_guard lock(changeMutex);
-  if (!isStarted) {
-    // A start that fails leaves nothing behind, so that the next one fails in the same way.
-    State fresh;
-    start(fresh, cancelled);
+  if (isStarted)
+    return;
+  // A start that fails leaves nothing behind, so that the next one fails in the same way.
+  State fresh;
+  start(fresh, cancelled);
+  if (onMesh) {
+    Snapshot first{std::move(fresh.variables), std::move(fresh.tables)};
+    for (const checkpoint::SavedTensor &variable : shared->saved().variables)
+      if (about.mutableVariables.contains(variable.name) &&
+          !first.variables.contains(variable.name))
+        first.spread[variable.name] = {variable};
+    onMesh->start(first);
+  } else {
     live.variables = std::move(fresh.variables);
     live.tables = std::move(fresh.tables);
-    isStarted = true;
   }
-  return live;
+  isStarted = true;
 }
 
 void Model::start(State &state, const std::atomic<bool> *cancelled) {
   const SavedState &saved = shared->saved();
+  std::shared_ptr<const format::VariantT> initializer =
+      withContext([&] { return shared->initializer(); }, "the model's initializer");
+  // On a mesh, only the initializer needs whole variables.
+  auto isNeeded = [&](const checkpoint::SavedTensor &variable) {
+    auto isIt = [&](const auto &use) { return use->name == variable.name; };
+    return !onMesh || !variable.read ||
+           (initializer && std::ranges::any_of(initializer->variables, isIt));
+  };
   for (const checkpoint::SavedTensor &variable : saved.variables)
-    if (about.mutableVariables.contains(variable.name))
+    if (about.mutableVariables.contains(variable.name) && isNeeded(variable))
       state.variables[variable.name] =
           variable.read ? variable.read().copy() : Tensor::zeros(variable.dtype, variable.shape);
+  if (onMesh)
+    state.variables[std::string(entropyVariable)] = onMesh->entropy().copy();
   state.tables.folder = saved.file.parent_path();
   state.tables.checkpointFolder = shared->options().checkpointDir;
   for (const checkpoint::SavedTable &table : saved.tables)
     withContext([&] { state.tables.import(table.name, {table.keys.read(), table.values.read()}); },
                 "table '{}'", table.name);
 
+  if (!initializer)
+    return;
   auto initialize = [&] {
-    std::shared_ptr<const format::VariantT> variant = shared->initializer();
-    if (!variant)
-      return;
-    Executor executor(std::make_shared<Executable>(variant, *weights()->scratchStore(), pool()),
+    Executor executor(std::make_shared<Executable>(initializer, *weights()->scratchStore(), pool()),
                       pool(), state);
     executor.bind({});
     executor.run({{}, nullptr, cancelled});
@@ -98,24 +148,31 @@ void Model::start(State &state, const std::atomic<bool> *cancelled) {
 }
 
 Snapshot Model::snapshot() {
-  State &source = state();
-  std::shared_lock lock(source.mutex);
-  return {source.variables, source.tables, weights()};
+  ensureStarted();
+  if (onMesh) {
+    std::lock_guard changing(changeMutex);
+    Snapshot now = onMesh->snapshot();
+    now.weights = weights();
+    return now;
+  }
+  std::shared_lock lock(live.mutex);
+  return {live.variables, live.tables, weights()};
 }
 
 void Model::change(const Changes &changes) {
-  State &target = state();
+  ensureStarted();
   std::lock_guard changing(changeMutex);
   std::shared_ptr<Weights> next =
       changes.frozen.empty() ? nullptr : weights()->with(changes.frozen);
 
-  std::lock_guard lock(target.mutex);
-  host::Tables tables = target.tables;
-  for (const auto &[name, contents] : changes.tables)
-    withContext([&] { tables.import(name, contents); }, "table '{}'", name);
-  target.tables = std::move(tables);
-  for (const auto &[name, value] : changes.variables)
-    target.variables[name] = value;
+  std::lock_guard lock(live.mutex);
+  if (onMesh) {
+    onMesh->change(changes);
+  } else {
+    live.tables = changes.appliedTo(live.tables);
+    for (const auto &[name, value] : changes.variables)
+      live.variables[name] = value;
+  }
   if (next) {
     std::lock_guard replacing(weightsMutex);
     frozen = std::move(next);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/core/Mesh.h"
+#include "runtime/mesh/World.h"
 #include "runtime/model/Options.h"
 #include "runtime/model/Weights.h"
 
@@ -48,6 +48,15 @@ struct Verification {
   std::optional<Difference> firstNode;
 };
 
+/// A mutable variable of a model that has a mesh.
+struct SpreadVariable {
+  /// Its type and shape; and until it has a layout, its value.
+  checkpoint::SavedTensor whole;
+  /// Its mesh is -1 if every device has the variable.
+  std::optional<Layout> layout;
+  std::map<int64_t, Tensor> blocks; ///< Of this process's devices.
+};
+
 /// A model's state at one moment. Later calls copy a variable before they change it, so this is
 /// cheap to take.
 struct Snapshot {
@@ -56,22 +65,35 @@ struct Snapshot {
   NamedTensors variables;
   host::Tables tables;
   std::shared_ptr<Weights> weights;
+
+  /// With a mesh, the variables that are not in `variables`.
+  std::map<std::string, SpreadVariable, std::less<>> spread;
+  int64_t tablesDevice = 0; ///< One of those on which the tables change.
 };
 
 /// New values, which nothing else may write to.
 struct Changes {
-  NamedTensors variables, frozen;
+  host::Tables appliedTo(host::Tables old) const;
+
+  NamedTensors variables;
+  /// `spread` is for a model that has a mesh, in place of `variables`.
+  LazyTensors frozen, spread;
   std::map<std::string, host::Tables::Contents> tables;
 };
 
 class Code;
+class MeshState;
 
 /// One instance of a model: code that it may share with others, and its own state. Thread-safe.
+/// Where its devices are ranks, all must make, copy and change their instances in the same order.
 class Model {
 public:
   Model(std::shared_ptr<Code> code, std::shared_ptr<Weights> weights);
+  /// Starts from `snapshot`, in place of the saved state.
+  Model(std::shared_ptr<Code> code, const Snapshot &snapshot);
   Model(const Model &) = delete;
   Model &operator=(const Model &) = delete;
+  ~Model();
 
   /// Starts with a copy of the state, but draws other random numbers where no seed fixes them.
   std::shared_ptr<Model> clone();
@@ -80,6 +102,7 @@ public:
   const ModelInfo &info() const { return about; }
   ThreadPool &pool() const;
 
+  const World &world() const;
   /// The devices that this process runs: all of them, or the one of its rank.
   std::span<const int64_t> localDevices() const { return devices; }
 
@@ -88,6 +111,7 @@ public:
 
   /// The first variant that fits, which is made now if need be.
   std::shared_ptr<const format::VariantT> variantFor(const Request &request) const;
+  /// With a mesh, loads those of all local devices, and gives the first.
   std::shared_ptr<const Executable> executableFor(const Request &request);
   /// Also loads the device's blocks of the variables that the variant uses, so call it before
   /// making an executor.
@@ -106,15 +130,17 @@ public:
 
 private:
   std::shared_ptr<Weights> weights();
+  void ensureStarted(const std::atomic<bool> *cancelled = nullptr);
   void start(State &state, const std::atomic<bool> *cancelled);
 
   std::shared_ptr<Code> shared;
   const ModelInfo &about;
-  std::vector<int64_t> devices = {0};
+  std::vector<int64_t> devices;
 
   std::mutex changeMutex; ///< Held while the state starts, and while a caller changes it.
   std::atomic<bool> isStarted = false;
   State live;
+  std::unique_ptr<MeshState> onMesh; ///< With a mesh, in place of `live`.
 
   std::mutex weightsMutex;
   std::shared_ptr<Weights> frozen;

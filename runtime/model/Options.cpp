@@ -1,6 +1,7 @@
 #include "runtime/model/Options.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Mesh.h"
 
 #include <charconv>
 #include <filesystem>
@@ -25,6 +26,30 @@ void appendItems(std::vector<std::string> &list, std::string_view value) {
     list.push_back(item);
 }
 
+std::string checkedMesh(std::string_view text) {
+  if (!text.empty())
+    Mesh::parse(text);
+  return std::string(text);
+}
+
+std::string checkedLayout(std::string_view text) {
+  if (size_t equals = text.rfind('='); equals == 0 || equals == std::string_view::npos)
+    fail(Fault::Input,
+         "the option 'layout' is '{}'; expected one such as 'PATTERN=unsharded,model'", text);
+  return std::string(text);
+}
+
+void appendOptimizations(std::vector<std::string> &list, std::string_view value) {
+  std::vector<std::string> names;
+  appendItems(names, value);
+  for (const std::string &name : names)
+    if (name != "add-first" && name != "hoist" && name != "reduce-scatter" && name != "combine")
+      fail(Fault::Input,
+           "there is no optimization '{}'; there are add-first, hoist, reduce-scatter and combine",
+           name);
+  list.insert(list.end(), names.begin(), names.end());
+}
+
 } // namespace
 
 void Options::set(std::string_view name, std::string_view value) {
@@ -46,6 +71,14 @@ void Options::set(std::string_view name, std::string_view value) {
     appendItems(oplist, value);
   else if (name == "min-cluster-size")
     minClusterSize = parseCount(name, value, INT32_MAX);
+  else if (name == "mesh")
+    mesh = checkedMesh(value);
+  else if (name == "layout")
+    layouts.push_back(checkedLayout(value));
+  else if (name == "disable-optimization")
+    appendOptimizations(disabledOptimizations, value);
+  else if (name == "narrow-group")
+    narrowGroup = parseCount(name, value, INT32_MAX);
   else if (name == "cache-dir")
     cacheDir = value;
   else if (name == "dump-ir")
@@ -53,7 +86,8 @@ void Options::set(std::string_view name, std::string_view value) {
   else
     fail(Fault::Input,
          "there is no option '{}'; there are threads, tags, fetch, init, mutable, checkpoint-dir, "
-         "cpu, oplist, min-cluster-size, cache-dir and dump-ir",
+         "cpu, oplist, min-cluster-size, mesh, layout, disable-optimization, narrow-group, "
+         "cache-dir and dump-ir",
          name);
 }
 

@@ -16,7 +16,20 @@ ModelInfo infoOf(const format::ProgramT &program) {
     info.variables.push_back(fromFormat(*variable));
   for (const auto &op : program.ops)
     info.ops[op->op] = op->count;
+  for (const auto &signature : program.signatures)
+    if (info.meshes.empty() && !signature->variants.empty())
+      for (const std::string &text : signature->variants.front()->meshes)
+        info.meshes.push_back(Mesh::parse(text));
   return info;
+}
+
+void checkMeshOptions(const ModelInfo &info, const Options &options) {
+  if (!options.layouts.empty())
+    fail(Fault::Input, "a .hrx file has its layouts compiled in; give them to `headrace compile`");
+  if (!options.mesh.empty() &&
+      (info.meshes.size() != 1 || info.meshes[0].axes != Mesh::parse(options.mesh).axes))
+    fail(Fault::Input, "the .hrx file was compiled {}; compile the model again for the mesh '{}'",
+         info.meshes.empty() ? "without a mesh" : "for another mesh", options.mesh);
 }
 
 class StoredCode : public Code {
@@ -87,6 +100,7 @@ private:
 std::shared_ptr<Model> openProgram(const std::filesystem::path &path, const Options &options) {
   ProgramFile file = readProgramFile(path);
   ModelInfo info = infoOf(*file.program);
+  checkMeshOptions(info, options);
   SavedState saved = loadState(file, info);
   saved.file = absolute(path);
   return std::make_shared<Model>(

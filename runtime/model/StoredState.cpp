@@ -44,6 +44,12 @@ SavedTensor load(format::StoredTensorT &stored, const std::shared_ptr<ConstantSt
     saved.dtype = static_cast<DType>(value->dtype);
     saved.shape = value->shape;
     saved.read = [constants, value] { return constants->read(*value); };
+    if (value->contents.AsSegment()) {
+      saved.readBox = [constants, value](const checkpoint::Slice &box) {
+        return constants->readBox(*value, box);
+      };
+      saved.check = saved.read;
+    }
   }
   return saved;
 }
@@ -72,7 +78,7 @@ void storeState(const Code &code, const Snapshot &snapshot, format::ProgramT &pr
   for (const SavedTensor &variable : saved.variables) {
     bool isKept = keepsAll && (isMutable(variable) || variable.read ||
                                snapshot.weights->assigned().contains(variable.name));
-    Tensor value = isKept ? valueOf(variable, snapshot) : Tensor();
+    Tensor value = isKept ? valueOf(code, variable, snapshot) : Tensor();
     program.state.push_back(store(variable, isKept ? &value : nullptr, segments));
     program.state.back()->is_mutable = isMutable(variable);
     unlisted.erase(variable.name);

@@ -5,8 +5,9 @@
 
 namespace headrace {
 
-/// Adds `snapshot` to `program`. Frozen variables are in the code already, in other forms. Their
-/// plain values are kept too only if the model has state, so that its checkpoints are complete.
+/// Adds a `gathered` snapshot to `program`. Frozen variables are in the code already, in other
+/// forms. Their plain values are kept too only if the model has state, so that its checkpoints are
+/// complete.
 void storeState(const Code &code, const Snapshot &snapshot, format::ProgramT &program,
                 SegmentWriter &segments);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
+#include "runtime/model/TensorBytes.h"
 #include "runtime/model/Variables.h"
 
 #include <algorithm>
@@ -12,43 +13,6 @@ namespace {
 constexpr std::string_view magic = "headrace state 1\n";
 
 enum class Record : uint8_t { Variable, Table };
-
-void appendText(std::string &bytes, std::string_view text) {
-  wire::appendVarint(bytes, text.size());
-  bytes += text;
-}
-
-std::string_view takeText(std::string_view &bytes) {
-  uint64_t size = wire::takeVarint(bytes);
-  return wire::takeBytes(bytes, size);
-}
-
-void appendTensor(std::string &bytes, const Tensor &tensor) {
-  wire::appendVarint(bytes, static_cast<uint64_t>(tensor.dtype));
-  wire::appendVarint(bytes, tensor.rank());
-  for (int64_t size : tensor.shape)
-    wire::appendVarint(bytes, size);
-  if (tensor.dtype != DType::String)
-    return appendText(bytes, {static_cast<const char *>(tensor.data), tensor.byteSize()});
-  for (const std::string &element : tensor.elements<std::string>())
-    appendText(bytes, element);
-}
-
-/// Numbers are borrowed from `bytes`.
-Tensor takeTensor(std::string_view &bytes) {
-  std::optional<DType> dtype = dtypeFromCode(static_cast<int64_t>(wire::takeVarint(bytes)));
-  Shape shape;
-  for (uint64_t rank = wire::takeVarint(bytes); rank > 0; --rank)
-    shape.push_back(static_cast<int64_t>(wire::takeVarint(bytes)));
-  if (!dtype || !isIn(*dtype, Values) || elementCount(shape) > std::ssize(bytes))
-    fail(Fault::Input, "a tensor is damaged");
-  if (dtype != DType::String)
-    return wire::decodeNumbers(*dtype, shape, takeText(bytes), nullptr);
-  Tensor strings = Tensor::allocate(DType::String, shape);
-  for (std::string &element : strings.elements<std::string>())
-    element = takeText(bytes);
-  return strings;
-}
 
 Changes decode(const Code &code, std::string_view bytes) {
   if (!bytes.starts_with(magic))
@@ -74,10 +38,10 @@ Changes decode(const Code &code, std::string_view bytes) {
 } // namespace
 
 std::string exportState(Model &model) {
-  Snapshot snapshot = model.snapshot();
+  Snapshot snapshot = gathered(model.code(), model.snapshot());
   snapshot.variables.erase(std::string(entropyVariable));
-  snapshot.variables.insert(snapshot.weights->assigned().begin(),
-                            snapshot.weights->assigned().end());
+  for (const auto &[name, value] : snapshot.weights->assigned())
+    snapshot.variables.emplace(name, value.read());
   std::string bytes(magic);
   auto appendRecord = [&](Record record, std::string_view name, const Tensor &tensor) {
     wire::appendVarint(bytes, static_cast<uint64_t>(record));

@@ -1,10 +1,51 @@
 #include "runtime/model/Variables.h"
 
+#include "runtime/checkpoint/Assembly.h"
 #include "runtime/core/Error.h"
+#include "runtime/model/MeshState.h"
+#include "runtime/model/TensorBytes.h"
+#include "runtime/program/Blocks.h"
 
 #include <algorithm>
 
 namespace headrace {
+namespace {
+
+Tensor gather(const Code &code, const SpreadVariable &variable) {
+  if (!variable.layout)
+    return variable.whole.read();
+  const Layout &layout = *variable.layout;
+  std::span<const Mesh> meshes = code.info().meshes;
+  const World &world = code.world();
+  bool isEverywhere = layout.mesh < 0 || std::ssize(meshes[layout.mesh].devices) == world.size();
+  if (!layout.isSharded() && world.hasRanks() && isEverywhere)
+    return variable.blocks.begin()->second;
+
+  std::map<int64_t, Tensor> blocks = variable.blocks;
+  std::erase_if(blocks, [&](auto &block) { return !isFirstHolder(block.first, layout, meshes); });
+  std::vector<std::string> received;
+  if (world.hasRanks()) {
+    std::string own;
+    if (!blocks.empty())
+      appendTensor(own, blocks.begin()->second);
+    received = world.gather(own);
+    for (int64_t rank = 0; rank < world.size(); ++rank)
+      if (std::string_view bytes = received[rank]; !bytes.empty())
+        blocks[rank] = takeTensor(bytes);
+  }
+  if (!layout.isSharded())
+    return world.hasRanks() ? blocks.begin()->second.copy() : blocks.begin()->second;
+
+  const Shape &shape = variable.whole.shape;
+  std::vector<checkpoint::Piece> pieces;
+  pieces.reserve(blocks.size());
+  for (const auto &[device, block] : blocks)
+    pieces.push_back({boxOf(layout, shape, meshes, device), block});
+  checkpoint::Slice all = checkpoint::parseSlice("", shape);
+  return checkpoint::assembleBox(variable.whole.dtype, all, all, pieces);
+}
+
+} // namespace
 
 const checkpoint::SavedTensor &findVariable(const Code &code, std::string_view name) {
   std::span listed = std::span(code.saved().variables).first(code.info().variables.size());
@@ -17,20 +58,39 @@ const checkpoint::SavedTensor &findVariable(const Code &code, std::string_view n
        listed.size() > mostShown ? ", ..." : "");
 }
 
-Tensor valueOf(const checkpoint::SavedTensor &variable, const Snapshot &snapshot) {
-  for (const NamedTensors *values : {&snapshot.variables, &snapshot.weights->assigned()})
-    if (auto found = values->find(variable.name); found != values->end())
-      return found->second;
+checkpoint::SavedTensor sourceOf(const checkpoint::SavedTensor &variable,
+                                 const Snapshot &snapshot) {
+  if (auto found = snapshot.variables.find(variable.name); found != snapshot.variables.end())
+    return checkpoint::held(found->second);
+  if (auto found = snapshot.spread.find(variable.name); found != snapshot.spread.end())
+    return found->second.whole;
+  const LazyTensors &assigned = snapshot.weights->assigned();
+  if (auto found = assigned.find(variable.name); found != assigned.end())
+    return found->second;
   if (!variable.read)
     fail(Fault::Input,
          "the variable '{}' has no value: a GraphDef needs a checkpoint or its init op, and a "
          ".hrx file keeps values only if it was compiled with a mutable variable",
          variable.name);
-  return variable.read();
+  return variable;
 }
 
-void planAssignment(const Code &code, const checkpoint::SavedTensor &variable, const Tensor &value,
-                    Changes &changes) {
+Tensor valueOf(const Code &code, const checkpoint::SavedTensor &variable,
+               const Snapshot &snapshot) {
+  auto found = snapshot.spread.find(variable.name);
+  return found == snapshot.spread.end() ? sourceOf(variable, snapshot).read()
+                                        : gather(code, found->second);
+}
+
+Snapshot gathered(const Code &code, Snapshot snapshot) {
+  for (const auto &[name, variable] : snapshot.spread)
+    snapshot.variables[name] = gather(code, variable);
+  snapshot.spread.clear();
+  return snapshot;
+}
+
+void checkAssignment(const Code &code, const checkpoint::SavedTensor &variable,
+                     const checkpoint::SavedTensor &value) {
   bool isMutable = code.info().mutableVariables.contains(variable.name);
   bool fits = isMutable && variable.isResizable ? value.shape.size() == variable.shape.size()
                                                 : value.shape == variable.shape;
@@ -43,7 +103,15 @@ void planAssignment(const Code &code, const checkpoint::SavedTensor &variable, c
          "the variable '{}' is compiled into the .hrx file; to change it, compile the model with "
          "--mutable '{}'",
          variable.name, variable.name);
-  (isMutable ? changes.variables : changes.frozen)[variable.name] = value.copy();
+}
+
+void planAssignment(const Code &code, const checkpoint::SavedTensor &variable, const Tensor &value,
+                    Changes &changes) {
+  checkAssignment(code, variable, checkpoint::held(value));
+  if (code.info().mutableVariables.contains(variable.name))
+    changes.variables[variable.name] = value.copy();
+  else
+    changes.frozen[variable.name] = checkpoint::held(value.copy());
 }
 
 } // namespace headrace

@@ -7,8 +7,19 @@ namespace headrace {
 
 const checkpoint::SavedTensor &findVariable(const Code &code, std::string_view name);
 
-/// The variable's value, which nobody may write to.
-Tensor valueOf(const checkpoint::SavedTensor &variable, const Snapshot &snapshot);
+/// Where the variable's value is, unless it is spread over the devices. Fails if it has none.
+checkpoint::SavedTensor sourceOf(const checkpoint::SavedTensor &variable, const Snapshot &snapshot);
+
+/// The variable's whole value, which nobody may write to. All ranks must ask for it.
+Tensor valueOf(const Code &code, const checkpoint::SavedTensor &variable, const Snapshot &snapshot);
+
+/// `snapshot` with every mutable variable whole, as if there were no mesh; but one may lie in a
+/// mapped file. All ranks must ask for it.
+Snapshot gathered(const Code &code, Snapshot snapshot);
+
+/// Fails unless the variable can take `value`.
+void checkAssignment(const Code &code, const checkpoint::SavedTensor &variable,
+                     const checkpoint::SavedTensor &value);
 
 /// Adds to `changes` what gives the variable a copy of `value`, once that is found to fit.
 void planAssignment(const Code &code, const checkpoint::SavedTensor &variable, const Tensor &value,

@@ -2,8 +2,8 @@
 
 namespace headrace {
 
-std::shared_ptr<Weights> Weights::with(const NamedTensors &values) const {
-  std::map<std::string, Tensor> sources;
+std::shared_ptr<Weights> Weights::with(const LazyTensors &values) const {
+  LazyTensors sources;
   for (const auto &[name, value] : values)
     sources["variable:" + name] = value;
   auto other = std::make_shared<Weights>(store->with(std::move(sources)));
@@ -13,14 +13,15 @@ std::shared_ptr<Weights> Weights::with(const NamedTensors &values) const {
 }
 
 std::shared_ptr<const Executable>
-Weights::executableOf(const std::shared_ptr<const format::VariantT> &variant, ThreadPool &pool) {
+Weights::executableOf(const std::shared_ptr<const format::VariantT> &variant, ThreadPool &pool,
+                      int64_t device) {
   std::unique_lock lock(mutex);
-  if (auto found = executables.find(variant.get()); found != executables.end())
+  if (auto found = executables.find({variant.get(), device}); found != executables.end())
     return found->second;
   lock.unlock();
-  auto executable = std::make_shared<const Executable>(variant, *store, pool);
+  auto executable = std::make_shared<const Executable>(variant, *store, pool, device);
   lock.lock();
-  return executables.try_emplace(variant.get(), executable).first->second;
+  return executables.try_emplace({variant.get(), device}, executable).first->second;
 }
 
 } // namespace headrace

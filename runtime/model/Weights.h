@@ -14,23 +14,25 @@ public:
   explicit Weights(std::unique_ptr<ConstantStore> store) : store(std::move(store)) {}
 
   /// Shares every constant that is not derived from one of `values`.
-  std::shared_ptr<Weights> with(const NamedTensors &values) const;
+  std::shared_ptr<Weights> with(const LazyTensors &values) const;
 
   /// The variables that no longer have their saved values.
-  const NamedTensors &assigned() const { return changed; }
+  const LazyTensors &assigned() const { return changed; }
 
   /// For constants that should not outlive their one use.
   std::unique_ptr<ConstantStore> scratchStore() const { return store->with({}); }
 
   std::shared_ptr<const Executable>
-  executableOf(const std::shared_ptr<const format::VariantT> &variant, ThreadPool &pool);
+  executableOf(const std::shared_ptr<const format::VariantT> &variant, ThreadPool &pool,
+               int64_t device);
 
 private:
   std::unique_ptr<ConstantStore> store;
-  NamedTensors changed;
+  LazyTensors changed;
 
   std::mutex mutex;
-  std::map<const format::VariantT *, std::shared_ptr<const Executable>> executables;
+  std::map<std::pair<const format::VariantT *, int64_t>, std::shared_ptr<const Executable>>
+      executables;
 };
 
 } // namespace headrace

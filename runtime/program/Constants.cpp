@@ -1,15 +1,69 @@
 #include "runtime/program/Constants.h"
 
+#include "runtime/checkpoint/Assembly.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/Hash.h"
 #include "runtime/core/ThreadPool.h"
+#include "runtime/program/Blocks.h"
+#include "runtime/program/ConstantUses.h"
 
 #include <algorithm>
 
 namespace headrace {
 
-std::unique_ptr<ConstantStore> ConstantStore::with(std::map<std::string, Tensor> weights) {
-  auto other = std::make_unique<ConstantStore>(readWeight);
+/// A variant's constants as one device has them.
+class ConstantStore::Placement {
+public:
+  explicit Placement(const format::VariantT &variant)
+      : variant(variant), axes(variant.constants.size()) {
+    for (const std::string &text : variant.meshes)
+      meshes.push_back(Mesh::parse(text));
+    for (size_t index = 0; index < axes.size() && !meshes.empty(); ++index) {
+      const format::ContentsUnion &contents = variant.constants[index]->contents;
+      if (const format::SourceT *source = contents.AsSource(); source && source->layout)
+        for (int32_t axis : source->layout->axes)
+          if (axis >= 0)
+            axes[index].emplace(source->layout->mesh, axis);
+      if (const format::DerivedT *recipe = contents.AsDerived())
+        for (int32_t operand : recipe->operands)
+          axes[index].insert(axes[operand].begin(), axes[operand].end());
+    }
+  }
+
+  void moveTo(int64_t next) {
+    device = next;
+    coordinates.clear();
+    for (int32_t mesh = 0; mesh < std::ssize(meshes); ++mesh)
+      for (int32_t axis = 0; axis < std::ssize(meshes[mesh].axes); ++axis)
+        coordinates[{mesh, axis}] = meshes[mesh].coordinateOf(device, axis);
+  }
+
+  bool differsByDevice(int32_t index) const { return !axes[index].empty(); }
+
+  /// Equal for the devices on which the constant is.
+  std::string keyOf(int32_t index) const {
+    const format::ConstantT &constant = *variant.constants[index];
+    std::string key = constant.key;
+    if (const format::ShardsT *shards = constant.contents.AsShards())
+      key += fmt::format("@{}", shards->segments.at(device)->offset);
+    for (const Axis &axis : axes[index])
+      key += fmt::format("@{}", coordinates.at(axis));
+    return key;
+  }
+
+  const format::VariantT &variant;
+  std::vector<Mesh> meshes;
+  int64_t device = 0;
+
+private:
+  using Axis = std::pair<int32_t, int32_t>; ///< A mesh, and one of its axes.
+
+  std::vector<std::set<Axis>> axes; ///< For each constant, those along which it differs.
+  std::map<Axis, int64_t> coordinates;
+};
+
+std::unique_ptr<ConstantStore> ConstantStore::with(LazyTensors weights) {
+  auto other = std::make_unique<ConstantStore>(findWeight);
   other->segments = segments;
   other->mapping = mapping;
   std::lock_guard lock(mutex);
@@ -21,21 +75,36 @@ std::unique_ptr<ConstantStore> ConstantStore::with(std::map<std::string, Tensor>
   return other;
 }
 
+std::string_view ConstantStore::bytesOf(const format::ConstantT &constant,
+                                        const format::SegmentT &segment) const {
+  return segments.substr(std::min<size_t>(segment.offset, segments.size()),
+                         elementCount(constant.shape) * sizeOf(static_cast<DType>(constant.dtype)));
+}
+
+Tensor ConstantStore::read(const format::ConstantT &constant,
+                           const format::SegmentT &segment) const {
+  std::string_view bytes = bytesOf(constant, segment);
+  if (checksum(bytes) != segment.checksum)
+    fail(Fault::Model, "the .hrx file is damaged: a weight's checksum does not match");
+  return Tensor::fromBytes(static_cast<DType>(constant.dtype), constant.shape, bytes, mapping);
+}
+
+Tensor ConstantStore::readBox(const format::ConstantT &constant,
+                              const checkpoint::Slice &box) const {
+  const format::SegmentT &segment = *constant.contents.AsSegment();
+  std::string_view bytes = bytesOf(constant, segment);
+  Tensor whole =
+      bytes.size() <= checkpoint::cheapToCheck || checkpoint::shapeOf(box) == constant.shape
+          ? read(constant, segment)
+          : Tensor::fromBytes(static_cast<DType>(constant.dtype), constant.shape, bytes, mapping);
+  return checkpoint::cutBox(whole, box, /*isMapped=*/whole.data == bytes.data());
+}
+
 Tensor ConstantStore::read(const format::ConstantT &constant) const {
+  if (const format::SegmentT *segment = constant.contents.AsSegment())
+    return read(constant, *segment);
+
   auto dtype = static_cast<DType>(constant.dtype);
-  if (const format::SourceT *source = constant.contents.AsSource()) {
-    auto found = replaced.find(source->name);
-    return found == replaced.end() ? readWeight(source->name) : found->second;
-  }
-
-  if (const format::SegmentT *segment = constant.contents.AsSegment()) {
-    std::string_view bytes = segments.substr(std::min<size_t>(segment->offset, segments.size()),
-                                             elementCount(constant.shape) * sizeOf(dtype));
-    if (checksum(bytes) != segment->checksum)
-      fail(Fault::Model, "the .hrx file is damaged: a weight's checksum does not match");
-    return Tensor::fromBytes(dtype, constant.shape, bytes, mapping);
-  }
-
   const format::LiteralT *literal = constant.contents.AsLiteral();
   Tensor tensor = Tensor::allocate(dtype, constant.shape);
   if (dtype == DType::String)
@@ -45,7 +114,24 @@ Tensor ConstantStore::read(const format::ConstantT &constant) const {
   return tensor;
 }
 
-ConstantStore::Loaded ConstantStore::valueOf(const format::VariantT &variant, int32_t index) const {
+Tensor ConstantStore::readLeaf(const Placement &placement, int32_t index) const {
+  const format::ConstantT &constant = *placement.variant.constants[index];
+  if (const format::ShardsT *shards = constant.contents.AsShards())
+    return read(constant, *shards->segments.at(placement.device));
+  const format::SourceT *source = constant.contents.AsSource();
+  if (!source)
+    return read(constant);
+  auto found = replaced.find(source->name);
+  checkpoint::SavedTensor weight =
+      found == replaced.end() ? findWeight(source->name) : found->second;
+  if (!placement.differsByDevice(index))
+    return weight.read();
+  return readBlock(weight, boxOf({source->layout->mesh, source->layout->axes}, weight.shape,
+                                 placement.meshes, placement.device));
+}
+
+ConstantStore::Loaded ConstantStore::valueOf(const Placement &placement, int32_t index) const {
+  const format::VariantT &variant = placement.variant;
   // Operands come before their users, so the smallest index that is wanted can always be made.
   std::set<int32_t> wanted;
   for (std::vector<int32_t> stack = {index}; !stack.empty();) {
@@ -64,7 +150,7 @@ ConstantStore::Loaded ConstantStore::valueOf(const format::VariantT &variant, in
     if (const format::SourceT *source = constant.contents.AsSource())
       sources.insert(source->name);
     if (!recipe) {
-      value = read(constant);
+      value = readLeaf(placement, next);
       continue;
     }
     std::vector<Tensor> operands;
@@ -84,18 +170,23 @@ ConstantStore::Loaded ConstantStore::valueOf(const format::VariantT &variant, in
   return {memo[index], std::move(sources)};
 }
 
-std::vector<Tensor> ConstantStore::load(const format::VariantT &variant, ThreadPool &pool) {
+std::vector<Tensor> ConstantStore::load(const format::VariantT &variant, ThreadPool &pool,
+                                        int64_t device) {
+  Placement placement(variant);
+  placement.moveTo(device);
+  return load(placement, pool);
+}
+
+std::vector<Tensor> ConstantStore::load(const Placement &placement, ThreadPool &pool) {
   std::lock_guard lock(mutex);
-  std::vector<Tensor> values(variant.constants.size());
+  std::vector<Tensor> values(placement.variant.constants.size());
   std::vector<int32_t> missing;
-  for (const auto &buffer : variant.buffers) {
-    if (buffer->storage != format::Storage::Constant)
-      continue;
-    auto found = loaded.find(variant.constants[buffer->index]->key);
+  for (int32_t index : constantsUsedBy(placement.device, placement.variant, placement.meshes)) {
+    auto found = loaded.find(placement.keyOf(index));
     if (found == loaded.end())
-      missing.push_back(buffer->index);
+      missing.push_back(index);
     else
-      values[buffer->index] = found->second->value;
+      values[index] = found->second->value;
   }
 
   std::vector<std::shared_ptr<const Loaded>> made(missing.size());
@@ -103,7 +194,7 @@ std::vector<Tensor> ConstantStore::load(const format::VariantT &variant, ThreadP
   FlushDenormals flush;
   pool.run(std::ssize(missing), [&](int64_t task, unsigned) {
     try {
-      made[task] = std::make_shared<const Loaded>(valueOf(variant, missing[task]));
+      made[task] = std::make_shared<const Loaded>(valueOf(placement, missing[task]));
     } catch (...) {
       errors[task] = std::current_exception();
     }
@@ -113,20 +204,43 @@ std::vector<Tensor> ConstantStore::load(const format::VariantT &variant, ThreadP
       std::rethrow_exception(error);
   for (size_t task = 0; task < missing.size(); ++task) {
     values[missing[task]] = made[task]->value;
-    loaded[variant.constants[missing[task]]->key] = made[task];
+    loaded[placement.keyOf(missing[task])] = made[task];
   }
   return values;
 }
 
 void ConstantStore::store(format::VariantT &variant, SegmentWriter &writer, ThreadPool &pool) {
-  std::vector<Tensor> values = load(variant, pool);
+  Placement placement(variant);
+  int64_t devices = deviceCountOf(placement.meshes);
+  std::map<int32_t, Tensor> common;
+  std::map<int32_t, format::ShardsT> shards;
+  std::map<std::string, format::SegmentT> placed;
+  for (int64_t device = 0; device < devices; ++device) {
+    placement.moveTo(device);
+    std::vector<Tensor> values = load(placement, pool);
+    for (int32_t index : constantsUsedBy(device, variant, placement.meshes)) {
+      if (!placement.differsByDevice(index)) {
+        common.try_emplace(index, values[index]);
+        continue;
+      }
+      auto [segment, isNew] = placed.try_emplace(placement.keyOf(index));
+      if (isNew)
+        segment->second = writer.place(values[index]);
+      // An earlier device that never reads the constant gets this one's segment.
+      while (std::ssize(shards[index].segments) <= device)
+        shards[index].segments.push_back(std::make_unique<format::SegmentT>(segment->second));
+    }
+  }
+
   std::vector<std::unique_ptr<format::ConstantT>> kept;
   for (const auto &buffer : variant.buffers) {
     if (buffer->storage != format::Storage::Constant)
       continue;
-    const Tensor &value = values[buffer->index];
     format::ConstantT &constant = *kept.emplace_back(std::move(variant.constants[buffer->index]));
-    writer.place(value, constant);
+    if (auto found = common.find(buffer->index); found != common.end())
+      writer.place(found->second, constant);
+    else
+      constant.contents.Set(std::move(shards[buffer->index]));
     buffer->index = static_cast<int32_t>(kept.size() - 1);
   }
   variant.constants = std::move(kept);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/checkpoint/Saved.h"
 #include "runtime/program/ProgramFile.h"
 
 #include <functional>
@@ -10,28 +11,34 @@ namespace headrace {
 
 class ThreadPool;
 
-/// Gives a weight of the source model by name. Called from several threads at once.
-using WeightReader = std::function<Tensor(const std::string &name)>;
+/// Finds a weight of the source model by name. Called from several threads at once.
+using WeightFinder = std::function<checkpoint::SavedTensor(const std::string &name)>;
 
-/// A model's constants. Each is read or derived once, and shared by the variants that use it.
+/// Values that need not be in memory, by name.
+using LazyTensors = std::map<std::string, checkpoint::SavedTensor, std::less<>>;
+
+/// A model's constants. Each is read or derived once, and shared by the variants that use it,
+/// and by the devices on which it is the same.
 class ConstantStore {
 public:
-  explicit ConstantStore(WeightReader readWeight) : readWeight(std::move(readWeight)) {}
+  explicit ConstantStore(WeightFinder findWeight) : findWeight(std::move(findWeight)) {}
   explicit ConstantStore(const ProgramFile &file)
       : segments(file.segments), mapping(file.mapping) {}
 
   /// The values of the constants that the variant's buffers refer to. Those that only feed
-  /// recipes are dropped after use, and left empty here.
-  std::vector<Tensor> load(const format::VariantT &variant, ThreadPool &pool);
+  /// recipes are dropped after use, and left empty here, as are those that `device` never reads.
+  std::vector<Tensor> load(const format::VariantT &variant, ThreadPool &pool, int64_t device = 0);
 
   /// Replaces the variant's weights and recipes by their values, so that it needs no source model.
   void store(format::VariantT &variant, SegmentWriter &writer, ThreadPool &pool);
 
   /// A store in which some weights have other values. It shares what is not derived from them.
-  std::unique_ptr<ConstantStore> with(std::map<std::string, Tensor> weights);
+  std::unique_ptr<ConstantStore> with(LazyTensors weights);
 
-  /// The value of a constant that is not a recipe.
+  /// The value of a constant that is a literal or a segment.
   Tensor read(const format::ConstantT &constant) const;
+  /// As `checkpoint::SavedTensor::readBox`, of a segment.
+  Tensor readBox(const format::ConstantT &constant, const checkpoint::Slice &box) const;
 
 private:
   struct Loaded {
@@ -39,10 +46,17 @@ private:
     std::set<std::string> sources; ///< The weights that it is derived from.
   };
 
-  Loaded valueOf(const format::VariantT &variant, int32_t index) const;
+  class Placement;
 
-  WeightReader readWeight;
-  std::map<std::string, Tensor> replaced;
+  std::string_view bytesOf(const format::ConstantT &constant,
+                           const format::SegmentT &segment) const;
+  Tensor read(const format::ConstantT &constant, const format::SegmentT &segment) const;
+  Tensor readLeaf(const Placement &placement, int32_t index) const;
+  Loaded valueOf(const Placement &placement, int32_t index) const;
+  std::vector<Tensor> load(const Placement &placement, ThreadPool &pool);
+
+  WeightFinder findWeight;
+  LazyTensors replaced;
   std::string_view segments;
   std::shared_ptr<const MappedFile> mapping;
 

@@ -67,6 +67,10 @@ ProgramFile readProgramFile(const std::filesystem::path &path) {
 void SegmentWriter::place(const Tensor &tensor, format::ConstantT &constant) {
   if (tensor.dtype == DType::String)
     return constant.contents.Set(toLiteral(tensor));
+  constant.contents.Set(place(tensor));
+}
+
+format::SegmentT SegmentWriter::place(const Tensor &tensor) {
   std::string_view bytes(static_cast<const char *>(tensor.data), tensor.byteSize());
   format::SegmentT segment{.offset = end, .checksum = checksum(bytes)};
   if (auto [earlier, isNew] = segments.try_emplace(segment.checksum, bytes, end);
@@ -76,7 +80,7 @@ void SegmentWriter::place(const Tensor &tensor, format::ConstantT &constant) {
     end += alignUp(bytes.size());
     stored.push_back(tensor);
   }
-  constant.contents.Set(segment);
+  return segment;
 }
 
 void writeProgramFile(const std::filesystem::path &path, const format::ProgramT &program,

@@ -28,6 +28,8 @@ class SegmentWriter {
 public:
   /// Makes `tensor` the contents of `constant`. Equal numbers are stored once.
   void place(const Tensor &tensor, format::ConstantT &constant);
+  /// Of numbers.
+  format::SegmentT place(const Tensor &tensor);
 
   const std::vector<Tensor> &tensors() const { return stored; }
 

@@ -101,6 +101,13 @@ public:
     repeatable(option("oplist", "OPS", "Ops to compile: names, or tier1, tier2, all"));
     option("min-cluster-size", "N", "Smaller clusters run on the host")
         ->check(CLI::TypeValidator<unsigned>(""));
+    option("mesh", "batch=2,model=2", "Run sharded, over threads or the ranks of mpirun");
+    repeatable(option("layout", "PATTERN=unsharded,model",
+                      "The layout of the inputs and variables that match, repeatable"));
+    repeatable(option("disable-optimization", "NAME",
+                      "Of collectives: add-first, hoist, reduce-scatter or combine; repeatable"));
+    option("narrow-group", "N", "Most devices that sum 16-bit floats without float32")
+        ->each(parseCount);
     option("cache-dir", "DIR", "The compile cache, in place of HEADRACE_CACHE_DIR");
     return *this;
   }

@@ -7,10 +7,10 @@
 namespace headrace {
 namespace {
 
-Tensor scalar(float value) {
+checkpoint::SavedTensor scalar(float value) {
   Tensor tensor = Tensor::allocate(DType::Float32, {});
   tensor.elements<float>()[0] = value;
-  return tensor;
+  return checkpoint::held(tensor);
 }
 
 /// Uses the weight "a" as it is, and "b" through a recipe.
