@@ -1,5 +1,6 @@
 #include "compiler/graph/Splitter.h"
 #include "compiler/ops/Bundles.h"
+#include "compiler/place/Replicas.h"
 
 namespace headrace {
 
@@ -55,6 +56,7 @@ struct SplitComposites : HeadracePass<impl::SplitCompositesBase<SplitComposites>
     for (Operation *op : llvm::reverse(sources))
       op->erase();
     eraseDeadOps(function);
+    requireReplicasInStep(function);
     sinkIntoReports(function);
     updateType(function);
   }

@@ -1,6 +1,7 @@
 // What can be said of a model before any of it is imported.
 
 #include "compiler/Compiler.h"
+#include "compiler/import/GraphMeshes.h"
 #include "compiler/import/NodeResults.h"
 #include "compiler/import/WrittenVariables.h"
 #include "runtime/core/Error.h"
@@ -56,6 +57,7 @@ ModelInfo describeModel(const formats::SourceModel &model) {
         needed.nodes.push_back(&node);
     });
   };
+  GraphMeshes meshes;
   for (const formats::SignatureDef &definition : model.signatures) {
     Signature &signature = info.signatures.emplace_back(definition.signature);
     if (!definition.problem.empty()) {
@@ -73,6 +75,9 @@ ModelInfo describeModel(const formats::SourceModel &model) {
     if (isGraphDef)
       completeSignature(signature, model.graph, pruned, problem.empty());
     try {
+      pruned.forEachNode([&](const formats::Node &node) {
+        withContext([&] { meshes.add(node); }, "node '{}' ({})", node.name, node.op);
+      });
       if (problem.empty())
         info.mutableVariables.merge(findWrittenVariables(model, signature, pruned));
     } catch (const Error &error) {
@@ -96,6 +101,7 @@ ModelInfo describeModel(const formats::SourceModel &model) {
   for (const formats::Node *node : needed.nodes)
     ++info.ops[node->op];
   info.unsupportedOps = needed.unsupportedOps(model.graph);
+  info.meshes = meshes.meshes();
   return info;
 }
 

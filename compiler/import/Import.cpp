@@ -8,15 +8,16 @@
 #include "compiler/import/Raise.h"
 #include "compiler/import/Weights.h"
 #include "compiler/ops/OpTable.h"
+#include "compiler/place/Placements.h"
 
 namespace headrace {
 namespace {
 
 using formats::Node;
 
-constexpr std::array<std::string_view, 5> meaningfulAnnotations = {
-    tf::outsideCompilationAttr, "_tpu_replicate", "_replication_info", "_xla_compile_device_type",
-    "_XlaMustCompile"};
+constexpr std::array<std::string_view, 6> meaningfulAnnotations = {
+    tf::outsideCompilationAttr, "_tpu_replicate",  "_replication_info",
+    "_xla_compile_device_type", "_XlaMustCompile", shardingAttr};
 
 /// Fills one function of the module.
 class FunctionImporter {
@@ -35,8 +36,16 @@ public:
     builder.setInsertionPointToEnd(function.addEntryBlock());
     for (const auto &[tensor, dtype] : body.arguments)
       given[tensor] = function.front().addArgument(typeFor(dtype), builder.getUnknownLoc());
+    if (body.name.empty())
+      pinInputs(body);
     for (const Node *node : body.nodes)
-      withContext([&] { importNode(*node); }, "node '{}' ({})", node->name, node->op);
+      withContext(
+          [&] {
+            importNode(*node);
+            for (auto [index, value] : llvm::enumerate(imported.at(node->name).values))
+              value = pin(value, *node, index);
+          },
+          "node '{}' ({})", node->name, node->op);
     SmallVector<Value> values = lookUp(body.results);
     func::ReturnOp::create(builder, builder.getUnknownLoc(), values);
     function.setType(builder.getFunctionType(function.front().getArgumentTypes(),
@@ -46,7 +55,7 @@ public:
 private:
   struct Imported {
     std::vector<NodeResult> results;
-    Operation *op;
+    SmallVector<Value, 1> values;
   };
 
   Type typeFor(DType dtype) { return tensorTypeOf(dtype, std::nullopt, builder.getContext()); }
@@ -54,8 +63,8 @@ private:
   Value lookUp(const formats::Edge &edge) {
     if (auto found = given.find(tensorName(edge)); found != given.end() && edge.output.empty())
       return found->second;
-    const auto &[results, op] = imported.at(edge.node);
-    return op->getResult(indexOf(edge, results));
+    const auto &[results, values] = imported.at(edge.node);
+    return values[indexOf(edge, results)];
   }
 
   SmallVector<Value> lookUp(ArrayRef<formats::Edge> edges) {
@@ -72,7 +81,7 @@ private:
                    (!tensor->isSplat && elementCount(tensor->shape) > largestInlineConstant))) {
       Type type = tensorTypeOf(tensor->type.dtype(), tensor->shape, context);
       imported[node.name] = {
-          results, hr::WeightOp::create(builder, location, type, weightNameOf(name, node))};
+          results, {hr::WeightOp::create(builder, location, type, weightNameOf(name, node))}};
       return;
     }
 
@@ -84,7 +93,34 @@ private:
     importAttributes(node, state.attributes);
     if (callsByName)
       state.attributes.set("f", FlatSymbolRefAttr::get(context, symbolOf(node.op)));
-    imported[node.name] = {results, builder.create(state)};
+    imported[node.name] = {results, builder.create(state)->getResults()};
+  }
+
+  /// Turns a node's sharding into an op, which no rewrite of the node can lose.
+  Value pin(Value value, const Node &node, size_t result) {
+    const auto *sharding = node.attribute<std::string>(shardingAttr);
+    const OpDef *definition = findOp(node.op);
+    // A variable of TensorFlow 1 must reach its users as it is.
+    bool mayBeReference = formats::isVariable(node) || node.op.starts_with("Ref") ||
+                          (definition && definition->updatedCount() > 0);
+    if (!sharding || node.op == "XlaSharding" || mayBeReference || !isIn(dtypeOf(value), Values))
+      return value;
+    NamedAttrList attributes;
+    for (std::string_view key : meaningfulAnnotations)
+      if (const auto *text = node.attribute<std::string>(key))
+        attributes.append(key, builder.getStringAttr(*text));
+    attributes.set(shardingAttr, builder.getStringAttr(shardingOfResult(*sharding, result)));
+    return createNode(builder, tf::nodeLocation(builder.getContext(), node.name, node.op),
+                      "XlaSharding", value, typeFor(dtypeOf(value)), attributes)
+        ->getResult(0);
+  }
+
+  void pinInputs(const Body &body) {
+    for (const auto &[tensor, dtype] : body.arguments) {
+      auto node = model.graph.nodes.find(std::string_view(StringRef(tensor).rsplit(':').first));
+      if (node != model.graph.nodes.end() && node->second.op == "Placeholder")
+        given[tensor] = pin(given[tensor], node->second, 0);
+    }
   }
 
   void importAttributes(const Node &node, NamedAttrList &attributes) {

@@ -22,21 +22,31 @@ Attribute takeClusterName(Operation *op) {
   return name;
 }
 
-void requireOne(int64_t count, StringRef things) {
-  if (count != 1)
-    fail(Fault::Unsupported, "it is for {} {}, and Headrace runs a TPU computation as one", count,
-         things.str());
+/// Whether `op` is at a computation's boundary, and has one value on each side of it.
+bool passesValueOn(Operation *op) {
+  StringRef name = tf::nameOf(op);
+  bool isOneToOne =
+      op->getNumOperands() > 0 && llvm::all_equal(op->getOperands()) && op->getNumResults() == 1;
+  if (name == "TPUReplicatedInput" || name == "TPUReplicatedOutput") {
+    if (!isOneToOne && llvm::any_of(op->getOperands(), isResource))
+      fail(Fault::Unsupported,
+           "each replica has a variable of its own, and Headrace keeps one for all");
+    return isOneToOne;
+  }
+  if (!name.starts_with("TPUPartitionedInput") && !name.starts_with("TPUPartitionedOutput"))
+    return false;
+  if (op->getNumOperands() != 1 || op->getNumResults() != 1)
+    fail(Fault::Unsupported,
+         "it is for {} partitions, and Headrace takes a TPU computation's values whole",
+         std::max(op->getNumOperands(), op->getNumResults()));
+  return true;
 }
 
-/// With one replica and one partition, the ops at a computation's boundary pass their value on.
 void removeBoundary(Operation *op) {
-  StringRef things = tf::nameOf(op).starts_with("TPUReplicated") ? "replicas" : "partitions";
-  requireOne(op->getNumOperands(), things);
-  requireOne(op->getNumResults(), things);
   if (dtypeOf(op->getOperand(0)) != dtypeOf(op->getResult(0)))
     fail(Fault::Model, "its output is declared as {}, but its input is {}",
          nameOf(dtypeOf(op->getResult(0))), nameOf(dtypeOf(op->getOperand(0))));
-  op->replaceAllUsesWith(op->getOperands());
+  op->replaceAllUsesWith(op->getOperands().take_front());
 }
 
 /// The result is a serialized status, which is empty for success.
@@ -60,14 +70,11 @@ struct Computation {
 bool readMarker(Operation *op, Computation &computation) {
   StringRef name = tf::nameOf(op);
   if (name == "TPUReplicateMetadata") {
-    auto replicas = op->getAttrOfType<IntegerAttr>("num_replicas");
-    requireOne(replicas ? replicas.getValue().getSExtValue() : 1, "replicas");
     auto flag = op->getAttrOfType<BoolAttr>(softPlacementAttr);
     computation.isSoft = flag && flag.getValue();
   } else if (name == "TPUCompilationResult") {
     removeCompilationResult(op);
-  } else if (name == "TPUReplicatedInput" || name == "TPUReplicatedOutput" ||
-             name.starts_with("TPUPartitionedInput") || name.starts_with("TPUPartitionedOutput")) {
+  } else if (passesValueOn(op)) {
     removeBoundary(op);
   } else {
     return false;

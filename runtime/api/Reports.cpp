@@ -1,5 +1,7 @@
 #include "runtime/api/Reports.h"
 
+#include "runtime/api/MeshReport.h"
+
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
@@ -126,11 +128,6 @@ int64_t countJumps(const format::VariantT &variant, format::JumpKind kind) {
   });
 }
 
-bool isUpdatedInPlace(const format::VariantT &variant, const std::string &name) {
-  return std::ranges::any_of(variant.variables,
-                             [&](const auto &use) { return use->name == name && use->in_place; });
-}
-
 } // namespace
 
 std::string inspectReport(const Model &model) {
@@ -149,6 +146,7 @@ std::string inspectReport(const Model &model) {
                  {"tags", info.tags},
                  {"signatures", signatures},
                  {"variables", specsJson(info.variables)},
+                 {"meshes", meshesJson(info.meshes)},
                  {"ops", info.ops},
                  {"unsupported_ops", unsupported}});
 }
@@ -157,13 +155,13 @@ std::string explainReport(const Call &call) {
   Request request = call.shapesRequest();
   std::shared_ptr<const format::VariantT> variant = call.model().variantFor(request);
   std::vector<int64_t> registers;
-  Json arenaBytes;
+  std::optional<int64_t> arenaBytes;
   if (ArenaPlanner planner; hasAllSizes(request.inputs)) {
     computeSizes(*variant, request.inputs, registers);
     arenaBytes = planArena(*variant, registers, planner);
   }
 
-  Json inputs = Json::array(), kernels = Json::array(), variables = Json::array();
+  Json inputs = Json::array(), kernels = Json::array();
   for (size_t index = 0; index < variant->inputs.size(); ++index)
     if (!variant->inputs[index]->absent)
       inputs.push_back({{"name", call.signature().inputs[index].name},
@@ -171,15 +169,8 @@ std::string explainReport(const Call &call) {
   for (const auto &instruction : variant->instructions)
     if (instruction->action.AsLaunch())
       kernels.push_back(stepJson(*variant, *instruction, registers));
-  for (const TensorSpec &variable : call.model().info().variables)
-    variables.push_back({{"name", variable.name},
-                         {"layout", "unsharded"},
-                         {"bytes_per_device",
-                          elementCount(variable.shape.value_or(Shape())) * sizeOf(variable.dtype)},
-                         {"updated_in_place", isUpdatedInPlace(*variant, variable.name)}});
 
-  // The format has no instruction for a collective, so a variant has none.
-  return toText({{"signature", call.signature().name},
+  Json report = {{"signature", call.signature().name},
                  {"cpu", variant->cpu},
                  {"inputs", inputs},
                  {"guards", guardsJson(*variant, call.signature())},
@@ -188,9 +179,9 @@ std::string explainReport(const Call &call) {
                  {"host_ops", hostOpsJson(*variant)},
                  {"conditionals", countJumps(*variant, format::JumpKind::Conditional)},
                  {"loops", countJumps(*variant, format::JumpKind::Repeat)},
-                 {"variables", variables},
-                 {"collectives", Json::array()},
-                 {"arena_bytes", arenaBytes}});
+                 {"arena_bytes", arenaBytes ? Json(*arenaBytes) : Json()}};
+  reportPlacement(report, call.model().info(), *variant, registers, arenaBytes);
+  return toText(report);
 }
 
 std::string profileReport(Call &call, size_t runs) {

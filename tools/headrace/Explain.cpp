@@ -18,6 +18,36 @@ void printKernels(const Report &kernels) {
   table.print("Kernels");
 }
 
+/// Names the mesh only where there are several.
+std::string onMesh(const Report &report, const Report &entry) {
+  return report.at("meshes").size() > 1 && entry.contains("mesh")
+             ? " on mesh " + textOf(entry.at("mesh"))
+             : "";
+}
+
+void printSharding(const Report &report) {
+  printMeshes(report.at("meshes"));
+  Table layouts("<<<");
+  for (const Report &value : report.at("layouts"))
+    layouts.add({textOf(value.at("node")), shapeOf(value.at("shape")),
+                 textOf(value.at("layout")) + onMesh(report, value)});
+  layouts.print("Layouts");
+
+  Table collectives("<<><<");
+  for (const Report &step : report.at("collectives")) {
+    const Report &axes = step.at("axes");
+    std::string among = listOf(axes, axes.size()) + onMesh(report, step);
+    if (step.contains("target_mesh"))
+      among =
+          fmt::format("mesh {} to {}", textOf(step.at("mesh")),
+                      step.at("target_mesh").is_null() ? "all" : textOf(step.at("target_mesh")));
+    collectives.add({textOf(step.at("kind")), among,
+                     sizeOf(step.at("bytes")) + (step.at("in_loop") == true ? " a trip" : ""),
+                     textOf(step.at("node")), textOf(step.at("cause"))});
+  }
+  collectives.print("Collectives");
+}
+
 } // namespace
 
 void explain(const Flags &flags) {
@@ -37,6 +67,12 @@ void explain(const Flags &flags) {
   summary.add({"host ops", std::to_string(report.at("host_ops").size())});
   summary.add({"conditionals", textOf(report.at("conditionals"))});
   summary.add({"working memory", sizeOf(report.at("arena_bytes"))});
+  const bool isSharded = !report.at("meshes").empty();
+  if (isSharded) {
+    summary.add({"memory per device", sizeOf(report.at("bytes_per_device"))});
+    summary.add({"collectives", std::to_string(report.at("collectives").size())});
+    summary.add({"moved per device", sizeOf(report.at("bytes_moved"))});
+  }
   summary.print();
 
   Table shapes("<<");
@@ -56,11 +92,13 @@ void explain(const Flags &flags) {
     hostOps.add({textOf(op.at("op")), textOf(op.at("node")), textOf(op.at("reason"))});
   hostOps.print("Host ops");
 
-  Table variables("<><");
+  Table variables("<><<");
   for (const Report &variable : report.at("variables"))
     variables.add({textOf(variable.at("name")), sizeOf(variable.at("bytes_per_device")),
+                   isSharded ? textOf(variable.at("layout")) + onMesh(report, variable) : "",
                    variable.at("updated_in_place") == true ? "updated in place" : ""});
   variables.print("Variables");
+  printSharding(report);
 }
 
 } // namespace headrace::cli

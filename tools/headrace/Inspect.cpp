@@ -41,6 +41,8 @@ void inspect(const Flags &flags) {
     variables.add({textOf(variable.at("name")), typeOf(variable)});
   variables.print("Variables");
 
+  printMeshes(report.at("meshes"));
+
   Table ops("<>");
   for (const auto &op : report.at("ops").items())
     ops.add({textOf(op.key()), textOf(op.value())});

@@ -51,4 +51,16 @@ void Table::print(std::string_view title) const {
   }
 }
 
+void printMeshes(const Report &meshes) {
+  Table table("><<<");
+  for (size_t index = 0; index < meshes.size(); ++index) {
+    std::string axes;
+    for (const auto &axis : meshes[index].at("axes").items())
+      axes += (axes.empty() ? "" : ",") + textOf(axis.key()) + "=" + textOf(axis.value());
+    table.add({std::to_string(index), textOf(meshes[index].at("name")), axes,
+               "devices " + listOf(meshes[index].at("devices"), 8)});
+  }
+  table.print("Meshes");
+}
+
 } // namespace headrace::cli

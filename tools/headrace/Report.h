@@ -20,6 +20,8 @@ std::string sizeOf(const Report &bytes);
 /// "a, b, c and 4 more"
 std::string listOf(const Report &names, size_t mostShown = 3);
 
+void printMeshes(const Report &meshes);
+
 /// Indented rows with aligned columns.
 class Table {
 public:
