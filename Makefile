@@ -74,6 +74,7 @@ bench: venv $(CASES)/complete $(BUILD)/bin/fma-peak
 	  --measure first_ms
 	$(VENV)/bin/python bench/peak.py $(BUILD)/bin/fma-peak
 	$(VENV)/bin/python bench/symbolic.py $(CASES)/ranker
+	$(VENV)/bin/python bench/mesh.py
 
 build-packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)

@@ -63,8 +63,8 @@ std::vector<Mesh> GraphMeshes::meshes() const {
   // A value that differs between replicas cannot move to another mesh, so there is only theirs.
   if (!named.empty() && replicas == 1) {
     std::vector<Mesh> sorted = named;
-    std::ranges::stable_sort(sorted, std::greater(),
-                             [](const Mesh &mesh) { return mesh.devices.size(); });
+    llvm::stable_sort(
+        sorted, [](const Mesh &a, const Mesh &b) { return a.devices.size() > b.devices.size(); });
     return deviceCountOf(sorted) > 1 ? sorted : std::vector<Mesh>();
   }
 

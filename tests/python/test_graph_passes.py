@@ -76,10 +76,10 @@ def soft_placement():
     tf.config.set_soft_device_placement(before)
 
 
-def on_tpu(compute, replicas=1):
+def on_tpu(compute):
     @tf.function(autograph=False)
     def replicated(x):
-        return tpu.replicate(compute, [[x]] * replicas)[0]
+        return tpu.replicate(compute, [[x]])[0]
 
     return replicated
 
@@ -141,11 +141,11 @@ def send_gradients(x):
 @pytest.mark.parametrize(
     ("function", "mention"),
     [
-        (on_tpu(tf.sin, replicas=2), "2 replicas"),
+        (lambda x: ops.TPUPartitionedInput(inputs=[x, x]), "2 partitions"),
         (receive_activations, "hardware"),
         (send_gradients, "hardware"),
     ],
-    ids=["replicas", "activations", "gradients"],
+    ids=["partitions", "activations", "gradients"],
 )
 def test_what_needs_a_tpu_is_refused(function, mention, tmp_path):
     with pytest.raises(headrace.UnsupportedError, match=mention):

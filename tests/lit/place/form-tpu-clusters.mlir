@@ -46,8 +46,8 @@ func.func @an_ordinary_function_stays(%x: !f) -> !f {
 
 // -----
 
-// expected-error @+1 {{node 'm' (TPUReplicateMetadata): it is for 8 replicas}}
-func.func @several_replicas() {
-  "tf.TPUReplicateMetadata"() {_tpu_replicate = "c", num_replicas = 8} : () -> () loc("m"("TPUReplicateMetadata"))
+// expected-error @+1 {{node 'in' (TPUReplicatedInput): each replica has a variable of its own}}
+func.func @a_variable_for_each_replica(%a: tensor<!tf_type.resource>, %b: tensor<!tf_type.resource>) {
+  %in = "tf.TPUReplicatedInput"(%a, %b) : (tensor<!tf_type.resource>, tensor<!tf_type.resource>) -> tensor<!tf_type.resource> loc("in"("TPUReplicatedInput"))
   return
 }
