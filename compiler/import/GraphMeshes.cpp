@@ -44,7 +44,8 @@ void GraphMeshes::addNamed(const std::optional<Mesh> &mesh) {
     return;
   if (named.size() == mostMeshes)
     fail(Fault::Unsupported, "the graph has more than {} meshes", mostMeshes);
-  named.push_back(*mesh);
+  auto isSmaller = [&](const Mesh &other) { return other.devices.size() < mesh->devices.size(); };
+  named.insert(llvm::find_if(named, isSmaller), *mesh);
 }
 
 void GraphMeshes::addTiling(std::string_view sharding) {
@@ -61,12 +62,8 @@ void GraphMeshes::addTiling(std::string_view sharding) {
 
 std::vector<Mesh> GraphMeshes::meshes() const {
   // A value that differs between replicas cannot move to another mesh, so there is only theirs.
-  if (!named.empty() && replicas == 1) {
-    std::vector<Mesh> sorted = named;
-    llvm::stable_sort(
-        sorted, [](const Mesh &a, const Mesh &b) { return a.devices.size() > b.devices.size(); });
-    return deviceCountOf(sorted) > 1 ? sorted : std::vector<Mesh>();
-  }
+  if (!named.empty() && replicas == 1)
+    return deviceCountOf(named) > 1 ? named : std::vector<Mesh>();
 
   // What lies between the cuts is an axis too, along which their tiles are repeated.
   std::set<int64_t, std::greater<>> strides = {1, tileDevices};
