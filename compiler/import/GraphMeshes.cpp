@@ -71,12 +71,13 @@ std::vector<Mesh> GraphMeshes::meshes() const {
     strides.insert({cut.stride, cut.stride * cut.count});
   std::vector<std::string> axes;
   for (auto [outer, inner] : llvm::zip(strides, llvm::drop_begin(strides)))
-    axes.push_back(fmt::format("tiles{}={}", axes.size(), outer / inner));
+    axes.push_back(fmt::format("{}{}={}", tileAxisPrefix, axes.size(), outer / inner));
+  std::string name = fmt::format("{}", fmt::join(axes, ","));
   if (replicas > 1)
     axes.insert(axes.begin(), fmt::format("{}={}", replicaAxis.data(), replicas));
   if (axes.empty())
     return {};
-  return {Mesh::parse(fmt::format("{}", fmt::join(axes, ",")))};
+  return {Mesh::parse(fmt::format("{}|{}", name, fmt::join(axes, ",")))};
 }
 
 } // namespace headrace

@@ -103,13 +103,16 @@ Array xlaSharding(const TfOp &op) {
   if (meshes.size() != 1 || !tiling ||
       (!tiling->cuts.empty() && std::ssize(tiling->cuts) != op[0].rank()))
     return op[0];
+  const std::string &name = meshes[0].name;
+  Mesh tiles =
+      name.starts_with(fmt::format("{}0=", tileAxisPrefix)) ? Mesh::parse(name) : meshes[0];
   std::vector<int32_t> axes(op[0].rank(), Layout::unsharded);
   for (auto [axis, cut] : llvm::zip(axes, tiling->cuts))
     if (cut.count > 1)
-      axis = axisFor(cut, meshes[0], axes);
+      axis = axisFor(cut, tiles, axes);
   for (int64_t dim : op.integers("unspecified_dims"))
     axes[op[0].axis(dim)] = Layout::any;
-  return withLayout(op[0], {0, axes});
+  return onMesh(op, tiles, axes);
 }
 
 // Replicas.

@@ -111,6 +111,8 @@ def test_xla_sharding(as_op, run, command, tmp_path):
     report = traced.load().explain(X)
     assert layouts_of(report)["hidden"] == "tiles0,tiles1"
     assert collectives_of(report) == [("all_reduce", ["tiles1"], 2 * 5 * 4)]
+    resized = traced.load(mesh="tiles0=1,tiles1=4").explain(X)
+    assert collectives_of(resized) == [("all_reduce", ["tiles1"], 6 * 5 * 4)]
 
 
 def tiled(x, counts, devices):
@@ -138,7 +140,7 @@ def test_a_mesh_from_outside_replaces_the_sizes(tmp_path):
     for mesh, collectives in {
         "x=2,y=2": [("all_reduce", ["y"], 3 * 5 * 4)],
         "y=3,x=1": [("all_reduce", ["y"], 6 * 5 * 4)],
-        "x=4": [],
+        "x=4,y=1": [],
     }.items():
         model = traced.load(mesh=mesh)
         assert_same(model(X)["y0:0"], np.tanh(X @ UP) @ DOWN, mesh)
@@ -256,7 +258,7 @@ def sum_if_positive(x):
         (sum_if_positive, {}, "condition may differ between replicas"),
         (lambda x: tf.boolean_mask(x, x > 0), {}, "shape depends on data"),
         (lambda x: tpu.cross_replica_sum(x, [[0, 0]]), {}, "each replica once"),
-        (tf.sin, {"mesh": "batch=2"}, "the axis replica=2"),
+        (tf.sin, {"mesh": "replica=3"}, "the axis replica=2"),
         (tf.sin, {"layouts": {"x0": "replica,unsharded"}}, "no layout can use the axis"),
     ],
     ids=["branch", "sizes", "groups", "mesh", "layout"],
