@@ -1,5 +1,6 @@
 #include "Verify.h"
 
+#include "compiler/place/Placements.h"
 #include "runtime/core/Error.h"
 #include "runtime/evaluator/Wide.h"
 #include "runtime/model/Call.h"
@@ -74,6 +75,15 @@ std::vector<Tensor> runOnMesh(std::unique_ptr<format::VariantT> variant, const J
   return outputs;
 }
 
+/// A replicated computation needs its devices even where nothing is sharded.
+std::vector<Mesh> replicasOf(const std::vector<Mesh> &meshes) {
+  for (const Mesh &mesh : meshes)
+    for (const Mesh::Axis &axis : mesh.axes)
+      if (axis.name == replicaAxis)
+        return {Mesh::parse(fmt::format("{}={}", axis.name, axis.size))};
+  return {};
+}
+
 Difference compare(const Tensor &got, const Tensor &wanted, double tolerance) {
   Difference wrong{.matches = false, .error = HUGE_VAL};
   if (got.shape != wanted.shape)
@@ -105,15 +115,19 @@ Difference compare(const Tensor &got, const Tensor &wanted, double tolerance) {
 Verification verifyJob(Job job, const Snapshot &snapshot, double tolerance, ThreadPool &pool) {
   std::unique_ptr<ConstantStore> constants = snapshot.weights->scratchStore();
   Compiled compiled;
+  auto run = [&](std::unique_ptr<format::VariantT> variant, const Job &own) {
+    return own.meshes.empty() ? runOnce(std::move(variant), own, snapshot, *constants, pool)
+                              : runOnMesh(std::move(variant), own, snapshot);
+  };
   auto differences = [&] {
     Job plain = job;
     plain.reference = true;
-    plain.meshes.clear();
-    std::vector<Tensor> wanted = runOnce(compile(plain).variant, job, snapshot, *constants, pool);
+    plain.meshes = replicasOf(job.meshes);
+    plain.inputLayouts.clear();
+    plain.variableLayouts.clear();
+    std::vector<Tensor> wanted = run(compile(plain).variant, plain);
     compiled = compile(job);
-    std::vector<Tensor> got =
-        job.meshes.empty() ? runOnce(std::move(compiled.variant), job, snapshot, *constants, pool)
-                           : runOnMesh(std::move(compiled.variant), job, snapshot);
+    std::vector<Tensor> got = run(std::move(compiled.variant), job);
     std::vector<Difference> all;
     for (size_t i = 0; i < got.size(); ++i)
       all.push_back(compare(got[i], wanted[i], tolerance));

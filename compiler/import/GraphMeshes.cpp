@@ -1,6 +1,7 @@
 #include "compiler/import/GraphMeshes.h"
 
-#include "compiler/place/Replicas.h"
+#include "compiler/Precompiled.h"
+#include "runtime/core/Error.h"
 
 #include <fmt/ranges.h>
 
@@ -74,7 +75,7 @@ std::vector<Mesh> GraphMeshes::meshes() const {
     axes.push_back(fmt::format("{}{}={}", tileAxisPrefix, axes.size(), outer / inner));
   std::string name = fmt::format("{}", fmt::join(axes, ","));
   if (replicas > 1)
-    axes.insert(axes.begin(), fmt::format("{}={}", replicaAxis.data(), replicas));
+    axes.insert(axes.begin(), fmt::format("{}={}", replicaAxis, replicas));
   if (axes.empty())
     return {};
   return {Mesh::parse(fmt::format("{}|{}", name, fmt::join(axes, ",")))};

@@ -20,6 +20,9 @@ struct DTensorLayout {
 /// On any node, an xla.OpSharding for its results.
 constexpr std::string_view shardingAttr = "_XlaSharding";
 
+/// The axis along which the replicas of a TPU computation lie.
+constexpr std::string_view replicaAxis = "replica";
+
 /// The axes that express a graph's tilings are "tiles0", "tiles1" and so on. Their mesh is named
 /// "tiles0=3,tiles1=2" for the sizes that they have in the graph, as a user may change those.
 constexpr std::string_view tileAxisPrefix = "tiles";

@@ -79,7 +79,7 @@ void requireNoneShardedAlong(func::FuncOp function, int32_t axis) {
   function.walk([&](hr::LayoutOp op) { isUsed |= llvm::is_contained(op.getAxes(), axis); });
   if (isUsed)
     fail(Fault::Input, "no layout can use the axis '{}', along which the graph's replicas lie",
-         replicaAxis.data());
+         replicaAxis);
 }
 
 void requireInStep(Operation *op, const Divergence &divergence) {
@@ -106,7 +106,7 @@ int32_t findReplicaAxis(Operation *op, int64_t count) {
       if (axis.name == replicaAxis && axis.size == count)
         return static_cast<int32_t>(index);
   fail(Fault::Unsupported, "it is for {} replicas, so it needs one mesh with the axis {}={}", count,
-       replicaAxis.data(), count);
+       replicaAxis, count);
 }
 
 void requireReplicasInStep(func::FuncOp function) {

@@ -3,10 +3,9 @@
 #pragma once
 
 #include "compiler/Passes.h"
+#include "compiler/place/Placements.h"
 
 namespace headrace {
-
-constexpr StringLiteral replicaAxis = "replica";
 
 /// The axis of the module's only mesh that has `count` replicas. Fails if there is none.
 int32_t findReplicaAxis(Operation *op, int64_t count);

@@ -215,6 +215,8 @@ def test_replicas_branch_on_their_own_and_are_sharded_inside(command, tmp_path):
     total = (np.sin(inputs[0]) - inputs[1]) @ UP @ DOWN
     for y, x in zip(traced.run(inputs), inputs, strict=True):
         assert_same(y, total + x[0, 0], "y", tolerance=4)
+    np.savez(tmp_path / "in.npz", x0=inputs[0], x1=inputs[1])
+    command("verify", traced.path, "--inputs", tmp_path / "in.npz")
 
 
 def save_replicated_step(folder, combine):
