@@ -75,6 +75,9 @@ std::string describeSize(const format::VariantT &variant, const Signature &signa
     return std::to_string(step.a());
   if (step.op() == format::SizeOp::Input)
     return fmt::format("{}.shape[{}]", signature.inputs[step.a()].name, step.b());
+  if (step.op() == format::SizeOp::Coordinate)
+    return fmt::format("the position along {}",
+                       Mesh::parse(variant.meshes[step.a()]).axes[step.b()].name);
   return fmt::format("{}({}, {})", format::EnumNameSizeOp(step.op()),
                      describeSize(variant, signature, static_cast<int32_t>(step.a())),
                      describeSize(variant, signature, static_cast<int32_t>(step.b())));

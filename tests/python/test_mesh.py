@@ -103,7 +103,9 @@ def two_layers(x, shard):
 @pytest.mark.parametrize("as_op", [True, False], ids=["op", "attribute"])
 def test_xla_sharding(as_op, run, command, tmp_path):
     def shard(x, *axes):
-        return xla_sharding.mesh_split(x, np.arange(6).reshape(3, 2), axes, use_sharding_op=as_op)
+        return xla_sharding.mesh_split(
+            x, np.arange(6).reshape(3, 2), [*axes], use_sharding_op=as_op
+        )
 
     traced = Traced(lambda x: two_layers(x, shard), [X], tmp_path)
     assert meshes_of(traced, command) == [({"tiles0": 3, "tiles1": 2}, list(range(6)))]
@@ -268,7 +270,7 @@ def sum_if_positive(x):
 def test_what_replicas_cannot_do(compute, options, mention, tmp_path):
     traced = Traced(replicate(compute), [X, -X], tmp_path)
     with pytest.raises(headrace.Error, match=mention):
-        traced.load(**options)(X, -X)
+        traced.load(**options)(x0=X, x1=-X)
 
 
 def test_explain_counts_what_a_halo_sends(command, tmp_path):
