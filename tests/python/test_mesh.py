@@ -260,7 +260,7 @@ def sum_if_positive(x):
     ("compute", "options", "mention"),
     [
         (sum_if_positive, {}, "condition may differ between replicas"),
-        (lambda x: tf.boolean_mask(x, x > 0), {}, "shape depends on data"),
+        (lambda x: x[: tf.cast(x[0, 0] > 0, "int32")], {}, "shape depends on data"),
         (lambda x: tpu.cross_replica_sum(x, [[0, 0]]), {}, "each replica once"),
         (tf.sin, {"mesh": "replica=3"}, "the axis replica=2"),
         (tf.sin, {"layouts": {"x0": "replica,unsharded"}}, "no layout can use the axis"),
