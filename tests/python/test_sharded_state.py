@@ -117,8 +117,8 @@ def test_training_and_then_another_signature(folder, trained, plan):
 
 @each_plan
 def test_the_first_signature_chooses_the_layouts_for_all(folder, trained, plan):
-    model = headrace.load(folder, **plan)
-    close(model.signatures["predict"](x=X[:3])["y"], Network().predict(X[:3])["y"])
+    model, network = headrace.load(folder, **plan), Network()
+    close(model.signatures["predict"](x=X[:3])["y"], network.predict(X[:3])["y"])
     close(train(model), trained.losses)
     check_model(model, trained)
 
