@@ -75,6 +75,7 @@ bench: venv $(CASES)/complete $(BUILD)/bin/fma-peak
 	$(VENV)/bin/python bench/peak.py $(BUILD)/bin/fma-peak
 	$(VENV)/bin/python bench/symbolic.py $(CASES)/ranker
 	$(VENV)/bin/python bench/mesh.py
+	$(VENV)/bin/python bench/embedding.py --headrace $(BUILD)/bin/headrace
 
 build-packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)

@@ -3,11 +3,13 @@
 import pickle
 import shutil
 import subprocess
+import sys
 import threading
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.dtensor.python import gen_dtensor_ops as dtensor
 
 import headrace
 
@@ -71,15 +73,17 @@ def trained():
     return network
 
 
-@pytest.fixture
-def mpirun(build_dir):
+def launch(ranks, *words):
     if not shutil.which("mpirun"):
         pytest.skip("Open MPI is not installed")
+    words = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", ranks, *words]
+    return subprocess.run([*map(str, words)], capture_output=True, text=True, timeout=120)
 
-    def run(ranks, *arguments):
-        words = ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", ranks]
-        words += [build_dir / "bin" / "headrace", *arguments]
-        return subprocess.run([*map(str, words)], capture_output=True, text=True, timeout=120)
+
+@pytest.fixture
+def mpirun(build_dir):
+    def run(ranks, *arguments, wrapper=()):
+        return launch(ranks, *wrapper, build_dir / "bin" / "headrace", *arguments)
 
     return run
 
@@ -291,6 +295,80 @@ def test_ranks_save_a_file_each_and_restore_on_another_mesh(
     done = mpirun(2, "run", folder, *flags_of(PLANS["data"]), *step)
     assert done.returncode != 0 and "cannot write" in done.stderr
     check_checkpoint(prefix, trained)
+
+
+def test_a_rank_that_dies_while_it_saves_leaves_the_last_checkpoint(mpirun, tmp_path):
+    # Large enough that blocks are read unchecked, and that the ranks share the frozen variable out.
+    ramp = np.arange(10_000_001, dtype="f")
+    root = tf.Module()
+    root.counts, root.frozen = tf.Variable(ramp, name="counts"), tf.Variable(-ramp, name="frozen")
+    step = tf.function(lambda: {"least": tf.reduce_min(root.counts.assign_add(root.frozen))})
+    tf.saved_model.save(root, str(tmp_path), step.get_concrete_function())
+    prefix = tmp_path / "run" / "step"
+    words = ["run", tmp_path, "--mesh", "x=2", "--layout", "*=x", "--save-checkpoint", prefix]
+    done = mpirun(2, *words)
+    assert done.returncode == 0, done.stderr
+
+    # The system kills a process whose file outgrows this limit, of 32 MB.
+    script = '[ "$OMPI_COMM_WORLD_RANK" = 1 ] && ulimit -c 0 && ulimit -f 62500; exec "$@"'
+    done = mpirun(2, *words, "--checkpoint", prefix, wrapper=["sh", "-c", script, "sh"])
+    assert done.returncode != 0 and list(prefix.parent.glob("step.data-00001-*.partial"))
+    for name, wanted in {"counts": 0 * ramp, "frozen": -ramp}.items():
+        saved = tf.train.load_variable(str(prefix), f"{name}/.ATTRIBUTES/VARIABLE_VALUE")
+        assert np.array_equal(saved, wanted)
+
+
+@pytest.mark.parametrize("way", ["threads", "file", "ranks"])
+def test_each_of_two_meshes_keeps_its_own_variables(mpirun, command, way, tmp_path):
+    def on(devices, x, axis):
+        return dtensor.relayout(x, f"sharding_specs:{axis}, mesh:|{axis}=2|{devices}")
+
+    root, start = tf.Module(), np.arange(5, dtype="f")
+    root.a, root.b = tf.Variable(start, name="a"), tf.Variable(start, name="b")
+    root.c = tf.Variable(start + 1, name="c")
+
+    @tf.function(input_signature=[tf.TensorSpec([5], name="x")])
+    def step(x):
+        first = root.a.assign_add(on("0,1", x, "p"))
+        return {"y": root.b.assign_add(on("2,3", first, "q") * root.c)}
+
+    tf.saved_model.save(root, str(tmp_path), step)
+    np.savez(tmp_path / "in.npz", x=start)
+    model = [tmp_path, "--layout", "a=p", "--layout", "[bc]=q"]
+    if way != "threads":
+        command("compile", *model, "--output", tmp_path / "m.hrx")
+        model = [tmp_path / "m.hrx"]
+    words = ["run", *model, "--inputs", tmp_path / "in.npz", "--calls", 2]
+    words += ["--save-checkpoint", tmp_path / "twice"]
+    done = mpirun(4, *words) if way == "ranks" else command(*words)
+    assert done.returncode == 0, done.stderr
+    saved = tf.train.load_checkpoint(str(tmp_path / "twice"))
+    close(saved.get_tensor("a/.ATTRIBUTES/VARIABLE_VALUE"), 3 * start)
+    close(saved.get_tensor("b/.ATTRIBUTES/VARIABLE_VALUE"), start + 5 * start * (start + 1))
+
+
+RANK = """
+import pickle, sys
+import numpy as np
+import headrace
+
+model = headrace.load(sys.argv[1], mesh="model=2", layouts={"up": "unsharded,model"})
+batch = dict(np.load(sys.argv[2]))
+model.signatures["train"](batch)
+model.variables["up"] = model.variables["up"]
+model = model.clone()
+model.signatures["train"](batch)
+model = pickle.loads(pickle.dumps(model))
+model.signatures["train"](batch)
+model.save_checkpoint(sys.argv[3])
+"""
+
+
+def test_ranks_read_assign_clone_and_pickle(folder, trained, tmp_path):
+    np.savez(tmp_path / "in.npz", x=X, y=Y)
+    done = launch(2, sys.executable, "-c", RANK, folder, tmp_path / "in.npz", tmp_path / "saved")
+    assert done.returncode == 0, done.stderr
+    check_checkpoint(tmp_path / "saved", trained)
 
 
 @pytest.mark.parametrize(
