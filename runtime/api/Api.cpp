@@ -106,7 +106,7 @@ const char *hr_model_signature_name(const hr_model *model, size_t index) {
 
 hr_error *hr_model_rank(const hr_model *model, size_t *rank, size_t *count) {
   return guarded([&] {
-    World world = World::of(required(model, "model")->model->info().meshes);
+    const World &world = required(model, "model")->model->world();
     *required(rank, "rank") = world.rank();
     *required(count, "count") = world.size();
   });

@@ -51,7 +51,8 @@ void combineHalves(const char *a, const char *b, char *result, int64_t bytes) {
 template <Function function, typename T>
 void combineComplex(const char *a, const char *b, char *result, int64_t bytes) {
   auto *left = reinterpret_cast<const std::complex<T> *>(a);
-  std::transform(left, left + bytes / sizeof(*left), reinterpret_cast<decltype(left)>(b),
+  size_t count = bytes / sizeof(*left);
+  std::transform(left, left + count, reinterpret_cast<decltype(left)>(b),
                  reinterpret_cast<std::complex<T> *>(result), apply<function, std::complex<T>>);
 }
 
