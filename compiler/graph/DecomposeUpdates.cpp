@@ -1,5 +1,6 @@
 #include "compiler/graph/Variables.h"
 #include "compiler/ops/OpTable.h"
+#include "runtime/executor/Flags.h"
 
 namespace headrace {
 
@@ -148,14 +149,17 @@ private:
   /// A second variable that says whether the first has a value; null if it always does.
   Value flagOf(Value handle) {
     Operation *op = handle.getDefiningOp();
-    if (op->hasAttr(savedTypeAttr) || flags.contains(handle))
+    // Reading a frozen variable that has no value fails when the code is loaded.
+    bool hasValue =
+        op->hasAttr(savedTypeAttr) && !(op->hasAttr(startsEmptyAttr) && op->hasAttr(mutableAttr));
+    if (hasValue || flags.contains(handle))
       return flags.lookup(handle);
     OpBuilder::InsertionGuard guard(builder);
     NamedAttrList attributes;
     attributes.set("dtype", TypeAttr::get(builder.getI1Type()));
     auto name = op->getAttrOfType<StringAttr>(variableAttr);
     if (name)
-      attributes.set(variableAttr, builder.getStringAttr(name.strref() + ":initialized"));
+      attributes.set(variableAttr, builder.getStringAttr(flagNameOf(name.strref())));
     Value flag = createHandle(op, attributes.getAttrs());
     if (!name)
       createAssignment(builder, op->getLoc(), flag, constant(op->getLoc(), false));

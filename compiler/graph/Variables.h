@@ -10,6 +10,8 @@ namespace headrace {
 constexpr StringLiteral variableAttr = "hr.variable";
 /// On it too, if a checkpoint has the variable's value, that value's type.
 constexpr StringLiteral savedTypeAttr = "hr.saved_type";
+/// And this, if the type is only declared, as in a GraphDef.
+constexpr StringLiteral startsEmptyAttr = "hr.starts_empty";
 /// And this, if another signature or the user may change the variable.
 constexpr StringLiteral mutableAttr = "hr.mutable";
 /// On an `hr.write_variable` whose variable may have had other sizes before.

@@ -147,6 +147,8 @@ private:
     if (found != model.variableOfNode.end()) {
       const formats::Variable &variable = model.variables[found->second];
       attributes.append(variableAttr, builder.getStringAttr(variable.name));
+      if (!variable.read)
+        attributes.append(startsEmptyAttr, builder.getUnitAttr());
       attributes.append(savedTypeAttr, TypeAttr::get(tensorTypeOf(variable.dtype, variable.shape,
                                                                   builder.getContext())));
     } else if (name.empty() || !formats::isAnonymous(node)) {

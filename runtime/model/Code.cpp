@@ -8,7 +8,14 @@ namespace headrace {
 Code::Code(ModelInfo info, SavedState saved, Options options)
     : about(std::move(info)), start(std::move(saved)), settings(std::move(options)),
       threads(settings.threads ? settings.threads : availableThreads()),
-      ranks(World::of(about.meshes)) {}
+      ranks(World::of(about.meshes)) {
+  // Every rank has the same IR, so only the first writes it, unless each has a folder of its own.
+  constexpr std::string_view blank = "{rank}";
+  if (size_t at = settings.dumpIr.find(blank); at != std::string::npos)
+    settings.dumpIr.replace(at, blank.size(), std::to_string(ranks.rank()));
+  else if (ranks.rank() != 0)
+    settings.dumpIr.clear();
+}
 
 ThreadPool &Code::devicePool(size_t index) {
   if (about.meshes.empty())

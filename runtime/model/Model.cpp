@@ -1,6 +1,7 @@
 #include "runtime/model/Model.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/executor/Flags.h"
 #include "runtime/model/Code.h"
 #include "runtime/model/MeshState.h"
 
@@ -159,8 +160,17 @@ Snapshot Model::snapshot() {
   return {live.variables, live.tables, weights()};
 }
 
-void Model::change(const Changes &changes) {
+void Model::change(const Changes &wanted) {
+  Changes changes = wanted;
   ensureStarted();
+  // Only a GraphDef declares variables without giving them values.
+  for (const TensorSpec &variable : about.variables) {
+    if (about.format == "savedmodel" ||
+        (!changes.variables.contains(variable.name) && !changes.spread.contains(variable.name)))
+      continue;
+    Tensor &flag = changes.variables[flagNameOf(variable.name)] = Tensor::allocate(DType::Bool, {});
+    flag.elements<bool>().front() = true;
+  }
   std::lock_guard changing(changeMutex);
   std::shared_ptr<Weights> next =
       changes.frozen.empty() ? nullptr : weights()->with(changes.frozen);

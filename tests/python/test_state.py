@@ -361,6 +361,14 @@ def test_a_graph_def_trains_from_its_init_op_or_a_checkpoint(tmp_path, resource)
         np.testing.assert_allclose(session.run(w), expected, rtol=1e-6)
         saver.save(session, str(tmp_path / "theirs"))
 
+    for mesh in (None, "x=2"):
+        trainer = headrace.load(path, fetch=["train", "loss"], mesh=mesh)
+        with pytest.raises(headrace.RunError, match="'w' has no value"):
+            trainer(x=[0, 0, 0])
+        trainer.restore_checkpoint(tmp_path / "theirs")
+        trainer(x=expected)
+        np.testing.assert_allclose(trainer.variables["w"], expected)
+
     scorer = headrace.load(path, fetch="loss")
     with pytest.raises(headrace.ModelError, match="'w' has no value"):
         scorer(x=[0, 0, 0])

@@ -52,7 +52,7 @@ func.func @a_reference_is_read_where_it_is_used(%x: !value) -> !value {
 }
 
 // CHECK-LABEL: func @a_variable_with_no_saved_value_is_checked
-// CHECK:         %[[FLAG:.*]] = "tf.VarHandleOp"() {{.*}}"w:initialized"
+// CHECK:         %[[FLAG:.*]] = "tf.VarHandleOp"() {{.*}}":initialized:w"
 // CHECK:         %[[HAS:.*]] = "tf.ReadVariableOp"(%[[FLAG]])
 // CHECK-NEXT:    "tf.Assert"(%[[HAS]],
 func.func @a_variable_with_no_saved_value_is_checked() -> !value {
