@@ -168,9 +168,14 @@ std::optional<Sizes> GraphBuilder::applyToSizes(hr::PrimitiveOp op, ArrayRef<Siz
     }
   }
   if (!results.empty()) {
-    // Sizes have 64 bits, and TensorFlow's int32 would wrap around.
+    // Sizes have 64 bits, and TensorFlow's int32 would wrap around. Positions in a device's block
+    // have a type that holds them.
+    auto isCoordinate = [](Size::Symbol symbol) {
+      return isa_and_present<hr::CoordinateOp>(symbol.value.getDefiningOp());
+    };
     for (const Size &size : dtypeOf(result) == DType::Int32 ? symbolicSizesOf(results) : Sizes())
-      assume(format::Relation::AtMost, max(size, 0 - size), INT32_MAX, "{0} fits in int32");
+      if (!size.mentions(isCoordinate))
+        assume(format::Relation::AtMost, max(size, 0 - size), INT32_MAX, "{0} fits in int32");
     return results;
   }
 

@@ -146,7 +146,9 @@ def test_a_mesh_from_outside_replaces_the_sizes(tmp_path):
     }.items():
         model = traced.load(mesh=mesh)
         assert_same(model(X)["y0:0"], np.tanh(X @ UP) @ DOWN, mesh)
-        assert collectives_of(model.explain(X)) == collectives
+        report = model.explain(X)
+        assert collectives_of(report) == collectives
+        assert report["guards"] == []
 
 
 def test_a_size_stays_known_through_a_relayout(tmp_path):
@@ -336,3 +338,15 @@ def test_explain_plans_for_a_mesh_far_larger_than_the_machine(tmp_path):
         assert weights == layers * 12 * width * width * 4 // model
         assert report["bytes_per_device"] == weights + report["arena_bytes"]
         assert all(collective["cause"] for collective in report["collectives"])
+
+
+@pytest.mark.parametrize(
+    ("disabled", "kind"), [([], "reduce_scatter"), (["reduce-scatter"], "all_reduce")]
+)
+def test_a_sum_that_stays_sharded(disabled, kind, tmp_path):
+    def function(x):
+        return place(place(x, "|x=4|*CPU", "unsharded", "x") @ UP[:, :3], "|x=4|*CPU", "x")
+
+    model = Traced(function, [X], tmp_path).load(disable_optimization=disabled)
+    assert_same(model(X)["y0:0"], X @ UP[:, :3], "y")
+    assert collectives_of(model.explain(X)) == [(kind, ["x"], 6 * 3 * 4)]

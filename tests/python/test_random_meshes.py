@@ -21,6 +21,7 @@ MOST_ELEMENTS = 5000
 MESHES_PER_GRAPH = 5
 RUNS = int(os.environ.get("HEADRACE_RANDOM_MESHES", 400))
 CALLS = 2
+OPTIMIZATIONS = ["add-first", "hoist", "reduce-scatter", "combine"]
 
 
 def values(dice, *shape):
@@ -165,7 +166,7 @@ def differentiate(dice, x, shape, pool):
     return tf.ensure_shape(scaled, sources[chosen].shape)
 
 
-SMOOTH = [*plain.STEPS, mark, mark, reshape, reshape, window, dense, dense, convolve, convolve]
+SMOOTH = [*plain.STEPS, reshape, reshape, window, dense, dense, convolve, convolve]
 STEPS = [*SMOOTH, *[summarize, look_up, scatter, divide, update, branch, loop, differentiate] * 2]
 
 
@@ -173,6 +174,8 @@ def extend(dice, pool, count, kinds):
     for _ in range(count):
         x, shape = pool[-1] if dice.random() < 0.8 else dice.choice(pool)
         y = (dice.choice(kinds) if shape else plain.unary)(dice, x, shape, pool)
+        if y.shape.is_fully_defined() and dice.random() < 0.25:
+            y = mark(dice, y, y.shape, pool)
         if 0 < (y.shape.num_elements() or 0) <= MOST_ELEMENTS and y.shape.rank <= 5:
             pool = [*pool, (y, tuple(y.shape))]
     return pool
@@ -264,14 +267,18 @@ def several_meshes(dice, case):
 def test_a_layout_changes_no_answer(seed, tmp_path):
     dice = random.Random(seed)
     case = Sample(dice, tmp_path / "model")
-    has_marks = case.original.count(b"mark") > 2
     for run in range(MESHES_PER_GRAPH):
-        options = (several_meshes if has_marks and run == 1 else one_mesh)(dice, case)
+        options = (several_meshes if run == 1 else one_mesh)(dice, case)
+        options["disable_optimization"] = dice.sample(OPTIMIZATIONS, dice.choice([0, 0, 1, 4]))
         # Compiling takes far longer than the reference evaluator.
-        if run != seed % (2 * MESHES_PER_GRAPH):
+        is_compiled = run == seed % MESHES_PER_GRAPH
+        if not is_compiled:
             options["min_cluster_size"] = 2**31 - 1
         print(f"run {run}: {options}")
         model = headrace.load(case.path.parent, cache_dir="", **options)
+        if is_compiled and dice.random() < 0.3:
+            model.compile(tmp_path / "model.hrx")
+            model = headrace.load(tmp_path / "model.hrx")
         for call, answers in enumerate(case.answers):
             outputs = model(**case.inputs)
             for name, wanted in answers.items():
