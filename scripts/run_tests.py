@@ -47,7 +47,18 @@ def main() -> int:
             for binary in sorted(build.glob("bin/*-tests"))
         ]
         commands.append([LIT, "-sv", f"--xunit-xml-output={report}", f"{build}/tests/lit"])
-        commands.append([sys.executable, "-m", "pytest", "-q", f"--junitxml={report}"])
+        commands.append(
+            [
+                sys.executable,
+                "-m",
+                "pytest",
+                "-q",
+                "-n",
+                "logical",
+                "--maxprocesses=4",
+                f"--junitxml={report}",
+            ]
+        )
         for command in commands:
             total += run_suite(command, report, {**os.environ, **own})
 

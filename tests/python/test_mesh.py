@@ -350,3 +350,23 @@ def test_a_sum_that_stays_sharded(disabled, kind, tmp_path):
     model = Traced(function, [X], tmp_path).load(disable_optimization=disabled)
     assert_same(model(X)["y0:0"], X @ UP[:, :3], "y")
     assert collectives_of(model.explain(X)) == [(kind, ["x"], 6 * 3 * 4)]
+
+
+@pytest.mark.parametrize("specs", [("x", "unsharded"), ("unsharded", "x")])
+def test_sparse_ops_leave_their_table_sharded(specs, tmp_path):
+    def function(table, indices, values, place=place):
+        table = place(table, "|x=3|*CPU", *specs)
+        matrix = tf.SparseTensor(indices, values, [4, 50])
+        return (
+            tf.sparse.sparse_dense_matmul(matrix, table),
+            tf.sparse.sparse_dense_matmul(tf.sparse.transpose(matrix), table, adjoint_a=True),
+            tf.sparse.segment_mean(table, indices[:, 1], indices[:, 0]),
+        )
+
+    inputs = [sample("float32", 50, 7), np.int64([[0, 3], [0, 49], [2, 20]]), sample("float32", 3)]
+    traced = Traced(function, inputs, tmp_path)
+    wanted = eager(lambda *arrays: function(*arrays, unplaced), inputs)
+    for ours, theirs in zip(traced.run(inputs), wanted, strict=True):
+        assert_same(ours, theirs, str(specs))
+    plan = traced.load().explain(**{f"x{i}": x for i, x in enumerate(inputs)})["collectives"]
+    assert 0 < sum(collective["bytes"] for collective in plan) < inputs[0].nbytes / 3

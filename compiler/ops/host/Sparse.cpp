@@ -1,6 +1,8 @@
 // Ops on sparse tensors, each of which is three: indices, values and a dense shape.
 
+#include "compiler/builder/Indexing.h"
 #include "compiler/ops/host/Expect.h"
+#include "compiler/shard/Meshes.h"
 
 namespace headrace {
 namespace {
@@ -85,6 +87,9 @@ Results concatSparse(const TfOp &op) {
   return givesSparse(op, op[parts].dtype());
 }
 
+/// A host kernel needs its operands whole, so on a mesh a table's rows are picked by a gather.
+bool isOnMesh(const TfOp &op) { return !meshesOf(op.source()).empty(); }
+
 /// The segment ops and their gradients. A fourth operand is the result's number of rows.
 Rewrite segments(unsigned families) {
   return [families](const TfOp &op) -> Results {
@@ -95,12 +100,33 @@ Rewrite segments(unsigned families) {
     HostResult result(data.dtype(), data.shape());
     result.extents[0] =
         op.operandCount() > 3 ? firstExtent(expectIndices(op, 3, 0), 0) : Extent::found(0);
-    return op.onHost(result);
+    if (!isOnMesh(op) || tf::nameOf(op.source()).ends_with("Grad"))
+      return op.onHost(result);
+    SmallVector<Array> inputs = op.operands();
+    inputs[0] = gather(data, op[1], 0);
+    inputs[1] = iota(op.builder(), op[1].dtype(), op[1].size(0));
+    return callHost(op.builder(), tf::nameOf(op.source()), inputs, {}, result);
   };
 }
 
 Array conjugateIf(bool wanted, const Array &x) {
   return wanted && isIn(x.dtype(), Complexes) ? apply(Function::Conj, {x}) : x;
+}
+
+/// Adds each value times a row of `dense` to a row of the result. `rowAxis` is the sparse matrix's.
+Array multiplyByRows(const Array &indices, const Array &values, const Array &shape,
+                     const Array &dense, int64_t rowAxis) {
+  GraphBuilder &builder = dense.builder();
+  Size count = values.size(0);
+  Array pairs = requireShape(indices, {count, 2}, "the indices");
+  auto along = [&](int64_t axis) { return reshape(sliceAxis(pairs, 1, axis, 1), count); };
+  Sizes sizes = builder.readSizes(shape.value());
+  builder.require(format::Relation::AtMost, 0, sizes[rowAxis], "the sparse matrix has {1} rows");
+  builder.require(format::Relation::Equal, sizes[1 - rowAxis], dense.size(0),
+                  "cannot multiply the matrices: sizes {0} and {1} differ");
+  Array terms = gather(dense, along(1 - rowAxis), 0) * reshape(values, {count, 1});
+  return scatter(Function::Add, zeros(builder, dense.dtype(), {sizes[rowAxis], dense.size(1)}),
+                 along(rowAxis), terms);
 }
 
 Results multiply(const TfOp &op) {
@@ -110,6 +136,9 @@ Results multiply(const TfOp &op) {
   bool isAdjoint = op.flag("adjoint_a");
   if (op.flag("adjoint_b"))
     dense = conjugateIf(true, transpose(dense, {1, 0}));
+  if (isOnMesh(op))
+    return multiplyByRows(expectIndices(op, 0, 2), conjugateIf(isAdjoint, values), shape, dense,
+                          isAdjoint ? 1 : 0);
   Extent rows = firstExtent(sliceAxis(shape, 0, isAdjoint ? 1 : 0, 1), 0);
   return callHost(op.builder(), "SparseTensorDenseMatMul",
                   {expectIndices(op, 0, 2), conjugateIf(isAdjoint, values), shape, dense},
