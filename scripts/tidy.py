@@ -15,7 +15,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CLANG_TIDY = "clang-tidy-22"
-CONFIGURATION = Path(__file__).resolve().parent.parent / ".clang-tidy"
 FLAGS_OUTSIDE_THE_BUILD = ["-std=c++20", "-march=native"]
 
 
@@ -44,7 +43,8 @@ class Tidy:
     def record_of_pass(self, source: Path) -> Path:
         words = shlex.split(self.commands.get(source, ""))
         names = self.files_by_object[words[words.index("-o") + 1]] if words else []
-        files = [CONFIGURATION, source, *(self.build / name for name in names)]
+        configurations = [folder / ".clang-tidy" for folder in source.parents]
+        files = [*configurations, source, *(self.build / name for name in names)]
         parts = [self.version, *words, *map(content_hash, files)]
         return self.passes / hashlib.sha256("\0".join(parts).encode()).hexdigest()
 

@@ -26,8 +26,10 @@ std::set<std::string> findWrittenVariables(const formats::SourceModel &model,
   Workspace workspace(model, /*threads=*/1);
   OwningOpRef<ModuleOp> module = importSignature(model, signature, fed, {}, workspace.context);
   PassRunner(*module, "").run(flatteningPasses());
+  // One that is only assigned its own value has no write left, and is not frozen either.
+  auto usesState = [](Operation *user) { return isRead(user) || isAssignment(user); };
   module->walk([&](Operation *op) {
-    if (isHandle(op) && op->hasAttr(savedTypeAttr) && llvm::any_of(op->getUsers(), isAssignment))
+    if (isHandle(op) && op->hasAttr(savedTypeAttr) && llvm::any_of(op->getUsers(), usesState))
       written.insert(op->getAttrOfType<StringAttr>(variableAttr).str());
   });
   return written;

@@ -39,6 +39,7 @@ ARRAYS = {
 LEFT_OUT = {
     "bartlett": "Keras cannot put it in a graph",
     "isin": "Keras cannot put it in a graph",
+    "vectorize": "Keras does not support it on TensorFlow",
     "convert_to_numpy": "leaves the graph",
     "dtype": "gives no tensor",
     "is_tensor": "gives no tensor",
@@ -173,7 +174,6 @@ CALLS = {
     "switch": lambda a, ids: ops.switch(ids[1], [ops.sin, ops.cos, ops.tanh], a),
     "take_along_axis": lambda a, j: ops.take_along_axis(a, j, 1),
     "unravel_index": lambda ids: ops.unravel_index(ids, (2, 2)),
-    "vectorize": lambda a: ops.vectorize(ops.cumsum, signature="(n)->(n)")(a),
     "vectorized_map": lambda a: ops.vectorized_map(ops.cumsum, a),
     "view_as_complex": lambda a: ops.view_as_complex(a[:, :2]),
     "where": lambda a, b: [ops.where(a > 0, a, b), ops.where(a > 0)],

@@ -183,3 +183,8 @@ def test_a_variable_that_has_no_value_yet(use_resource, tmp_path):
             model.signatures["add"](x=X)
         for name, answer in zip(order, wanted, strict=True):
             assert_same(model.signatures[name](x=X)["y"], answer, name)
+
+
+def test_a_variable_that_is_assigned_its_own_value(tmp_path):
+    a = variable("a", 5, 19)
+    follow(lambda x: a.assign(a) + x, [a], tmp_path)

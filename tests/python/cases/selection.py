@@ -124,6 +124,8 @@ def _(op, dtype):
         ],
         sample(dtype, 20, 9, 5),
         np.int32([20, 2, 13, *[20] * 6]),
+        # TensorFlow adds probabilities in float32, whatever the type.
+        tolerance=1e5 if dtype == "float64" else 1,
     )
 
 
