@@ -3,9 +3,11 @@
 from tensorflow.dtensor.python import gen_dtensor_ops as dtensor
 
 from differential import sample
-from op_cases import CASES, HOST_MODES, Call, ops
+from op_cases import CASES, Call, ops
 
 MESH = "|x=2|*CPU"
+# Code for a mesh needs every size.
+MODES = ["exact", "evaluator"]
 CALLS = {
     "Relayout": lambda x: dtensor.relayout(x, f"sharding_specs:x,unsharded, mesh:{MESH}"),
     "RelayoutLike": lambda x: dtensor.relayout_like(x, -x),
@@ -15,5 +17,5 @@ CALLS = {
 }
 
 for name, function in CALLS.items():
-    call = Call(function, [sample("float32", 4, 3)], lambda x: x, modes=HOST_MODES)
+    call = Call(function, [sample("float32", 4, 3)], lambda x: x, modes=MODES)
     CASES[name] = (["float32"], lambda dtype, call=call: [call])
