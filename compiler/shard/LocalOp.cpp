@@ -145,6 +145,10 @@ private:
 
   /// The op itself, on blocks.
   Array create() {
+    // A block may have sizes of 1 that the whole lacks, and fusion expects those to be left out.
+    if (auto spread = dyn_cast<hr::BroadcastOp>(*op);
+        spread && spread.getStretched().empty() && llvm::is_contained(operands[0].shape(), Size(1)))
+      return broadcast(operands[0], shape, spread.getAxes());
     SmallVector<Value> values =
         llvm::map_to_vector(operands, [](const Array &x) { return x.value(); });
     values.append(builder.indices(parameters));

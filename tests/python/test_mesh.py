@@ -370,3 +370,11 @@ def test_sparse_ops_leave_their_table_sharded(specs, tmp_path):
         assert_same(ours, theirs, str(specs))
     plan = traced.load().explain(**{f"x{i}": x for i, x in enumerate(inputs)})["collectives"]
     assert 0 < sum(collective["bytes"] for collective in plan) < inputs[0].nbytes / 3
+
+
+def test_a_block_of_one_row_still_fuses(tmp_path):
+    x = sample("float32", 4, 5, 9)
+    traced = Traced(tf.nn.softmax, [x], tmp_path)
+    model = traced.load(mesh="batch=4", layouts={"x0": "batch,unsharded,unsharded"})
+    assert_same(model(x)["y0:0"], eager(tf.nn.softmax, [x])[0], "y")
+    assert [kernel["kind"] for kernel in model.explain(x)["kernels"]].count("reduction") == 1
