@@ -71,31 +71,41 @@ class Workload:
         return [AXIS if dim == self.sharded.get(name) else "unsharded" for dim in range(rank)]
 
 
-def workloads() -> dict[str, Workload]:
-    width = 512
+def transformer(batch: int, length: int, width: int) -> Workload:
     projections = normal(3, width, HEADS, width // HEADS, scale=width**-0.5)
+    return Workload(
+        transformer_block,
+        {
+            **dict(zip(("query", "key", "value"), projections, strict=True)),
+            "out": normal(HEADS, width // HEADS, width, scale=width**-0.5),
+            "up": normal(width, 4 * width, scale=width**-0.5),
+            "down": normal(4 * width, width, scale=width**-0.5 / 2),
+        },
+        {"x": normal(batch, length, width)},
+        {"query": 1, "key": 1, "value": 1, "out": 0, "up": 1, "down": 0},
+    )
+
+
+def training(batch: int) -> Workload:
+    return Workload(
+        training_step,
+        {
+            "first": normal(784, 512, scale=0.04),
+            "second": normal(512, 256, scale=0.05),
+            "last": normal(256, 10, scale=0.06),
+        },
+        {"x": normal(batch, 784), "y": normal(batch, 10)},
+        {"x": 0, "y": 0},
+    )
+
+
+def workloads() -> dict[str, Workload]:
+    """The large ones are bound by arithmetic, and the small ones show what an engine adds."""
     return {
-        "transformer_block": Workload(
-            transformer_block,
-            {
-                **dict(zip(("query", "key", "value"), projections, strict=True)),
-                "out": normal(HEADS, width // HEADS, width, scale=width**-0.5),
-                "up": normal(width, 4 * width, scale=width**-0.5),
-                "down": normal(4 * width, width, scale=width**-0.5 / 2),
-            },
-            {"x": normal(4, 128, width)},
-            {"query": 1, "key": 1, "value": 1, "out": 0, "up": 1, "down": 0},
-        ),
-        "training_step": Workload(
-            training_step,
-            {
-                "first": normal(784, 512, scale=0.04),
-                "second": normal(512, 256, scale=0.05),
-                "last": normal(256, 10, scale=0.06),
-            },
-            {"x": normal(1024, 784), "y": normal(1024, 10)},
-            {"x": 0, "y": 0},
-        ),
+        "transformer_4x128x512": transformer(4, 128, 512),
+        "transformer_2x64x256": transformer(2, 64, 256),
+        "training_1024": training(1024),
+        "training_128": training(128),
     }
 
 

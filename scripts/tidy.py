@@ -2,19 +2,26 @@
 
 A file has changed if its content, its flags, a header that it includes, or clang-tidy's version or
 configuration has. The headers are those that Ninja recorded, so the build must be up to date.
+
+Most of clang-tidy's time on a file goes to MLIR's headers, so files that have the same flags and
+define different names are checked together, as one translation unit.
 """
 
 import argparse
 import functools
 import hashlib
 import json
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CLANG_TIDY = "clang-tidy-22"
+CONFIGURATION = Path(__file__).resolve().parent.parent / ".clang-tidy"
+MOST_FILES_TOGETHER = 12
 FLAGS_OUTSIDE_THE_BUILD = ["-std=c++20", "-march=native"]
 
 
@@ -30,6 +37,14 @@ def files_by_object(build: Path) -> dict[str, list[str]]:
     return {head.split(": #deps")[0]: [*map(str.strip, files)] for head, *files in records}
 
 
+def names_in(source: Path) -> set[str]:
+    """What the file defines outside classes and functions. `family` is renamed for each file."""
+    text = source.read_text()
+    lines = re.findall(r"^(?!namespace|template|using \w+::)[A-Za-z\[].*", text, re.MULTILINE)
+    names = re.findall(r"(?<![:\w])(\w+)(?:\(| =| \{| :)", "\n".join(lines))
+    return set(names) - {"family", "const"}
+
+
 class Tidy:
     def __init__(self, build: Path) -> None:
         self.build = build
@@ -43,25 +58,58 @@ class Tidy:
     def record_of_pass(self, source: Path) -> Path:
         words = shlex.split(self.commands.get(source, ""))
         names = self.files_by_object[words[words.index("-o") + 1]] if words else []
-        configurations = [folder / ".clang-tidy" for folder in source.parents]
-        files = [*configurations, source, *(self.build / name for name in names)]
+        files = [CONFIGURATION, source, *(self.build / name for name in names)]
         parts = [self.version, *words, *map(content_hash, files)]
         return self.passes / hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
-    def check(self, source: Path) -> bool:
-        record = self.record_of_pass(source)
-        if record.exists():
-            return True
-        in_build = source in self.commands
-        flags = ["-p", str(self.build)] if in_build else ["--", *FLAGS_OUTSIDE_THE_BUILD]
-        done = subprocess.run(
-            [CLANG_TIDY, "--quiet", source, *flags], capture_output=True, text=True
-        )
+    def flags_of(self, source: Path) -> tuple[str, ...]:
+        if source not in self.commands:
+            return tuple(FLAGS_OUTSIDE_THE_BUILD)
+        words = shlex.split(self.commands[source])
+        return tuple(words[1 : words.index("-o")])
+
+    def batches(self, sources: list[Path]) -> list[list[Path]]:
+        batches: list[tuple[list[Path], set[str]]] = []
+        for source in sources:
+            names = names_in(source)
+            for files, taken in batches:
+                fits = len(files) < MOST_FILES_TOGETHER and not names & taken
+                if (
+                    fits
+                    and source.suffix == ".cpp"
+                    and self.flags_of(files[0]) == self.flags_of(source)
+                ):
+                    files.append(source)
+                    taken |= names
+                    break
+            else:
+                batches.append(([source], names))
+        return [files for files, _ in batches]
+
+    def run(self, files: list[Path]) -> subprocess.CompletedProcess[str]:
+        with tempfile.NamedTemporaryFile("w", suffix=files[0].suffix) as unit:
+            for number, file in enumerate(files):
+                unit.write(
+                    f'#define family family{number} // NOLINT\n#include "{file}" // NOLINT\n'
+                )
+                unit.write("#undef family\n")
+            unit.flush()
+            options = ["--quiet", f"--config-file={CONFIGURATION}", "--header-filter=.*"]
+            command = [CLANG_TIDY, *options, unit.name, "--", *self.flags_of(files[0])]
+            return subprocess.run(command, cwd=self.build, capture_output=True, text=True)
+
+    def check(self, files: list[Path]) -> int:
+        """How many of the files are not known to be clean."""
+        done = self.run(files)
         if done.returncode == 0:
-            record.touch()
-        else:
-            print(done.stdout or done.stderr, end="", flush=True)
-        return done.returncode == 0
+            for file in files:
+                self.record_of_pass(file).touch()
+            return 0
+        # Files that compile apart may still clash.
+        if len(files) > 1 and "clang-diagnostic-error" in done.stdout:
+            return self.check(files[::2]) + self.check(files[1::2])
+        print(done.stdout or done.stderr, end="", flush=True)
+        return len(files)
 
 
 def main() -> int:
@@ -72,10 +120,12 @@ def main() -> int:
     options = parser.parse_args()
 
     tidy = Tidy(options.build.resolve())
+    sources = [source.resolve() for source in options.sources]
+    changed = [source for source in sources if not tidy.record_of_pass(source).exists()]
     with ThreadPoolExecutor(options.jobs) as pool:
-        clean = list(pool.map(tidy.check, (source.resolve() for source in options.sources)))
-    print(f"clang-tidy: {sum(clean)} of {len(clean)} files are clean")
-    return 0 if all(clean) else 1
+        unclean = sum(pool.map(tidy.check, tidy.batches(changed)))
+    print(f"clang-tidy: {len(sources) - unclean} of {len(sources)} files are clean")
+    return 1 if unclean else 0
 
 
 if __name__ == "__main__":
