@@ -103,7 +103,8 @@ Compiled compile(const Job &job, bool specializesOnValues) {
   job.target.attachTo(*module);
   if (!job.meshes.empty())
     attachMeshes(*module, job);
-  PassRunner runner(*module, job.options.dumpIr);
+  // An initializer or a reference would only come between the pages of the code that runs.
+  PassRunner runner(*module, job.reference ? "" : job.options.dumpIr);
   runner.run(flatteningPasses());
   auto entry = module->lookupSymbol<func::FuncOp>(entryName);
 

@@ -117,6 +117,15 @@ def FormClusters : FunctionPass<"form-clusters"> {
   ];
 }
 
+def MarkReplicas : FunctionPass<"mark-replicas"> {
+  let summary = "Say on each cluster of a sharded model that every device of its mesh runs it";
+  let description = [{ The attributes are TensorFlow's for a replicated cluster. }];
+  let options = [
+    Option<"tpuSpelling", "tpu-spelling", "bool", "false",
+           "Write _tpu_replicate, and not _replication_info with _xla_compile_device_type">,
+  ];
+}
+
 //===----------------------------------------------------------------------===//
 // codegen/fusion/
 //===----------------------------------------------------------------------===//

@@ -259,7 +259,8 @@ List List::push(const Array &element) const { return set(length, element, /*mayG
 
 List List::scatter(const Array &indices, const Array &elements, bool mayGrow) const {
   requireRank(indices, 1, "the indices");
-  Size count = indices.size(0), needed = count;
+  const Size &count = indices.size(0);
+  Size needed = count;
   builder->require(Relation::Equal, elements.size(0), count, "there are {0} rows for {1} indices");
   bool isRange = countsUp(indices);
   if (!isRange && mayGrow)

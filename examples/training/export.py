@@ -1,6 +1,6 @@
 """Exports an untrained classifier with a training step, for train.cpp to train.
 
-build/venv/bin/python examples/training/export.py /tmp/rings
+build/venv/bin/python examples/training/export.py build/rings
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Restores the checkpoint from train.cpp in TensorFlow, and prints the same predictions.
 
-build/venv/bin/python examples/training/restore.py /tmp/rings /tmp/rings-run/step-500
+build/venv/bin/python examples/training/restore.py build/rings build/rings-run/step-500
 """
 
 import sys

@@ -1,6 +1,6 @@
 // Trains the classifier from export.py to tell three rings apart, and saves a checkpoint.
 //
-//   build/bin/train-cpp /tmp/rings /tmp/rings-run/step-500
+//   build/bin/train-cpp build/rings build/rings-run/step-500
 
 #include <headrace/headrace.hpp>
 

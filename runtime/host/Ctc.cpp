@@ -77,8 +77,9 @@ public:
   /// The likeliest first.
   std::vector<size_t> best() const {
     std::vector<size_t> order;
-    for (auto entry = kept.rbegin(); entry != kept.rend(); ++entry)
-      order.push_back(entry->second);
+    for (const auto &[score, index] : kept)
+      order.push_back(index);
+    std::ranges::reverse(order);
     return order;
   }
 

@@ -61,13 +61,13 @@ Kernel solveTriangular(const Attributes &attributes) {
     MatrixBatch batch(call[0]), sides(call[1]);
     Tensor result = sides.allocate({sides.rows, sides.columns});
     sides.forEach([&]<typename W>(const Matrix<W> &given, int64_t index) {
-      Matrix<W> matrix = batch.at<W>(index), side = given;
+      Matrix<W> matrix = batch.at<W>(index), side;
       if (takesAdjoint)
         matrix.adjointInPlace();
       if (isLower != takesAdjoint)
-        matrix.template triangularView<Eigen::Lower>().solveInPlace(side);
+        side = matrix.template triangularView<Eigen::Lower>().solve(given);
       else
-        matrix.template triangularView<Eigen::Upper>().solveInPlace(side);
+        side = matrix.template triangularView<Eigen::Upper>().solve(given);
       store(side, result, index);
     });
     return {result};
