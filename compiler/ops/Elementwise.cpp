@@ -102,6 +102,19 @@ Array biasAdd(const TfOp &op) {
   return x + perChannel(op[1], x, hasChannelsFirst(op) ? 1 : -1);
 }
 
+/// Squares and cubes, as in GELU, are products; a general power is a call into libm for each
+/// element.
+Array power(const Array &x, const Array &y) {
+  auto exponent = dyn_cast_or_null<FloatAttr>(hr::splatOf(y.value()));
+  double count = exponent && isIn(y.dtype(), Floats) ? exponent.getValueAsDouble() : 0;
+  if (count != 2 && count != 3)
+    return apply(Function::Pow, {x, y});
+  requireSameType(x, y);
+  Array base = convert(x, accumulatorOf(x.dtype())), square = base * base;
+  return broadcastTo(convert(count == 2 ? square : square * base, x.dtype()),
+                     broadcastShape(x.builder(), x.shape(), y.shape()));
+}
+
 OpDefs elementwiseOps() {
   using X = const Array &;
   return {
@@ -172,7 +185,7 @@ OpDefs elementwiseOps() {
       binary("Mod", F::Rem),
       binary("TruncateMod", F::Rem),
       binary("FloorMod", F::FloorMod),
-      binary("Pow", F::Pow),
+      binary("Pow", power),
       binary("Atan2", F::Atan2, "y, x -> z:T"),
       binary("Maximum", F::Max),
       binary("Minimum", F::Min),

@@ -145,6 +145,9 @@ def _(op, dtype):
         [sample(dtype, 3, 37), sample(dtype, 3, 37, seed=1, low=0, high=9)],
         tolerance=4,
     )
+    if dtype in FLOATS:
+        exponents = [tf.constant(n, dtype, shape).numpy() for n, shape in [(2, []), (3, [2, 1, 1])]]
+        yield Call(lambda x: [op(x=x, y=y) for y in exponents], [awkward(dtype)])
 
 
 @case("Cast", [*NUMBERS, "bool"])
