@@ -44,8 +44,8 @@ void checkInputs(const Step &step) {
 
 /// Whether the step gives its value to the first trip alone.
 bool startsVariable(const Step &step) {
-  const bool *isConstant = step.kind == Kind::Enter ? step.node->attribute<bool>("is_constant")
-                                                    : nullptr;
+  const bool *isConstant =
+      step.kind == Kind::Enter ? step.node->attribute<bool>("is_constant") : nullptr;
   return step.kind == Kind::Enter && !(isConstant && *isConstant);
 }
 
@@ -200,7 +200,8 @@ Output Analysis::constant(const Step &origin, DType dtype, int64_t value) {
   writer.add_int64(TensorType, static_cast<int64_t>(dtype));
   writer.add_int64(dtype == DType::Bool ? TensorBools : TensorInts, value);
 
-  formats::Node &node = nodes.emplace_back(fmt::format("{}:{}", origin.node->name, nodes.size()), "Const");
+  formats::Node &node =
+      nodes.emplace_back(fmt::format("{}:{}", origin.node->name, nodes.size()), "Const");
   node.attributes = {{"dtype", {formats::TypeCode{static_cast<int64_t>(dtype)}}},
                      {"value", {formats::TensorProto::parse(*message, message)}}};
   Step &step = add(Kind::Plain, &node, nullptr);

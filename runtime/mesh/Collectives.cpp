@@ -217,11 +217,11 @@ void Collectives::exchangeBlocks(const Group &group, const Tensor &operand, cons
   clearBoxes(group, 1);
   for (size_t member = 0; member < group.members.size(); ++member) {
     if (wants(group.members[member], fetches))
-      outgoing[member] = boxOf(operand, source, ownBlock.within(sourceKept).from(ownBlock.begin),
-                               target,
-                               windowOf(how, result, member)
-                                   .within(targetWhole)
-                                   .from(source == target ? ownBlock.begin : 0));
+      outgoing[member] =
+          boxOf(operand, source, ownBlock.within(sourceKept).from(ownBlock.begin), target,
+                windowOf(how, result, member)
+                    .within(targetWhole)
+                    .from(source == target ? ownBlock.begin : 0));
     if (receives)
       incoming[member] =
           boxOf(result, source,

@@ -1,5 +1,5 @@
-/// The MPI transport is in libheadrace-mpi.so, so that only a process which needs MPI loads it. Like
-/// libheadrace-extras.so, that has its own copy of the parts of the runtime that it calls.
+/// The MPI transport is in libheadrace-mpi.so, so that only a process which needs MPI loads it.
+/// Like libheadrace-extras.so, that has its own copy of the parts of the runtime that it calls.
 #pragma once
 
 #include "runtime/core/Error.h"

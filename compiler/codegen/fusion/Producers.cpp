@@ -47,7 +47,7 @@ public:
 
 private:
   bool isInlined(OpOperand &use) const {
-bool isDestination = hr::updatesInPlace(use.getOwner()) && use.getOperandNumber() == 0;
+    bool isDestination = hr::updatesInPlace(use.getOwner()) && use.getOperandNumber() == 0;
     return use.getOwner()->getBlock() == &body && !isAnchor(use.getOwner()) &&
            !standsAlone(use.getOwner()) && !isDestination;
   }
