@@ -30,9 +30,10 @@ def _(op, dtype):
         root = sturdy(dtype, *shape)
         matrix = root @ root.conj().swapaxes(-1, -2)
         yield call(lambda x: [op(input=x), op(input=tf.linalg.band_part(x, -1, 0))], matrix)
-    # TensorFlow means to give NaN here, but gives zeros for a complex type.
+    # TensorFlow means to give NaN here, but gives zeros for a complex type. Above the diagonal it
+    # leaves whatever the memory held.
     if dtype != "complex128":
-        yield call(positional(op), -np.eye(3, dtype=dtype))
+        yield call(lambda x: tf.linalg.band_part(op(input=x), -1, 0), -np.eye(3, dtype=dtype))
 
 
 @case("MatrixInverse", TYPES)
