@@ -5,10 +5,12 @@
 
 namespace headrace::formats {
 
-/// Whether the node is a handle that asks for a variable of its own.
+/// The `shared_name` with which a handle asks for a variable of its own.
+constexpr std::string_view anonymousName = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+
 inline bool isAnonymous(const Node &node) {
   const auto *name = node.attribute<std::string>("shared_name");
-  return name && *name == "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
+  return name && *name == anonymousName;
 }
 
 /// Equal for the nodes of one variable.

@@ -1,6 +1,7 @@
 #include "compiler/formats/Variables.h"
 
 #include "compiler/formats/ObjectGraph.h"
+#include "compiler/formats/Resources.h"
 #include "compiler/formats/RestoreOp.h"
 #include "runtime/checkpoint/ObjectKeys.h"
 #include "runtime/core/Error.h"
@@ -17,15 +18,13 @@ using Checkpoint = std::shared_ptr<const checkpoint::Reader>;
 using ResourceId = std::tuple<bool, std::string_view, std::string_view>;
 
 ResourceId resourceOf(const Node &node) {
-  // The name with which a handle asks for a variable of its own.
-  constexpr std::string_view anonymous = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
   auto text = [&](std::string_view key) {
     const auto *value = node.attribute<std::string>(key);
     return value ? *value : std::string_view();
   };
   bool isHandle = node.op == "VarHandleOp";
   std::string_view name = text("shared_name");
-  if (isHandle ? name == anonymous : name.empty())
+  if (isHandle ? isAnonymous(node) : name.empty())
     name = node.name;
   return {isHandle, text("container"), name};
 }

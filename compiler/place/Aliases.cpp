@@ -1,12 +1,10 @@
 #include "compiler/place/Aliases.h"
 
+#include "compiler/formats/Resources.h"
 #include "compiler/graph/Flow.h"
 
 namespace headrace {
 namespace {
-
-/// TensorFlow's shared name for a handle that is a new variable each time.
-constexpr StringLiteral anonymousName = "cd2c89b7-88b7-44c8-ad83-06c2a9158347";
 
 const void *identityOf(Operation *handle) {
   mlir::Builder attributes(handle->getContext());
@@ -14,7 +12,7 @@ const void *identityOf(Operation *handle) {
     auto value = handle->getAttrOfType<StringAttr>(key);
     return value ? value.getValue() : "";
   };
-  if (text("shared_name") == anonymousName)
+  if (text("shared_name") == StringRef(formats::anonymousName))
     return handle;
   return attributes.getStrArrayAttr({text("container"), text("shared_name")}).getAsOpaquePointer();
 }

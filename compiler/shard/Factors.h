@@ -48,6 +48,9 @@ struct Rule {
   SmallVector<Factor, 4> factors;
 };
 
+/// As opposed to a size, which has no layout.
+inline bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
+
 /// Strings, and sizes that are not numbers, stay whole.
 bool canShard(Value tensor, size_t dim);
 

@@ -7,8 +7,6 @@ namespace headrace {
 
 namespace {
 
-bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
-
 Layout layoutOn(Operation *op, size_t index = 0) {
   return toLayout(op->getAttrOfType<ArrayAttr>(layoutAttr)[index]);
 }

@@ -11,8 +11,6 @@ namespace {
 
 constexpr int32_t noMesh = -1;
 
-bool isTensor(Value value) { return isa<RankedTensorType>(value.getType()); }
-
 /// Whether every device can make the value by itself in any layout, so that its users have no
 /// reason to agree on one.
 bool isFormless(Value value) {

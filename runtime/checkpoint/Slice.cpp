@@ -1,6 +1,7 @@
 #include "runtime/checkpoint/Slice.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Text.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,13 +9,6 @@
 
 namespace headrace::checkpoint {
 namespace {
-
-/// Removes the text up to `separator`, and the separator if there is one.
-std::string_view takeUntil(std::string_view &text, char separator) {
-  std::string_view front = text.substr(0, text.find(separator));
-  text.remove_prefix(std::min(front.size() + 1, text.size()));
-  return front;
-}
 
 int64_t parseSize(std::string_view text) {
   int64_t size = 0;

@@ -1,18 +1,10 @@
 #include "runtime/host/TableName.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Text.h"
 #include "runtime/host/NumberText.h"
 
 namespace headrace::host {
-namespace {
-
-std::string_view takeUntil(std::string_view &text, char end) {
-  std::string_view front = text.substr(0, text.find(end));
-  text.remove_prefix(std::min(front.size() + 1, text.size()));
-  return front;
-}
-
-} // namespace
 
 std::string TableName::text() const {
   return fmt::format("{} {} {} [{}] {}", isMutable ? "mutable" : "static", nameOf(keyType),
