@@ -252,7 +252,9 @@ def PackOp : Primitive<"pack", (ins Variadic<AnyRankedTensor>:$inputs), "`(` $in
   let summary = "Lays out weights as a product kernel reads them";
   let description = [{
     [groups, depth, columns] becomes [groups, panels, depth, width], with zeros after the last
-    column. A second operand, [groups * columns], scales each column on the way.
+    column. A second operand, [groups * columns], scales each column on the way. With a third,
+    [n, groups], the result has n groups, each that combination of the input's, and the scales
+    are [columns].
   }];
 }
 
@@ -383,6 +385,9 @@ def YieldOp : Hr_Op<"yield",
 
 def FusionOp : Hr_Op<"fusion", [RecursiveMemoryEffects, SingleBlock, NoRegionArguments]> {
   let summary = "Primitives that become one kernel";
+  let description = [{
+    A fusion of fusions runs them as stages, on one band of rows after another.
+  }];
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "attr-dict `:` type($results) $region";
