@@ -54,6 +54,14 @@ def SimplifyPrimitives : FunctionPass<"simplify-primitives"> {
   let summary = "Fold padding into windows and transposes into products";
 }
 
+def PushStrides : FunctionPass<"push-strides"> {
+  let summary = "Compute only the pixels that a strided 1x1 convolution, pool or slice reads";
+}
+
+def MergeProducts : FunctionPass<"merge-products"> {
+  let summary = "Make one product of those that project one tensor for other products";
+}
+
 def FoldScales : FunctionPass<"fold-scales"> {
   let summary = "Fold frozen scales and shifts after a product into its weights and one bias";
 }

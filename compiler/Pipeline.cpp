@@ -41,6 +41,7 @@ Passes compilingPasses(const PipelineOptions &options) {
   add(passes, createSimplifySizes({.speculate = options.speculate}), createCSEPass(),
       createSimplifyPrimitives(), createFoldScales());
   shard();
+  add(passes, createPushStrides(), createMergeProducts());
   add(passes, createFormClusters(options.clustering), createMarkReplicas(), createReadForWrite());
   // Kernels, and the buffers between them.
   add(passes, createPrepareProducts(), createSplitReductions(), createFusePrimitives(),

@@ -60,6 +60,28 @@ Value LoopBuilder::allocate(Type elementType, const Size &elements) {
                                  materialize(*this, getLoc(), symbolicSizesOf(elements)));
 }
 
+Value LoopBuilder::allocateZeros(Type elementType, int64_t elements) {
+  Value zeros = allocate(elementType, elements);
+  fill(arith::ConstantOp::create(*this, getZeroAttr(elementType)), {zeros, 0, {1}}, Size(elements));
+  return zeros;
+}
+
+Value LoopBuilder::bufferFrom(Value buffer, const Size &offset) {
+  return memref::ReinterpretCastOp::create(*this, buffer, OpFoldResult(index(offset)),
+                                           OpFoldResult(index(0)), OpFoldResult(getIndexAttr(1)));
+}
+
+void LoopBuilder::prefetch(Value buffer, const Size &offset) {
+  memref::PrefetchOp::create(*this, buffer, index(offset), /*isWrite=*/false, /*localityHint=*/2,
+                             /*isDataCache=*/true);
+}
+
+std::pair<Size, Size> LoopBuilder::shareOf(const Size &trips) {
+  auto share = hr::TaskOp::create(*this);
+  Size total = pin(trips), task = Size::of(share.getTask()), tasks = Size::of(share.getTasks());
+  return {pin(floorDiv(total * task, tasks)), pin(floorDiv(total * (task + 1), tasks))};
+}
+
 Value LoopBuilder::view(const View &view, ArrayRef<Size> sizes, ArrayRef<int64_t> dims) {
   auto write = [&](const Size &size) -> OpFoldResult {
     std::optional<int64_t> number = size.number();

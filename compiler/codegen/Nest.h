@@ -13,6 +13,8 @@ namespace headrace {
 constexpr StringLiteral kernelKindAttr = "hr.kernel", scheduleAttr = "hr.schedule";
 /// On a kernel whose loop nests neither read nor overwrite each other's results.
 constexpr StringLiteral independentAttr = "hr.independent";
+/// On a kernel each of whose tasks repeats some work.
+constexpr StringLiteral coarseAttr = "hr.coarse";
 /// On a linalg op that is small enough to vectorize: it has at most rows and lanes.
 constexpr StringLiteral tileAttr = "hr.tile";
 
@@ -61,6 +63,14 @@ public:
   Size pin(const Size &size) { return size.number() ? size : Size(Size::Symbol{index(size)}); }
 
   Value allocate(Type elementType, const Size &elements);
+  Value allocateZeros(Type elementType, int64_t elements);
+  /// The part of `buffer` from `offset` on, of no particular size.
+  Value bufferFrom(Value buffer, const Size &offset);
+  /// Asks for an element to be brought to the second-level cache. It need not exist.
+  void prefetch(Value buffer, const Size &offset);
+
+  /// The first of `trips` that this task makes, and the end of them. For the top of a kernel.
+  std::pair<Size, Size> shareOf(const Size &trips);
 
   /// A generic op whose body is `body`, which has an argument for each view.
   linalg::GenericOp generic(const Nest &nest, std::unique_ptr<Block> body);

@@ -67,4 +67,13 @@ Operation *wrapOps(ArrayRef<Operation *> ops, StringRef wrapper, StringRef termi
   return wrapped;
 }
 
+void inlineRegion(Operation *wrapper) {
+  Block &body = wrapper->getRegion(0).front();
+  Operation *terminator = body.getTerminator();
+  wrapper->replaceAllUsesWith(terminator->getOperands());
+  terminator->erase();
+  wrapper->getBlock()->getOperations().splice(wrapper->getIterator(), body.getOperations());
+  wrapper->erase();
+}
+
 } // namespace headrace

@@ -34,6 +34,9 @@ Wrapper wrapOps(ArrayRef<Operation *> ops) {
   return cast<Wrapper>(wrapOps(ops, Wrapper::getOperationName(), Terminator::getOperationName()));
 }
 
+/// Undoes `wrapOps`.
+void inlineRegion(Operation *wrapper);
+
 /// Whether `op`, or an op inside it, uses a result of one of `producers`.
 bool usesAny(Operation *op, const llvm::SmallPtrSetImpl<Operation *> &producers);
 

@@ -35,6 +35,9 @@ std::string describe(std::span<const int64_t> shape) {
 std::shared_ptr<void> allocateBytes(size_t bytes) {
   // Huge pages spare large buffers most of their page faults and TLB misses.
   constexpr size_t hugePage = size_t{2} << 20;
+  // A last one that would be half full is filled up.
+  if (size_t rest = bytes % hugePage; rest >= hugePage / 2)
+    bytes = std::max(bytes, bytes + hugePage - rest);
   bool huge = bytes >= hugePage;
   void *memory = nullptr;
   if (posix_memalign(&memory, huge ? hugePage : bufferAlignment, std::max<size_t>(bytes, 1)))

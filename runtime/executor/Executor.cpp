@@ -13,9 +13,10 @@ namespace {
 
 /// Handing work to another core costs about a microsecond, and its caches are cold. Beyond that,
 /// a few tasks for each thread even out their speeds.
-int64_t taskCount(int64_t cycles, int64_t threads) {
-  constexpr int64_t cyclesToShare = 6'000, cyclesToBalance = 60'000, mostPerThread = 8;
-  if (threads == 1 || cycles < cyclesToShare * threads)
+int64_t taskCount(int64_t cycles, int64_t threads, bool isCoarse, bool isInLoop) {
+  constexpr int64_t cyclesToShare = 6'000, mostPerThread = 8;
+  int64_t cyclesToBalance = isCoarse ? 2'000'000 : isInLoop ? 8'000 : 60'000;
+  if ((threads == 1 && !isInLoop) || cycles < cyclesToShare * threads)
     return std::clamp<int64_t>(cycles / cyclesToShare, 1, threads);
   return threads * std::clamp<int64_t>(cycles / threads / cyclesToBalance, 1, mostPerThread);
 }
@@ -62,6 +63,12 @@ Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &poo
         buffer.storage == format::Storage::Constant)
       blocks[index].data = this->executable->constants[buffer.index].data;
 
+  for (size_t index = 0; index < launches.size(); ++index)
+    if (const format::JumpT *jump = variant().instructions[index]->action.AsJump();
+        jump && jump->kind == format::JumpKind::Repeat)
+      for (size_t inner = jump->targets[0]; inner < index; ++inner)
+        launches[inner].isInLoop = true;
+
   readsState = !variant().variables.empty() ||
                std::ranges::any_of(this->executable->hostKernels,
                                    [](const host::Kernel &kernel) { return kernel != nullptr; });
@@ -103,7 +110,9 @@ void Executor::bindLaunch(const format::LaunchT &launch, BoundLaunch &bound) {
     bound.sizes.push_back(registers[size]);
   // Sizes can be negative in a branch that is not taken.
   bool idle = registers[launch.bytes_written] <= 0;
-  bound.tasks = idle ? 0 : taskCount(registers[launch.cycles], pool.size());
+  bound.tasks =
+      idle ? 0 : taskCount(registers[launch.cycles], pool.size(), launch.coarse, bound.isInLoop);
+
   if (!idle && std::cmp_greater(registers[launch.scratch], scratchPerThread)) {
     size_t bytes = alignUp(registers[launch.scratch]);
     scratch = allocateBytes(bytes * pool.size());
@@ -214,7 +223,10 @@ void Executor::launch(const format::LaunchT &launch, BoundLaunch &bound) {
   for (size_t i = 0; i < bound.buffers.size(); ++i)
     bound.buffers[i] = blocks[launch.buffers[i]].data;
   std::atomic<int32_t> failure = 0;
+  bound.isBackwards = bound.isInLoop && !bound.isBackwards && bound.tasks > pool.size();
   auto runTask = [&](int64_t task, unsigned thread) {
+    if (int64_t each = bound.isBackwards ? bound.tasks / pool.size() : 0)
+      task += each - 1 - 2 * (task % each);
     if (int32_t status =
             bound.function(bound.buffers.data(), bound.sizes.data(), task, bound.tasks,
                            static_cast<char *>(scratch.get()) + thread * scratchPerThread))

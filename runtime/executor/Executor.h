@@ -76,6 +76,9 @@ private:
     KernelFunction function = nullptr;
     bool isLate = false; ///< Its registers have to be read each time.
     int64_t tasks = 0;
+    /// In a loop, each thread goes through its tasks forwards and backwards in turn, and so starts
+    /// on the weights that its cache still holds.
+    bool isInLoop = false, isBackwards = false;
     std::vector<void *> buffers;
     std::vector<int64_t> sizes;
   };

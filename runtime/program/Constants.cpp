@@ -8,8 +8,36 @@
 #include "runtime/program/ConstantUses.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace headrace {
+namespace {
+
+/// Memory for those of the constants that are packed weights. Kernels stream through them, so they
+/// share one block, which is large enough for huge pages sooner than each would be.
+std::vector<Tensor> placePacked(const format::VariantT &variant, std::span<const int32_t> indices) {
+  std::vector<Tensor> places(indices.size());
+  size_t total = 0;
+  for (size_t position = 0; position < indices.size(); ++position) {
+    const format::ConstantT &constant = *variant.constants[indices[position]];
+    const format::DerivedT *recipe = constant.contents.AsDerived();
+    if (!recipe || fromFormat(*recipe->primitive).kind != PrimitiveKind::Pack)
+      continue;
+    places[position] = {static_cast<DType>(constant.dtype), constant.shape};
+    total += alignUp(places[position].byteSize());
+  }
+  std::shared_ptr<void> block = allocateBytes(total);
+  auto *next = static_cast<char *>(block.get());
+  for (Tensor &place : places) {
+    if (place.shape.empty())
+      continue;
+    place.owner = block;
+    place.data = std::exchange(next, next + alignUp(place.byteSize()));
+  }
+  return places;
+}
+
+} // namespace
 
 /// A variant's constants as one device has them.
 class ConstantStore::Placement {
@@ -130,7 +158,8 @@ Tensor ConstantStore::readLeaf(const Placement &placement, int32_t index) const 
                                  placement.meshes, placement.device));
 }
 
-ConstantStore::Loaded ConstantStore::valueOf(const Placement &placement, int32_t index) const {
+ConstantStore::Loaded ConstantStore::valueOf(const Placement &placement, int32_t index,
+                                             const Tensor &place) const {
   const format::VariantT &variant = placement.variant;
   // Operands come before their users, so the smallest index that is wanted can always be made.
   std::set<int32_t> wanted;
@@ -163,7 +192,9 @@ ConstantStore::Loaded ConstantStore::valueOf(const Placement &placement, int32_t
       value.shape = constant.shape;
       continue;
     }
-    value = Tensor::allocate(static_cast<DType>(constant.dtype), constant.shape);
+    value = next == index && place.owner
+                ? place
+                : Tensor::allocate(static_cast<DType>(constant.dtype), constant.shape);
     withContext([&] { evaluate(primitive, {operands, recipe->parameters}, value); }, "node '{}'",
                 recipe->node);
   }
@@ -190,11 +221,12 @@ std::vector<Tensor> ConstantStore::load(const Placement &placement, ThreadPool &
   }
 
   std::vector<std::shared_ptr<const Loaded>> made(missing.size());
+  std::vector<Tensor> places = placePacked(placement.variant, missing);
   std::vector<std::exception_ptr> errors(missing.size());
   FlushDenormals flush;
   pool.run(std::ssize(missing), [&](int64_t task, unsigned) {
     try {
-      made[task] = std::make_shared<const Loaded>(valueOf(placement, missing[task]));
+      made[task] = std::make_shared<const Loaded>(valueOf(placement, missing[task], places[task]));
     } catch (...) {
       errors[task] = std::current_exception();
     }

@@ -103,6 +103,25 @@ def compare(function, inputs, folder, plain=None, modes=MODES, tolerance=1.0):
     return traced
 
 
+def frozen(*shape, **options):
+    return tf.constant(sample("float32", *shape, **options))
+
+
+def weights(*shape, seed=0):
+    """Frozen, and scaled so that a product with them keeps its operand's magnitude."""
+    return frozen(*shape, seed=seed, low=-1, high=1) * (3 / np.prod(shape[:-1])) ** 0.5
+
+
+def kernels(traced, *inputs, **options):
+    report = traced.load(**options).explain(**{f"x{i}": x for i, x in enumerate(inputs)})
+    assert report["host_ops"] == []
+    return report["kernels"]
+
+
+def kinds(traced, *inputs, **options):
+    return [kernel["kind"] for kernel in kernels(traced, *inputs, **options)]
+
+
 def compare_failure(function, inputs, folder, *mentions):
     with pytest.raises((tf.errors.OpError, ValueError)):
         eager(function, inputs)

@@ -11,7 +11,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
-from differential import Traced, assert_same, compare, eager, sample
+from differential import Traced, assert_same, compare, eager, frozen, kinds, sample
 
 ROOT = Path(__file__).parents[2]
 JOBS = re.findall(
@@ -31,16 +31,6 @@ def test_each_job_changes_its_model(name, model, command, tmp_path):
     dumps = sorted(tmp_path.iterdir())
     (position,) = [i for i, dump in enumerate(dumps) if dump.stem.endswith(name)]
     assert dumps[position].read_text() != dumps[position - 1].read_text()
-
-
-def kinds(traced, *inputs, **options):
-    report = traced.load(**options).explain(**{f"x{i}": x for i, x in enumerate(inputs)})
-    assert report["host_ops"] == []
-    return [kernel["kind"] for kernel in report["kernels"]]
-
-
-def frozen(*shape, **options):
-    return tf.constant(sample("float32", *shape, **options))
 
 
 def test_a_residual_block_is_its_convolutions(tmp_path):

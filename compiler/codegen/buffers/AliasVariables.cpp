@@ -30,6 +30,15 @@ bool isUnseen(Operation *first, hr::WriteVariableOp write) {
   return true;
 }
 
+/// Whether a check comes between, on another result of the same launch perhaps. A call that it
+/// stops should leave the variable as it was.
+bool mayStop(Operation *producer, hr::WriteVariableOp write) {
+  auto launch = dyn_cast<hr::LaunchOp>(producer);
+  return launch && launch.getOutputs().size() > 1 &&
+         std::any_of(producer->getIterator(), write->getIterator(),
+                     [](Operation &op) { return mayFail(&op); });
+}
+
 /// Has the op that fills `allocation` write into `old` instead, if it no longer needs that.
 bool overwrite(Value old, memref::AllocOp allocation, hr::WriteVariableOp write,
                SymbolTable &kernels) {
@@ -38,7 +47,7 @@ bool overwrite(Value old, memref::AllocOp allocation, hr::WriteVariableOp write,
   SmallVector<Operation *> readers = usersOf(old, block);
   auto death = dyn_cast<memref::DeallocOp>(readers.pop_back_val());
   if (!death || !old.getDefiningOp()->isBeforeInBlock(allocation) || !isUnseen(producer, write) ||
-      (!readers.empty() && producer->isBeforeInBlock(readers.back())))
+      mayStop(producer, write) || (!readers.empty() && producer->isBeforeInBlock(readers.back())))
     return false;
   if (!readers.empty() && readers.back() == producer) {
     auto launch = dyn_cast<hr::LaunchOp>(producer);

@@ -23,12 +23,7 @@ void dissolveClusters(func::FuncOp function) {
                       OpBuilder(launch).getI32IntegerAttr(static_cast<int32_t>(number)));
       copyMesh(cluster, launch);
     }
-    Operation *terminator = cluster.getBody()->getTerminator();
-    cluster.replaceAllUsesWith(terminator->getOperands());
-    terminator->erase();
-    cluster->getBlock()->getOperations().splice(cluster->getIterator(),
-                                                cluster.getBody()->getOperations());
-    cluster.erase();
+    inlineRegion(cluster);
   }
 }
 
@@ -98,6 +93,8 @@ private:
   Value bufferOf(Value tensor) {
     if (isa<BlockArgument>(tensor) || tensor.getType().isIndex())
       return tensor;
+    if (tensor.getDefiningOp<tensor::EmptyOp>())
+      return allocateLike(tensor);
     if (!buffers.contains(tensor)) {
       OpBuilder early(tensor.getDefiningOp()->getNextNode());
       buffers[tensor] =
@@ -125,14 +122,16 @@ private:
   bool assign(Operation *op) {
     if (auto launch = dyn_cast<hr::LaunchOp>(op)) {
       SmallVector<Value> inputs = buffersOf(launch.getInputs());
-      for (Value result : launch.getResults()) {
-        if (!op->removeAttr(updatesAttr))
+      ArrayRef<int64_t> updated = updatedResultsOf(launch);
+      for (OpResult result : llvm::reverse(launch->getResults())) {
+        if (!llvm::is_contained(updated, result.getResultNumber()))
           buffers[result] = allocateLike(result);
         else
           buffers[result] =
               hr::CloneOp::create(builder, op->getLoc(), bufferTypeOf(result),
                                   inputs.pop_back_val(), sizesOf(result), false, false, nullptr);
       }
+      op->removeAttr(updatesAttr);
       for (Value result : launch.getResults())
         copyMesh(op, buffers[result].getDefiningOp());
       hr::LaunchOp::create(builder, op->getLoc(), TypeRange(), launch.getKernelAttr(), inputs,

@@ -75,6 +75,11 @@ memref::AllocOp allocatedFor(Value buffer, Operation *op) {
                                                                               : nullptr;
 }
 
+bool mayFail(Operation *op) {
+  auto branch = dyn_cast<hr::BranchOp>(op);
+  return isa<hr::CheckOp>(op) || (branch && !isMemoryEffectFree(op));
+}
+
 bool canOverwrite(hr::LaunchOp launch, SymbolTable &kernels, Value input, Value output) {
   SmallVector<Value> buffers(launch.getInputs());
   llvm::append_range(buffers, launch.getOutputs());

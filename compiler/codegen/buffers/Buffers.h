@@ -5,9 +5,14 @@
 
 namespace headrace {
 
-/// On a launch of tensors whose kernel writes only a part of its one output. The last input, which
-/// the kernel does not take, has the rest.
+/// On a launch of tensors, the results of which its kernel writes only a part. For each, a further
+/// input, which the kernel does not take, has the rest.
 constexpr StringLiteral updatesAttr = "hr.updates";
+
+inline ArrayRef<int64_t> updatedResultsOf(hr::LaunchOp launch) {
+  auto results = launch->getAttrOfType<DenseI64ArrayAttr>(updatesAttr);
+  return results ? results.asArrayRef() : ArrayRef<int64_t>();
+}
 
 /// The tensor whose buffer `tensor` will share.
 inline Value withoutReshapes(Value tensor) {
@@ -44,6 +49,9 @@ memref::AllocOp allocatedFor(Value buffer, Operation *op);
 /// Whether the launch, which has `input` only once, reads each element of it only to compute that
 /// element of `output`.
 bool canOverwrite(hr::LaunchOp launch, SymbolTable &kernels, Value input, Value output);
+
+/// Whether the op stops the call if a condition does not hold.
+bool mayFail(Operation *op);
 
 /// Moves each launch that could overwrite a tensor after the other ops that use it.
 void scheduleUpdates(Block &block);

@@ -5,11 +5,6 @@
 namespace headrace {
 namespace {
 
-bool mayFail(Operation *op) {
-  auto branch = dyn_cast<hr::BranchOp>(op);
-  return isa<hr::CheckOp>(op) || (branch && !isMemoryEffectFree(op));
-}
-
 /// Moves `update`, and the ops that need it, after the last of the others that is `awaited`.
 void postpone(Operation *update, function_ref<bool(Operation *)> isAwaited) {
   llvm::SmallPtrSet<Operation *, 16> dependents = {update};
@@ -40,8 +35,9 @@ void scheduleUpdates(Block &block) {
   for (Operation &op : block) {
     if (auto read = dyn_cast<hr::ReadVariableOp>(op))
       oldValues[read.getVariable()] = read;
-    if (auto launch = dyn_cast<hr::LaunchOp>(op); launch && op.hasAttr(updatesAttr))
-      overwritten[&op].push_back(withoutReshapes(launch.getInputs().back()));
+    if (auto launch = dyn_cast<hr::LaunchOp>(op))
+      for (Value rest : launch.getInputs().take_back(updatedResultsOf(launch).size()))
+        overwritten[&op].push_back(withoutReshapes(rest));
     auto write = dyn_cast<hr::WriteVariableOp>(op);
     auto launch = write ? withoutReshapes(write.getValue()).getDefiningOp<hr::LaunchOp>() : nullptr;
     if (launch && launch->getBlock() == &block && oldValues.contains(write.getVariable())) {

@@ -149,7 +149,8 @@ void Emitter::emit(hr::LaunchOp op) {
                          .sizes = size.all(sizesOf(op.getSizes())),
                          .bytes_written = size(bytesIn(op.getOutputs())),
                          .scratch = size(scratch),
-                         .cycles = size(isShared ? Size::of(op.getCycles()) : 0)};
+                         .cycles = size(isShared ? Size::of(op.getCycles()) : 0),
+                         .coarse = kernel->hasAttr(coarseAttr)};
   for (Value view : llvm::concat<Value>(op.getInputs(), op.getOutputs()))
     launch.buffers.push_back(use(view));
   for (StringRef message : op.getFailures().getAsValueRange<StringAttr>())

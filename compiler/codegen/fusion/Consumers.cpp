@@ -47,10 +47,6 @@ Ops epilogueOf(Operation *anchor) {
   return group;
 }
 
-Sizes withoutOnes(ArrayRef<Size> shape) {
-  return llvm::filter_to_vector<4>(shape, [](const Size &size) { return size != 1; });
-}
-
 /// The tensors that `value` is an elementwise function of, nearest first, and itself.
 SetVector<Value> sourcesOf(Value value) {
   SetVector<Value> sources;

@@ -1,3 +1,4 @@
+#include "compiler/builder/Builder.h"
 #include "compiler/codegen/fusion/Groups.h"
 
 namespace headrace {
@@ -5,22 +6,19 @@ namespace headrace {
 #define GEN_PASS_DEF_FUSEPRIMITIVES
 #include "Passes.h.inc"
 
-unsigned costOf(Operation *op) {
-  if (isa<hr::ElementwiseOp>(op))
-    return traitsOf(hr::functionOf(op)).cost;
-  if (isa<hr::ScanOp, hr::RandomBitsOp>(op))
-    return 24;
-  return isa<hr::GatherOp>(op) ? 4 : isa<hr::ReduceOp>(op) ? 1 : 0;
-}
-
 namespace {
 
 struct FusePrimitives : HeadracePass<impl::FusePrimitivesBase<FusePrimitives>> {
   void transform() override {
+    GraphBuilder builder(getOperation().front());
     for (tf::ClusterOp cluster : collect<tf::ClusterOp>(getOperation())) {
       groupEpilogues(*cluster.getBody());
+      splitConcatenations(*cluster.getBody(), builder);
       groupReductions(*cluster.getBody());
       groupProducers(*cluster.getBody());
+      groupSiblings(*cluster.getBody());
+      groupViews(*cluster.getBody());
+      groupChains(*cluster.getBody());
     }
     eraseDeadOps(getOperation());
   }

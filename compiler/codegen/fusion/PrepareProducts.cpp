@@ -1,6 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/builder/Array.h"
-#include "compiler/codegen/ProductTile.h"
+#include "compiler/codegen/WinogradPlan.h"
 
 namespace headrace {
 
@@ -35,6 +35,24 @@ Value pack(const Array &matrices, const std::optional<Array> &scale, Operation *
     operands.push_back(scale->value());
   Sizes shape = {matrices.size(0), ceilDiv(matrices.size(2), width), matrices.size(1), width};
   return matrices.builder().create<hr::PackOp>(matrices.dtype(), shape, operands);
+}
+
+/// Packs a matrix for each of the plan's products, as a combination of the nine taps.
+Value packTransformed(const Array &taps, const std::optional<Array> &scale,
+                      const WinogradPlan &plan) {
+  GraphBuilder &builder = taps.builder();
+  Matrix rows = WinogradTransforms(plan.side).filter;
+  int64_t side = std::ssize(rows), width = plan.tile.columns();
+  Tensor numbers = Tensor::allocate(DType::Float64, {side, 3});
+  for (auto [row, values] : llvm::enumerate(rows))
+    llvm::copy(values, static_cast<double *>(numbers.data) + 3 * row);
+  Array line = taps.with(builder.constant(numbers));
+  Array square = reshape(line, {side, 1, 3, 1}) * reshape(line, {1, side, 1, 3});
+  Array mixing = convert(reshape(square, {plan.products(), 9}), taps.dtype());
+  Array scales = scale.value_or(broadcastTo(taps.scalar(1), taps.size(2)));
+  Sizes shape = {plan.products(), ceilDiv(taps.size(2), width), taps.size(1), width};
+  return builder.create<hr::PackOp>(taps.dtype(), shape,
+                                    ValueRange{taps.value(), scales.value(), mixing.value()});
 }
 
 void prepare(hr::ContractOp op, GraphBuilder &builder) {
@@ -113,6 +131,11 @@ void prepare(hr::ConvolveOp op, GraphBuilder &builder) {
     return;
 
   auto [weights, scale] = splitScale(filter, filter.rank() - 1);
+  if (std::optional<WinogradPlan> plan = WinogradPlan::of(op, Target::of(op))) {
+    Array taps = reshape(weights, {9, filter.size(2), filter.size(3)});
+    op.getFilterMutable().assign(packTransformed(taps, scale, *plan));
+    return op.setPacked(true);
+  }
   Size depth = productOf(ArrayRef(filter.shape()).drop_back());
   weights = transpose(reshape(weights, {depth, shape.groups, shape.columns}), {1, 0, 2});
   if (!hr::isKnown(weights.value()))

@@ -170,14 +170,20 @@ struct TileReductions : HeadracePass<impl::TileReductionsBase<TileReductions>> {
     if (vectorSize < 0 || tileSize1d < 0 ||
         (!tileSizes2d.empty() && (tileSizes2d.size() != 2 || *llvm::min_element(tileSizes2d) < 1)))
       fail(Fault::Input, "tile sizes must be positive, and tile-sizes-2d takes two");
-    SmallVector<linalg::GenericOp> ops(getOperation().getOps<linalg::GenericOp>());
-    auto *first = llvm::find_if(ops, [](linalg::GenericOp op) {
+    // In a kernel of bands, the passes over one row are in a loop.
+    SetVector<Block *> blocks;
+    auto isUntiled = [](linalg::GenericOp op) {
       return op.getNumReductionLoops() > 0 && !op->hasAttr(tileAttr);
-    });
-    if (first == ops.end())
-      return;
-    ReductionTiler(options, ops, *first).run();
-    eraseDeadOps(getOperation());
+    };
+    for (linalg::GenericOp op : collect<linalg::GenericOp>(getOperation()))
+      if (isUntiled(op))
+        blocks.insert(op->getBlock());
+    for (Block *block : blocks) {
+      SmallVector<linalg::GenericOp> ops(block->getOps<linalg::GenericOp>());
+      ReductionTiler(options, ops, *llvm::find_if(ops, isUntiled)).run();
+    }
+    if (!blocks.empty())
+      eraseDeadOps(getOperation());
   }
 };
 

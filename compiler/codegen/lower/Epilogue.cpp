@@ -8,13 +8,12 @@ Epilogue::Epilogue(Kernel &kernel, Operation *anchor, ArrayRef<Size> shape)
     : kernel(kernel), axes(llvm::filter_to_vector(axesBelow(std::ssize(shape)),
                                                   [&](int64_t axis) { return shape[axis] != 1; })) {
   Stage stage(kernel, digitsOf(shape));
-  Value computed = anchor->getResult(0), result = kernel.results().front();
+  Value computed = anchor->getResult(0);
   Size offset = dot(stage.index(), stridesOf(shape));
   // The first input stands in for the tiles.
   stage.bind(computed,
              stage.load(kernel.builder.allocate(kernel.elementType(computed), 0), offset));
-  stage.store(kernel.outputOf(result), offset,
-              stage.element(result, stage.reindex(stage.index(), shape, kernel.shape(result))));
+  stage.storeResults(shape);
   whole = stage.finish();
 }
 

@@ -2,10 +2,12 @@
 
 #include "compiler/dialect/Editing.h"
 
+#include <fmt/ranges.h>
+
 namespace headrace {
 
 Kernel::Kernel(hr::FusionOp fusion, ModuleOp module)
-    : fusion(fusion), target(Target::of(module)), builder(module.getContext()) {
+    : fusion(fusion), stage(fusion), target(Target::of(module)), builder(module.getContext()) {
   builder.setInsertionPointToEnd(module.getBody());
   function = func::FuncOp::create(builder, "kernel", builder.getFunctionType({}, {}));
   builder.setInsertionPointToEnd(function.addEntryBlock());
@@ -14,12 +16,24 @@ Kernel::Kernel(hr::FusionOp fusion, ModuleOp module)
                                  builder.getLoc());
 }
 
-void Kernel::finish(StringRef kind, const std::string &schedule) {
+void Kernel::describe(StringRef kind, const std::string &schedule) {
+  kinds.push_back(kind.str());
+  schedules.push_back(schedule);
+}
+
+void Kernel::describeBands(int64_t lines) {
+  for (auto [kind, schedule] : llvm::zip(kinds, schedules))
+    schedule = schedule.empty() ? kind : fmt::format("{} ({})", kind, schedule);
+  schedules = {fmt::format("{} lines at a time: {}", lines, fmt::join(schedules, ", "))};
+  kinds = {"bands"};
+}
+
+void Kernel::finish() {
   func::ReturnOp::create(builder);
   eraseDeadOps(function);
   updateType(function);
-  function->setAttr(kernelKindAttr, builder.getStringAttr(kind));
-  function->setAttr(scheduleAttr, builder.getStringAttr(schedule));
+  function->setAttr(kernelKindAttr, builder.getStringAttr(kinds.front()));
+  function->setAttr(scheduleAttr, builder.getStringAttr(schedules.front()));
 }
 
 Size Kernel::local(const Size &size) {
@@ -29,7 +43,7 @@ Size Kernel::local(const Size &size) {
       symbols.push_back(symbol);
       function.front().addArgument(builder.getIndexType(), builder.getLoc());
     }
-    return Size::of(function.getArgument(inputs.size() + results().size() + position));
+    return Size::of(function.getArgument(inputs.size() + fusion.getNumResults() + position));
   });
 }
 
@@ -42,10 +56,12 @@ Sizes Kernel::shape(Value tensor) {
 }
 
 bool Kernel::isInMemory(Value tensor) const {
-  return tensor.getParentBlock()->getParentOp() != fusion || stored.contains(tensor);
+  return tensor.getParentBlock()->getParentOp() != stage || stored.contains(tensor);
 }
 
 Value Kernel::bufferOf(Value tensor) {
+  while (!stored.contains(tensor) && tensor.getParentBlock() == fusion.getBody())
+    tensor = tensor.getDefiningOp<hr::ReshapeOp>().getInput();
   if (Value buffer = stored.lookup(tensor))
     return buffer;
   size_t position = llvm::find(inputs, tensor) - inputs.begin();
@@ -59,7 +75,11 @@ Value Kernel::bufferOf(Value tensor) {
 
 Value Kernel::outputOf(Value tensor) {
   size_t position = llvm::find(results(), tensor) - results().begin();
-  return position == results().size() ? Value() : function.getArgument(inputs.size() + position);
+  if (position == results().size())
+    return nullptr;
+  // The last stage's results are the fusion's.
+  Value between = stored.lookup(stage.getResult(position));
+  return between ? between : function.getArgument(inputs.size() + position);
 }
 
 void Kernel::check(LoopBuilder &at, Value condition, Operation *op) {
@@ -69,7 +89,7 @@ void Kernel::check(LoopBuilder &at, Value condition, Operation *op) {
   std::string message = fmt::format("node '{}': {}", tf::nodeOf(op->getLoc()).str(), failure);
   if (auto gather = dyn_cast<hr::GatherOp>(op))
     message += fmt::format(" for axis {} of shape {}", gather.getAxis(),
-                           describe(shapeOf(gather.getInput())));
+                           headrace::describe(shapeOf(gather.getInput())));
   size_t position = failures.try_emplace(op, message).first - failures.begin();
   cf::AssertOp::create(at, condition, std::to_string(position + 1));
 }

@@ -1,8 +1,8 @@
 #include "compiler/builder/Builder.h"
-#include "compiler/codegen/ProductTile.h"
+
 #include "compiler/codegen/buffers/Buffers.h"
 #include "compiler/codegen/fusion/Groups.h"
-#include "compiler/codegen/lower/Sequences.h"
+#include "compiler/codegen/lower/Kernel.h"
 
 namespace headrace {
 
@@ -11,25 +11,13 @@ namespace headrace {
 
 namespace {
 
-void generate(Kernel &kernel) {
-  for (Operation &op : kernel.body()) {
-    if (auto scatter = dyn_cast<hr::ScatterOp>(op))
-      return generateScatter(kernel, scatter);
-    if (auto scan = dyn_cast<hr::ScanOp>(op))
-      return generateScan(kernel, scan);
-    if (auto sort = dyn_cast<hr::SortOp>(op))
-      return generateSort(kernel, sort);
-    if (auto bits = dyn_cast<hr::RandomBitsOp>(op))
-      return generateRandomBits(kernel, bits);
-    auto convolution = dyn_cast<hr::ConvolveOp>(op);
-    if (isa<hr::PoolOp>(op) || (convolution && isDepthwise(convolution)))
-      return generateWindows(kernel, &op);
-    if (isAnchor(&op))
-      return generateProduct(kernel, &op);
-    if (auto reduction = dyn_cast<hr::ReduceOp>(op))
-      return generateReductions(kernel, reduction);
-  }
-  generateElementwise(kernel);
+/// The primitive that gives each of the fusion's results.
+SmallVector<Operation *> sourcesOf(hr::FusionOp fusion) {
+  return llvm::map_to_vector(fusion.getBody()->getTerminator()->getOperands(), [](Value result) {
+    auto stage = result.getDefiningOp<hr::FusionOp>();
+    return stage ? sourcesOf(stage)[cast<OpResult>(result).getResultNumber()]
+                 : result.getDefiningOp();
+  });
 }
 
 struct Estimates {
@@ -38,36 +26,29 @@ struct Estimates {
 
 Estimates estimate(Kernel &kernel) {
   auto bytesOf = [](Value tensor) { return static_cast<int64_t>(sizeOf(dtypeOf(tensor))); };
-  int64_t instructions = 1, operations = 0;
-  bool hasAnchor = false;
-  for (Operation &op : kernel.body()) {
-    instructions += costOf(&op);
-    operations += isa<hr::ElementwiseOp, hr::ReduceOp>(op);
-    hasAnchor |= isAnchor(&op);
-  }
+  SmallVector<Operation *> ops = collect(kernel.fusion);
+  bool hasAnchor = llvm::any_of(ops, isAnchor);
   Size bytes;
   for (Value input : kernel.inputs) {
     // A gather or a slice reads only a part of its input.
     Size elements = productOf(shapeOf(input));
     bytes += (hasAnchor ? elements : min(elements, kernel.elements)) * bytesOf(input);
   }
-  for (Value result : kernel.results())
-    bytes += (hr::updatesInPlace(result.getDefiningOp()) ? kernel.elements
-                                                         : productOf(shapeOf(result))) *
+  for (auto [result, source] : llvm::zip(kernel.fusion.getResults(), sourcesOf(kernel.fusion)))
+    bytes += (hr::updatesInPlace(source) ? kernel.elements : productOf(shapeOf(result))) *
              bytesOf(result);
 
   constexpr int64_t bytesPerCycle = 24;
   int64_t lanesPerCycle = 2 * kernel.target.lanes(4);
-  Size arithmetic = floorDiv(kernel.flops + kernel.elements * instructions * 2, 2 * lanesPerCycle);
-  return {arithmetic + floorDiv(bytes, bytesPerCycle), kernel.flops + kernel.elements * operations,
-          bytes};
+  Size arithmetic = floorDiv(kernel.instructions, lanesPerCycle);
+  return {arithmetic + floorDiv(bytes, bytesPerCycle), kernel.allFlops, bytes};
 }
 
 /// Where the fusion's nodes are, without those that only supply a constant.
 Location locationOf(hr::FusionOp fusion) {
   SmallVector<Location> locations;
-  for (Operation &op : fusion.getBody()->without_terminator())
-    if (!hr::isKnown(op.getResult(0)))
+  for (hr::PrimitiveOp op : collect<hr::PrimitiveOp>(fusion))
+    if (!hr::isKnown(op->getResult(0)))
       locations.push_back(op.getLoc());
   return FusedLoc::get(fusion.getContext(), locations);
 }
@@ -78,7 +59,11 @@ public:
 
   void outline(hr::FusionOp fusion, GraphBuilder &graph) {
     Kernel kernel(fusion, module);
-    generate(kernel);
+    if (fusion.getOps<hr::FusionOp>().empty())
+      generateStage(kernel);
+    else
+      generateBands(kernel);
+    kernel.finish();
     Estimates estimates = estimate(kernel);
 
     OpBuilder builder(fusion);
@@ -93,9 +78,13 @@ public:
         hr::LaunchOp::create(builder, locationOf(fusion), fusion.getResultTypes(),
                              unique(kernel.function).getSymName(), kernel.inputs, outputs, sizes,
                              costs[0], costs[1], costs[2], builder.getStrArrayAttr(failures));
-    if (Operation *root = kernel.results().front().getDefiningOp(); hr::updatesInPlace(root)) {
-      launch.getInputsMutable().append(root->getOperand(0));
-      launch->setAttr(updatesAttr, builder.getUnitAttr());
+    Axes updated;
+    for (auto [number, source] : llvm::enumerate(sourcesOf(fusion))) {
+      if (!hr::updatesInPlace(source))
+        continue;
+      launch.getInputsMutable().append(source->getOperand(0));
+      updated.push_back(static_cast<int64_t>(number));
+      launch->setAttr(updatesAttr, builder.getDenseI64ArrayAttr(updated));
     }
     fusion.replaceAllUsesWith(launch.getResults());
     fusion.erase();
@@ -128,7 +117,11 @@ struct OutlineKernels : HeadracePass<impl::OutlineKernelsBase<OutlineKernels>> {
     Outliner outliner(getOperation());
     for (func::FuncOp function : llvm::to_vector(getOperation().getOps<func::FuncOp>())) {
       GraphBuilder graph(function.front());
-      for (hr::FusionOp fusion : collect<hr::FusionOp>(function))
+      auto isOutermost = [](hr::FusionOp fusion) {
+        return !isa<hr::FusionOp>(fusion->getParentOp());
+      };
+      for (hr::FusionOp fusion :
+           llvm::filter_to_vector(collect<hr::FusionOp>(function), isOutermost))
         atNode(fusion, [&] { outliner.outline(fusion, graph); });
       eraseDeadOps(function);
     }

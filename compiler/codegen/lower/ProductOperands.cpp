@@ -1,12 +1,12 @@
 #include "compiler/codegen/lower/ProductOperands.h"
 
+#include "compiler/codegen/StridedView.h"
 #include "compiler/codegen/lower/Stage.h"
 
 namespace headrace {
 
 ProductOperands::ProductOperands(Kernel &kernel, Operation *anchor)
-    : kernel(kernel), b(kernel.builder), lhs(kernel.bufferOf(anchor->getOperand(0))),
-      rhs(kernel.bufferOf(anchor->getOperand(1))) {
+    : kernel(kernel), b(kernel.builder) {
   ProductShape shape = ProductShape::of(anchor);
   Sizes result = kernel.shape(anchor->getResult(0));
   rowAxis = shape.firstRow;
@@ -16,6 +16,7 @@ ProductOperands::ProductOperands(Kernel &kernel, Operation *anchor)
   llvm::append_range(space, ArrayRef(result).drop_back().drop_front(shape.endRow));
   space.append({shape.groups, kernel.local(shape.columns)});
   elementBytes = shape.elementBytes;
+  endRow = space[rowAxis];
   lhsStrides = rhsStrides = Sizes(space.size());
   if (auto convolution = dyn_cast<hr::ConvolveOp>(anchor))
     describeConvolution(convolution);
@@ -23,32 +24,46 @@ ProductOperands::ProductOperands(Kernel &kernel, Operation *anchor)
     describeContraction(cast<hr::ContractOp>(anchor), shape);
 }
 
+Sizes ProductOperands::find(Value operand, Value &buffer, Size &offset) {
+  StridedView view = StridedView::of(operand, &kernel.body());
+  buffer = kernel.bufferOf(view.source);
+  offset = kernel.locate(buffer, kernel.local(view.offset));
+  return llvm::map_to_vector<4>(view.strides, [&](const Size &size) { return kernel.local(size); });
+}
+
 void ProductOperands::describeContraction(hr::ContractOp op, const ProductShape &shape) {
   Sizes result = kernel.shape(op);
   int64_t depth = std::ssize(result), column = depth - 1;
-  auto stridesByLabel = [&](ArrayRef<Size> sizes, ArrayRef<int64_t> labels) {
+  auto stridesByLabel = [&](ArrayRef<Size> byAxis, ArrayRef<int64_t> labels) {
     Sizes strides(depth + 1);
-    for (auto [label, stride] : llvm::zip(labels, stridesOf(sizes)))
+    for (auto [label, stride] : llvm::zip(labels, byAxis))
       strides[label] = stride;
     return strides;
   };
-  Sizes left = stridesByLabel(kernel.shape(op.getLhs()), op.getLhsLabels()), right;
+  Sizes left = stridesByLabel(find(op.getLhs(), lhs, lhsOffset), op.getLhsLabels()),
+        right = find(op.getRhs(), rhs, rhsOffset);
   isPacked = op.getPacked();
   if (isPacked) {
     Axes batches = llvm::filter_to_vector(axesBelow(column), [&](int64_t label) {
       return llvm::is_contained(op.getRhsLabels(), label);
     });
-    right = stridesByLabel(pick(result, batches), batches);
+    right = stridesByLabel(stridesOf(pick(result, batches)), batches);
   } else {
-    right = stridesByLabel(kernel.shape(op.getRhs()), op.getRhsLabels());
+    right = stridesByLabel(right, op.getRhsLabels());
   }
 
+  auto axisOf = [&](int64_t label) {
+    return label < shape.firstRow ? label : label - shape.endRow + rowAxis + 1;
+  };
+  for (int64_t label : op.getLhsLabels())
+    if (label != depth && llvm::is_contained(op.getRhsLabels(), label))
+      batchAxes.push_back(axisOf(label));
   for (int64_t label = 0; label < column; ++label) {
     if (label >= shape.firstRow && label < shape.endRow) {
       rowStrides.push_back(left[label]);
       continue;
     }
-    int64_t axis = label < shape.firstRow ? label : label - shape.endRow + rowAxis + 1;
+    int64_t axis = axisOf(label);
     lhsStrides[axis] = left[label];
     rhsStrides[axis] = right[label];
   }
@@ -59,7 +74,8 @@ void ProductOperands::describeContraction(hr::ContractOp op, const ProductShape 
 }
 
 void ProductOperands::describeConvolution(hr::ConvolveOp op) {
-  Sizes image = kernel.shape(op.getInput()), strides = stridesOf(image);
+  Sizes image = kernel.shape(op.getInput()), strides = find(op.getInput(), lhs, lhsOffset);
+  find(op.getFilter(), rhs, rhsOffset);
   window.assign(op.getWindow());
   steps.assign(op.getStrides());
   dilations.assign(op.getDilations());
@@ -83,22 +99,19 @@ void ProductOperands::describeConvolution(hr::ConvolveOp op) {
 }
 
 void ProductOperands::prepareBlock(int64_t longestRun) {
-  if (!isPadded)
-    return;
-  Type element = getElementTypeOrSelf(lhs);
-  zeros = b.allocate(element, longestRun);
-  b.fill(arith::ConstantOp::create(b, b.getZeroAttr(element)), {zeros, 0, {1}}, Size(longestRun));
+  if (isPadded)
+    zeros = b.allocateZeros(getElementTypeOrSelf(lhs), longestRun);
 }
 
 SmallVector<ProductOperands::Row, 0> ProductOperands::rowsAt(ArrayRef<Size> position,
                                                              int64_t count) {
   SmallVector<Row, 0> rows;
   Size first = b.pin(position[rowAxis]),
-       batch = b.pin(dot(position, lhsStrides) - dot(padding, imageStrides));
+       batch = b.pin(lhsOffset + dot(position, lhsStrides) - dot(padding, imageStrides));
   for (int64_t row = 0; row < count; ++row) {
-    bool isWhole = row == 0 || space[rowAxis].isMultipleOf(count);
+    bool isWhole = row == 0 || (!kernel.band && endRow.isMultipleOf(count));
     Sizes index =
-        delinearize(isWhole ? first + row : b.pin(min(first + row, space[rowAxis] - 1)), rowShape);
+        delinearize(isWhole ? first + row : b.pin(min(first + row, endRow - 1)), rowShape);
     rows.push_back({b.pin(batch + dot(index, rowStrides))});
     for (size_t axis = 0; isPadded && axis < window.size(); ++axis)
       rows.back().corner.push_back(b.pin(index[axis + 1] * steps[axis] - padding[axis]));
@@ -113,19 +126,13 @@ SmallVector<Value> ProductOperands::runsOf(ArrayRef<Row> rows, const Size &tap,
     distance = b.pin(distance * dilation);
   Size start = b.pin(dot(shift, imageStrides) + offset * depthStride);
 
-  // The sizes of these views are never used.
-  auto from = [&](Value buffer, const Size &at) -> Value {
-    return memref::ReinterpretCastOp::create(b, buffer, OpFoldResult(b.index(at)),
-                                             OpFoldResult(b.index(0)),
-                                             OpFoldResult(b.getIndexAttr(1)));
-  };
   return llvm::map_to_vector(rows, [&](const Row &row) {
-    Value run = from(lhs, row.offset + start), isInside;
+    Value run = b.bufferFrom(lhs, row.offset + start), isInside;
     for (auto [corner, distance, size] : llvm::zip(row.corner, shift, imageSizes)) {
       Value here = b.isInside(corner + distance, size);
       isInside = isInside ? arith::AndIOp::create(b, isInside, here) : here;
     }
-    return isInside ? arith::SelectOp::create(b, isInside, run, from(zeros, 0)) : run;
+    return isInside ? arith::SelectOp::create(b, isInside, run, b.bufferFrom(zeros, 0)) : run;
   });
 }
 
@@ -140,17 +147,11 @@ View ProductOperands::panel(ArrayRef<Size> position, const Size &depth, ArrayRef
   }
   Value buffer = b.allocate(getElementTypeOrSelf(rhs), capacity[0] * width);
   Stage copy(kernel, digitsOf(extents));
-  Size source = dot(position, rhsStrides) + (depth + copy.index()[0]) * rhsDepthStride +
+  Size source = rhsOffset + dot(position, rhsStrides) + (depth + copy.index()[0]) * rhsDepthStride +
                 copy.index()[1] * rhsStrides.back();
   copy.store(buffer, dot(copy.index(), {width, 1}), copy.load(rhs, source));
   copy.finish();
   return {buffer, 0};
-}
-
-Value multiplyAdd(LoopBuilder &builder, Value a, Value b, Value c) {
-  if (isa<FloatType>(getElementTypeOrSelf(a)))
-    return vector::FMAOp::create(builder, a, b, c);
-  return arith::AddIOp::create(builder, arith::MulIOp::create(builder, a, b), c);
 }
 
 } // namespace headrace

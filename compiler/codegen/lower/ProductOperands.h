@@ -21,6 +21,8 @@ public:
   Size distinctDepth; ///< How much of the left operand each further row brings in.
   int64_t elementBytes = 0;
   bool isPacked = false;
+  Axes batchAxes; ///< Those of `space` that both operands have, in the left one's order.
+  Size endRow;    ///< Of the rows that are due.
 
   Size taps() const { return productOf(Sizes(ArrayRef(window))); }
 
@@ -44,10 +46,13 @@ public:
 private:
   void describeContraction(hr::ContractOp op, const ProductShape &shape);
   void describeConvolution(hr::ConvolveOp op);
+  /// Sets `buffer` and `offset` to where `operand` starts, and returns its strides.
+  Sizes find(Value operand, Value &buffer, Size &offset);
 
   Kernel &kernel;
   LoopBuilder &b;
   Value lhs, rhs, zeros;
+  Size lhsOffset, rhsOffset;
 
   // Strides along each axis of `space`, but for the rows. Those of packed weights count matrices.
   Sizes lhsStrides, rhsStrides;
@@ -59,8 +64,5 @@ private:
   Sizes padding, imageSizes, imageStrides;
   bool isPadded = false;
 };
-
-/// a * b + c, on vectors of floats or integers.
-Value multiplyAdd(LoopBuilder &builder, Value a, Value b, Value c);
 
 } // namespace headrace

@@ -2,6 +2,7 @@
 // right operand, blocked for the second-level cache.
 
 #include "compiler/codegen/lower/Epilogue.h"
+#include "compiler/codegen/lower/Multiplier.h"
 #include "compiler/codegen/lower/ProductOperands.h"
 #include "compiler/codegen/lower/Stage.h"
 
@@ -22,12 +23,14 @@ public:
   ProductGenerator(Kernel &kernel, Operation *anchor)
       : kernel(kernel), b(kernel.builder), operands(kernel, anchor),
         tile(ProductTile::choose(ProductShape::of(anchor), kernel.target)),
-        element(kernel.elementType(anchor->getResult(0))),
-        vectorType(VectorType::get(tile.lanes, element)), epilogue(kernel, anchor, operands.space) {
+        element(kernel.elementType(anchor->getResult(0))), multiplier(b, tile, element),
+        epilogue(kernel, anchor, operands.space) {
     chooseBlocks();
   }
 
   void run() {
+    if (kernel.band)
+      return runBand(*kernel.band);
     Axes blocks(operands.space.size(), 1);
     blocks[operands.rowAxis] = blockRows;
     blocks.back() = tile.columns();
@@ -50,7 +53,28 @@ public:
   }
 
 private:
-  using Sums = LoopBuilder::Carried;
+  using Sums = Multiplier::Sums;
+
+  void runBand(const Band &band) {
+    Sizes origin(operands.space.size()), batches = pick(operands.space, operands.batchAxes);
+    for (auto [axis, position] : llvm::zip(operands.batchAxes, delinearize(band.slice, batches)))
+      origin[axis] = b.pin(position);
+    Size rows = operands.space[operands.rowAxis];
+    auto [begin, end] = band.rangeOf(rows * productOf(batches));
+    Size batchStart = productOf(batches) == 1 ? 0 : band.slice * rows;
+    operands.endRow = b.pin(end - batchStart);
+    b.loop(0, operands.space.end()[-2], 1, [&](const Size &group) {
+      b.loop(begin - batchStart, operands.endRow, blockRows, [&](const Size &row) {
+        b.loop(0, operands.space.back(), tile.columns(), [&](const Size &column) {
+          origin[operands.rowAxis] = row;
+          origin.end()[-2] = group;
+          origin.back() = column;
+          computeBlock(origin, min(blockRows, operands.endRow - row),
+                       extentOf(operands.space.back(), tile.columns(), column));
+        });
+      });
+    });
+  }
 
   /// What fits in the first-level cache beside a few rows. It is larger on CPUs with wider vectors.
   int64_t l1BlockBytes() const { return 512 * kernel.target.vectorBytes(); }
@@ -115,34 +139,29 @@ private:
           Run run = runAt(index);
           Size step = run.depth - first.depth;
           // While each tile of rows works on this block, it fetches its share of the next.
-          int64_t share = llvm::divideCeil(width, blockRows / tile.rows);
-          View ahead{panel.buffer,
-                     panel.offset + depth * width +
-                         (floorDiv(row, tile.rows) * depth + step) * share,
-                     {share}};
-          return multiply(operands.runsOf(starts, run.tap, run.offset),
-                          {panel.buffer, panel.offset + step * width}, ahead, run.length, carried);
+          View ahead;
+          if (operands.isPacked && !weightsStayCached && blockRows > 2 * tile.rows) {
+            ahead = multiplier.shareOf({panel.buffer, panel.offset + depth * width}, depth,
+                                       floorDiv(row, tile.rows), blockRows / tile.rows);
+            ahead.offset += step * ahead.strides[0];
+          }
+          return multiplier.multiply(
+              operands.runsOf(starts, run.tap, run.offset), operands.depthStride,
+              {panel.buffer, panel.offset + step * width}, ahead, run.length, carried);
         });
-        forEachSum(spilled, [&](size_t sum, Value offset) {
-          vector::StoreOp::create(b, totals[sum], sums, offset);
-        });
+        multiplier.store(totals, spilled);
         ifLast(block, [&] {
-          Size rowsLeft =
-              extentOf(operands.space[operands.rowAxis], tile.rows, corner[operands.rowAxis]);
+          const Size &top = corner[operands.rowAxis];
+          Size rowsLeft = kernel.band ? min(tile.rows, operands.endRow - top)
+                                      : extentOf(operands.endRow, tile.rows, top);
           epilogue.apply(corner, operands.rowAxis, {rowsLeft, columns}, spilled);
         });
       });
     });
   }
 
-  void forEachSum(const View &spilled, function_ref<void(size_t, Value)> visit) {
-    Size start = b.pin(spilled.offset);
-    for (int64_t sum = 0; sum < tile.rows * tile.vectors; ++sum)
-      visit(sum, b.index(start + sum * tile.lanes));
-  }
-
   Sums initialSums(const View &spilled, const Size &block) {
-    Sums zeros(tile.rows * tile.vectors, arith::ConstantOp::create(b, b.getZeroAttr(vectorType)));
+    Sums zeros = multiplier.zeros();
     if (block == 0)
       return zeros;
     auto op = scf::IfOp::create(b, ValueRange(zeros).getTypes(), b.isInside(block, 1),
@@ -151,11 +170,7 @@ private:
     b.setInsertionPointToStart(op.thenBlock());
     scf::YieldOp::create(b, zeros);
     b.setInsertionPointToStart(op.elseBlock());
-    Sums loaded;
-    forEachSum(spilled, [&](size_t, Value offset) {
-      loaded.push_back(vector::LoadOp::create(b, vectorType, spilled.buffer, offset));
-    });
-    scf::YieldOp::create(b, loaded);
+    scf::YieldOp::create(b, multiplier.load(spilled));
     return op.getResults();
   }
 
@@ -167,55 +182,12 @@ private:
     body();
   }
 
-  /// The innermost loop. It is unrolled, since another thread on the core halves the instructions
-  /// that can be issued, and not the multiplies.
-  Sums multiply(ArrayRef<Value> rows, const View &panel, const View &ahead, const Size &length,
-                ValueRange initial) {
-    int64_t unroll = 4;
-    while (!length.isMultipleOf(unroll))
-      unroll /= 2;
-    bool fetchesNextBlock = operands.isPacked && !weightsStayCached && blockRows > 2 * tile.rows;
-    int64_t lineElements = static_cast<int64_t>(bufferAlignment) / operands.elementBytes;
-    int64_t share = ahead.strides[0].number().value_or(0);
-
-    Size panelStart = b.pin(panel.offset), aheadStart = b.pin(ahead.offset);
-    return b.loop(0, length, unroll, initial, [&](const Size &k, ValueRange carried) {
-      Sums sums = carried;
-      for (int64_t line = 0; fetchesNextBlock && line < unroll * share; line += lineElements)
-        memref::PrefetchOp::create(b, ahead.buffer, b.index(aheadStart + k * share + line),
-                                   /*isWrite=*/false, /*localityHint=*/2, /*isDataCache=*/true);
-      Size weights = b.pin(panelStart + k * tile.columns()),
-           position = b.pin(k * operands.depthStride);
-      for (int64_t step = 0; step < unroll; ++step)
-        addOuterProduct(sums, rows, position + operands.depthStride * step,
-                        {panel.buffer, weights + step * tile.columns()});
-      return sums;
-    });
-  }
-
-  /// One step of the depth: the element at `position` of each row, times one row of the panel.
-  void addOuterProduct(MutableArrayRef<Value> sums, ArrayRef<Value> rows, const Size &position,
-                       const View &panelRow) {
-    SmallVector<Value> weights;
-    for (int64_t column = 0; column < tile.columns(); column += tile.lanes) {
-      weights.push_back(vector::LoadOp::create(b, vectorType, panelRow.buffer,
-                                               b.index(panelRow.offset + column)));
-    }
-    Value at = b.index(position);
-    for (auto [row, values] : llvm::enumerate(rows)) {
-      Value scale =
-          vector::BroadcastOp::create(b, vectorType, memref::LoadOp::create(b, values, at));
-      for (auto [sum, weight] : llvm::zip(sums.slice(row * tile.vectors), weights))
-        sum = multiplyAdd(b, scale, weight, sum);
-    }
-  }
-
   Kernel &kernel;
   LoopBuilder &b;
   ProductOperands operands;
   ProductTile tile;
   Type element;
-  VectorType vectorType;
+  Multiplier multiplier;
   Epilogue epilogue;
 
   int64_t blockRows = 0, chunk = 0, runsPerBlock = 0;
@@ -228,13 +200,10 @@ private:
 void generateProduct(Kernel &kernel, Operation *anchor) {
   kernel.elements = productOf(shapeOf(anchor->getResult(0)));
   kernel.flops = kernel.elements * ProductShape::of(anchor).depth * 2;
-  std::string schedule;
-  {
-    ProductGenerator generator(kernel, anchor);
-    generator.run();
-    schedule = generator.schedule();
-  }
-  kernel.finish(isa<hr::ConvolveOp>(anchor) ? "convolution" : "contraction", schedule);
+  ProductGenerator generator(kernel, anchor);
+  generator.run();
+  kernel.describe(isa<hr::ConvolveOp>(anchor) ? "convolution" : "contraction",
+                  generator.schedule());
 }
 
 } // namespace headrace

@@ -66,7 +66,7 @@ void generateRandomBits(Kernel &kernel, hr::RandomBitsOp op) {
                                   words);
   });
   kernel.elements = productOf(shapeOf(op));
-  kernel.finish("random", "");
+  kernel.describe("random", "");
 }
 
 } // namespace headrace

@@ -71,13 +71,32 @@ public:
   }
 
   void run() {
-    Digits digits = digitsOf(pick(shape, order));
-    SmallVector<linalg::GenericOp> ops;
     Passes passes = planPasses(kernel, llvm::is_sorted(order));
+    if (kernel.band) {
+      auto [begin, end] = kernel.band->rangeOf(productOf(keptShape));
+      kernel.builder.loop(begin, end, 1, [&](const Size &position) {
+        row = position;
+        runPasses(passes);
+      });
+    } else {
+      runPasses(passes);
+    }
+    size_t count = llvm::count_if(llvm::make_first_range(passes), isOverInput);
+    kernel.describe("reduction", fmt::format("{} pass{}", count, count == 1 ? "" : "es"));
+  }
+
+private:
+  void runPasses(const Passes &passes) {
+    Digits digits = digitsOf(pick(shape, order));
+    if (row)
+      std::fill_n(digits.begin(), keptAxes, Sizes{1});
+    SmallVector<linalg::GenericOp> ops;
     for (const auto &[pass, values] : passes) {
       Stage stage(kernel,
                   Digits(ArrayRef(digits).take_front(isOverInput(pass) ? digits.size() : keptAxes)),
                   keptAxes);
+      if (row)
+        stage.moveTo(delinearize(*row, keptShape));
       SmallVector<Value> buffers = llvm::map_to_vector(
           values, [&](Value value) { return write(stage, value, isOverInput(pass)); });
       ops.push_back(stage.finish());
@@ -85,24 +104,26 @@ public:
         kernel.stored[value] = buffer;
     }
     collapseLoops(ops);
-    size_t count = llvm::count_if(llvm::make_first_range(passes), isOverInput);
-    kernel.finish("reduction", fmt::format("{} pass{}", count, count == 1 ? "" : "es"));
   }
 
-private:
   Value write(Stage &stage, Value value, bool isOverInput) {
     Sizes kept(ArrayRef(stage.index()).take_front(keptAxes)), full(shape.size());
     for (auto [axis, position] : llvm::zip(order, stage.index()))
       full[axis] = position;
     Size keptOffset = dot(kept, stridesOf(keptShape)), count = productOf(kernel.shape(value));
+    if (row)
+      count = floorDiv(count, productOf(keptShape));
+    Size start = row.value_or(0) * count;
     Value buffer = kernel.outputOf(value);
-    if (!buffer)
+    if (!buffer) {
       buffer = kernel.builder.allocate(kernel.elementType(value), count);
+      kernel.origins[buffer] = start;
+    }
 
     if (auto reduction = value.getDefiningOp<hr::ReduceOp>()) {
       Function function = hr::functionOf(reduction);
       kernel.builder.fill(ScalarBuilder(kernel.builder, dtypeOf(value)).identity(function),
-                          {buffer, 0, {1}}, count);
+                          {buffer, kernel.locate(buffer, start), {1}}, count);
       stage.accumulate(buffer, keptOffset, stage.element(reduction.getInput(), full), function,
                        dtypeOf(value));
     } else if (isOverInput) {
@@ -119,6 +140,7 @@ private:
   Axes order; ///< The input's axis for each of the stages'.
   size_t keptAxes;
   Sizes keptShape;
+  std::optional<Size> row; ///< In a band, the one that the passes are over.
 };
 
 } // namespace

@@ -84,7 +84,7 @@ void generateScatter(Kernel &kernel, hr::ScatterOp op) {
     });
   });
   kernel.elements = productOf(shapeOf(op.getUpdates()));
-  kernel.finish("scatter", "");
+  kernel.describe("scatter", "");
 }
 
 void generateScan(Kernel &kernel, hr::ScanOp op) {
@@ -96,7 +96,7 @@ void generateScan(Kernel &kernel, hr::ScanOp op) {
   else
     scanRows(kernel, op, blocks, shape[op.getAxis()], width);
   kernel.elements = productOf(shapeOf(op));
-  kernel.finish("scan", "");
+  kernel.describe("scan", "");
 }
 
 } // namespace headrace

@@ -138,7 +138,7 @@ void generateSort(Kernel &kernel, hr::SortOp op) {
   SortGenerator(kernel, op).run();
   // Each element that is kept sinks through the heap, which takes as long as reading a hundred.
   kernel.elements = productOf(shapeOf(op.getInput())) + productOf(shapeOf(op)) * 100;
-  kernel.finish("sort", "");
+  kernel.describe("sort", "");
 }
 
 } // namespace headrace

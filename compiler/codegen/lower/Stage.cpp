@@ -27,6 +27,11 @@ Stage::Stage(Kernel &kernel, const Digits &digits, size_t parallelAxes)
   }
 }
 
+void Stage::moveTo(ArrayRef<Size> origin) {
+  for (auto [own, start] : llvm::zip(position, origin))
+    own += start;
+}
+
 /// As floorDiv, but it knows that each loop's variable is below the loop's size.
 Size Stage::quotient(const Size &offset, const Size &divisor) const {
   auto [whole, rest] = offset.divide(divisor);
@@ -83,7 +88,8 @@ std::optional<View> Stage::linearView(Value buffer, const Size &offset) const {
   return view.offset.mentions(varies) ? std::nullopt : std::optional(view);
 }
 
-Value Stage::load(Value buffer, const Size &offset) {
+Value Stage::load(Value buffer, const Size &wanted) {
+  Size offset = kernel.locate(buffer, wanted);
   if (std::optional<View> view = linearView(buffer, offset)) {
     size_t input = llvm::find(nest.inputs, *view) - nest.inputs.begin();
     if (input == nest.inputs.size()) {
@@ -112,10 +118,24 @@ bool Stage::refine(Digits &digits) const {
 }
 
 void Stage::store(Value buffer, const Size &offset, Value scalar) {
-  std::optional<View> view = linearView(buffer, offset);
+  std::optional<View> view = linearView(buffer, kernel.locate(buffer, offset));
   if (!view)
     fail(Fault::Internal, "the address of a store is not linear");
   outputs.push_back({*view, scalar});
+}
+
+void Stage::storeResults(ArrayRef<Size> shape) {
+  for (Value result : kernel.results()) {
+    auto update = result.getDefiningOp<hr::UpdateSliceOp>();
+    Value source = update ? update.getUpdate() : result;
+    Sizes index = reindex(position, shape, kernel.shape(source));
+    Value scalar = element(source, index);
+    Sizes strides = stridesOf(kernel.shape(result));
+    store(kernel.outputOf(result),
+          update ? dot(kernel.local(update.getStarts()), strides) + dot(index, strides)
+                 : dot(position, stridesOf(shape)),
+          scalar);
+  }
 }
 
 void Stage::accumulate(Value buffer, const Size &offset, Value scalar, Function function,

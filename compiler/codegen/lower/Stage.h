@@ -25,6 +25,9 @@ public:
   Stage(Kernel &kernel, const Digits &digits, size_t parallelAxes);
   Stage(Kernel &kernel, const Digits &digits) : Stage(kernel, digits, digits.size()) {}
 
+  /// Has the stage cover a block that starts at `origin`. Call it before anything else.
+  void moveTo(ArrayRef<Size> origin);
+
   /// The position along each axis.
   const Sizes &index() const { return position; }
 
@@ -32,7 +35,7 @@ public:
   Sizes reindex(ArrayRef<Size> index, ArrayRef<Size> from, ArrayRef<Size> to) const;
 
   Value element(Value tensor, ArrayRef<Size> index);
-  Value load(Value buffer, const Size &offset);
+  Value load(Value buffer, const Size &wanted);
   /// Makes `scalar` the element of `tensor`, which is only ever read at this stage's position.
   void bind(Value tensor, Value scalar) { bound[tensor] = scalar; }
 
@@ -43,6 +46,8 @@ public:
   }
 
   void store(Value buffer, const Size &offset, Value scalar);
+  /// Stores each result of the kernel's stage, all of which have the elements of `shape`.
+  void storeResults(ArrayRef<Size> shape);
   void accumulate(Value buffer, const Size &offset, Value scalar, Function function, DType dtype);
 
   /// Creates the op, where the kernel's builder is.

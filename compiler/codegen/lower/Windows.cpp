@@ -2,7 +2,7 @@
 // neighbouring pixels stays in registers, so each input pixel that they share is loaded once.
 
 #include "compiler/codegen/lower/Epilogue.h"
-#include "compiler/codegen/lower/ProductOperands.h"
+#include "compiler/codegen/lower/Multiplier.h"
 
 namespace headrace {
 namespace {
@@ -52,22 +52,22 @@ public:
 
   void run() {
     // A block of channels goes down the whole image, so that its weights stay in the cache.
-    int64_t rank = std::ssize(shape), widthAxis = rank - 2;
-    Axes order = axesBelow(widthAxis), blocks(widthAxis + 1, 1);
+    if (const std::optional<Band> &band = kernel.band)
+      return b.loop(0, shape.back(), blockChannels, [&](const Size &channel) {
+        b.loop(band->begin, band->end, 1, [&](const Size &line) {
+          computeRow({band->slice, line, 0, channel},
+                     extentOf(shape.back(), blockChannels, channel));
+        });
+      });
+    int64_t rank = std::ssize(shape);
+    Axes order = axesBelow(rank - 2), blocks(rank - 1, 1);
     order.insert(order.begin() + 1, rank - 1);
     blocks[1] = blockChannels;
     b.parallel(pick(shape, order), blocks, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
       Sizes origin(rank);
       for (auto [axis, start] : llvm::zip(order, starts))
         origin[axis] = start;
-      View tile{
-          b.allocate(vectorType.getElementType(), pixels * blockChannels), 0, {blockChannels, 1}};
-      b.loop(0, shape[widthAxis], pixels, [&](const Size &x) {
-        origin[widthAxis] = x;
-        computeTile(origin, extents[1], tile.buffer);
-        epilogue.apply(origin, widthAxis, {extentOf(shape[widthAxis], pixels, x), extents[1]},
-                       tile);
-      });
+      computeRow(origin, extents[1]);
     });
   }
 
@@ -90,6 +90,17 @@ private:
     window.assign(op.getWindow());
     strides.assign(op.getStrides());
     padding = kernel.local(op.getPadding());
+  }
+
+  void computeRow(Sizes origin, const Size &channels) {
+    int64_t widthAxis = std::ssize(shape) - 2;
+    View tile{
+        b.allocate(vectorType.getElementType(), pixels * blockChannels), 0, {blockChannels, 1}};
+    b.loop(0, shape[widthAxis], pixels, [&](const Size &x) {
+      origin[widthAxis] = x;
+      computeTile(origin, channels, tile.buffer);
+      epilogue.apply(origin, widthAxis, {extentOf(shape[widthAxis], pixels, x), channels}, tile);
+    });
   }
 
   std::map<int64_t, Column> columnsAt(const Size &x) {
@@ -125,8 +136,9 @@ private:
       if (!shape.back().isMultipleOf(lanes))
         mask = b.maskOfFirst(lanes, channels - channel);
       Size start = origin.back() + channel;
-      Totals totals = overTaps(origin, 0, origin[0] * stridesOf(imageShape)[0] + start, start,
-                               columns, Totals(pixels, identity));
+      Totals totals =
+          overTaps(origin, 0, kernel.locate(image, origin[0] * stridesOf(imageShape)[0] + start),
+                   start, columns, Totals(pixels, identity));
       for (auto [pixel, total] : llvm::enumerate(totals))
         vector::StoreOp::create(b, total, tile,
                                 b.index(channel + static_cast<int64_t>(pixel) * blockChannels));
@@ -194,13 +206,9 @@ void generateWindows(Kernel &kernel, Operation *anchor) {
   kernel.elements = productOf(shapeOf(anchor->getResult(0)));
   Sizes window(anchor->getAttrOfType<DenseI64ArrayAttr>("window").asArrayRef());
   kernel.flops = kernel.elements * productOf(window) * (isa<hr::PoolOp>(anchor) ? 1 : 2);
-  std::string schedule;
-  {
-    WindowGenerator generator(kernel, anchor);
-    generator.run();
-    schedule = generator.schedule();
-  }
-  kernel.finish(isa<hr::PoolOp>(anchor) ? "pool" : "depthwise", schedule);
+  WindowGenerator generator(kernel, anchor);
+  generator.run();
+  kernel.describe(isa<hr::PoolOp>(anchor) ? "pool" : "depthwise", generator.schedule());
 }
 
 } // namespace headrace

@@ -1,0 +1,121 @@
+// Groups with several results: a pointwise group joins an earlier one over the same elements.
+
+#include "compiler/codegen/buffers/Buffers.h"
+#include "compiler/codegen/fusion/Groups.h"
+
+namespace headrace {
+namespace {
+
+/// The tensors from outside that the group's ops use.
+SetVector<Value> inputsOf(hr::FusionOp group) {
+  SetVector<Value> inputs;
+  for (Operation &op : *group.getBody())
+    for (Value operand : op.getOperands())
+      if (Value source = withoutReshapes(operand);
+          isa<TensorType>(source.getType()) && source.getParentBlock() != group.getBody())
+        inputs.insert(source);
+  return inputs;
+}
+
+/// Whether `reader` uses a tensor that `writer` updates in place, or the result of that update.
+bool seesUpdate(hr::FusionOp reader, hr::FusionOp writer) {
+  SetVector<Value> inputs = inputsOf(reader);
+  for (auto [inner, outer] :
+       llvm::zip(writer.getBody()->getTerminator()->getOperands(), writer.getResults()))
+    if (auto update = inner.getDefiningOp<hr::UpdateSliceOp>())
+      if (inputs.contains(withoutReshapes(update.getInput())) || inputs.contains(outer))
+        return true;
+  return false;
+}
+
+/// Whether an epilogue, which takes all of an anchor's rows as one axis, can address the update.
+bool hasEvenRows(hr::UpdateSliceOp update) {
+  Sizes part = shapeOf(update.getUpdate()), whole = shapeOf(update);
+  bool hasRows = false;
+  for (size_t axis = 0; axis + 1 < part.size(); ++axis) {
+    if (hasRows && part[axis] != whole[axis])
+      return false;
+    hasRows |= part[axis] != 1;
+  }
+  return true;
+}
+
+bool sharesLoops(hr::FusionOp first, hr::FusionOp second) {
+  Sizes shape = withoutOnes(spaceOf(first)), other = withoutOnes(spaceOf(second));
+  if (isPointwise(first))
+    return shape == other;
+  return anchorOf(first) && productOf(shape) == productOf(other) && !shape.empty() &&
+         !other.empty() && spaceOf(first).back() == spaceOf(second).back() &&
+         second.getOps<hr::TransposeOp>().empty() &&
+         llvm::all_of(second.getOps<hr::UpdateSliceOp>(), hasEvenRows);
+}
+
+/// Whether they are near, and no op between them both needs the first and feeds the second.
+bool canMeet(hr::FusionOp first, hr::FusionOp second) {
+  constexpr unsigned farthest = 256;
+  llvm::SmallPtrSet<Operation *, 16> reached = {first}, dependents;
+  unsigned distance = 0;
+  for (Operation *op = first->getNextNode(); op != second; op = op->getNextNode()) {
+    if (++distance == farthest)
+      return false;
+    if (usesAny(op, reached) || usesAny(op, dependents))
+      dependents.insert(op);
+  }
+  return !usesAny(second, dependents);
+}
+
+bool canJoin(hr::FusionOp first, hr::FusionOp second) {
+  // More streams than this outrun the prefetchers and the registers.
+  constexpr size_t mostResults = 4;
+  SetVector<Value> inputs = inputsOf(second);
+  auto isInStep = [&](Value result) {
+    return !inputs.contains(result) || readsInStep(second, result);
+  };
+  size_t ops = first.getBody()->getOperations().size() + second.getBody()->getOperations().size();
+  return ops <= mostOpsInGroup && first.getNumResults() + second.getNumResults() <= mostResults &&
+         sharesLoops(first, second) && llvm::all_of(first.getResults(), isInStep) &&
+         !seesUpdate(first, second) && !seesUpdate(second, first) && canMeet(first, second);
+}
+
+hr::FusionOp join(hr::FusionOp first, hr::FusionOp second) {
+  auto joint = wrapOps<hr::FusionOp, hr::YieldOp>({first, second});
+  inlineRegion(first);
+  inlineRegion(second);
+  return joint;
+}
+
+/// The earlier groups that give or read one of its whole inputs, nearest first.
+SmallVector<hr::FusionOp> neighboursOf(hr::FusionOp group) {
+  constexpr unsigned mostUsers = 16;
+  SetVector<Operation *> found;
+  for (Value input : inputsOf(group)) {
+    if (hr::isKnown(input) || !readsInStep(group, input))
+      continue;
+    found.insert(input.getDefiningOp());
+    for (Operation *user : ArrayRef(allUsersOf(input)).take_front(mostUsers))
+      if (auto other = dyn_cast<hr::FusionOp>(user->getParentOp()); other && isPointwise(other))
+        found.insert(other);
+  }
+  SmallVector<hr::FusionOp> groups;
+  for (Operation *op : found)
+    if (isa_and_present<hr::FusionOp>(op) && op->getBlock() == group->getBlock() &&
+        op->isBeforeInBlock(group))
+      groups.push_back(cast<hr::FusionOp>(op));
+  llvm::sort(groups, [](Operation *a, Operation *b) { return b->isBeforeInBlock(a); });
+  return groups;
+}
+
+} // namespace
+
+void groupSiblings(Block &cluster) {
+  for (hr::FusionOp group : llvm::to_vector(cluster.getOps<hr::FusionOp>())) {
+    while (group && isPointwise(group)) {
+      SmallVector<hr::FusionOp> neighbours = neighboursOf(group);
+      auto *first =
+          llvm::find_if(neighbours, [&](hr::FusionOp other) { return canJoin(other, group); });
+      group = first == neighbours.end() ? nullptr : join(*first, group);
+    }
+  }
+}
+
+} // namespace headrace

@@ -1,0 +1,75 @@
+#include "compiler/codegen/lower/Multiplier.h"
+
+namespace headrace {
+
+Multiplier::Sums Multiplier::zeros() {
+  return Sums(tile.rows * tile.vectors, arith::ConstantOp::create(b, b.getZeroAttr(vectorType)));
+}
+
+Multiplier::Sums Multiplier::load(const View &from) {
+  Sums sums;
+  Size start = b.pin(from.offset);
+  for (int64_t sum = 0; sum < tile.rows * tile.vectors; ++sum)
+    sums.push_back(
+        vector::LoadOp::create(b, vectorType, from.buffer, b.index(start + sum * tile.lanes)));
+  return sums;
+}
+
+void Multiplier::store(ValueRange sums, const View &to) {
+  Size start = b.pin(to.offset);
+  for (int64_t sum = 0; sum < tile.rows * tile.vectors; ++sum)
+    vector::StoreOp::create(b, sums[sum], to.buffer, b.index(start + sum * tile.lanes));
+}
+
+View Multiplier::shareOf(const View &next, const Size &length, const Size &position,
+                         int64_t tiles) const {
+  int64_t share = llvm::divideCeilSigned(tile.columns(), tiles);
+  return {next.buffer, next.offset + position * length * share, {share}};
+}
+
+Multiplier::Sums Multiplier::multiply(ArrayRef<Value> rows, const Size &depthStride,
+                                      const View &panel, const View &ahead, const Size &length,
+                                      ValueRange initial) {
+  // Another thread on the core halves the instructions that can be issued, and not the multiplies.
+  int64_t unroll = 4;
+  while (!length.isMultipleOf(unroll))
+    unroll /= 2;
+  int64_t lineElements =
+      8 * static_cast<int64_t>(bufferAlignment) / vectorType.getElementTypeBitWidth();
+  int64_t share = ahead.buffer ? ahead.strides[0].number().value_or(0) : 0;
+
+  Size panelStart = b.pin(panel.offset), aheadStart = b.pin(ahead.offset);
+  return b.loop(0, length, unroll, initial, [&](const Size &k, ValueRange carried) {
+    Sums sums = carried;
+    for (int64_t line = 0; line < unroll * share; line += lineElements)
+      b.prefetch(ahead.buffer, aheadStart + k * share + line);
+    Size weights = b.pin(panelStart + k * tile.columns()), position = b.pin(k * depthStride);
+    for (int64_t step = 0; step < unroll; ++step)
+      addOuterProduct(sums, rows, position + depthStride * step,
+                      {panel.buffer, weights + step * tile.columns()});
+    return sums;
+  });
+}
+
+/// One step of the depth: the element at `position` of each row, times one row of the panel.
+void Multiplier::addOuterProduct(MutableArrayRef<Value> sums, ArrayRef<Value> rows,
+                                 const Size &position, const View &panelRow) {
+  SmallVector<Value> weights;
+  for (int64_t column = 0; column < tile.columns(); column += tile.lanes)
+    weights.push_back(
+        vector::LoadOp::create(b, vectorType, panelRow.buffer, b.index(panelRow.offset + column)));
+  Value at = b.index(position);
+  for (auto [row, values] : llvm::enumerate(rows)) {
+    Value scale = vector::BroadcastOp::create(b, vectorType, memref::LoadOp::create(b, values, at));
+    for (auto [sum, weight] : llvm::zip(sums.slice(row * tile.vectors), weights))
+      sum = multiplyAdd(b, scale, weight, sum);
+  }
+}
+
+Value multiplyAdd(LoopBuilder &builder, Value a, Value b, Value c) {
+  if (isa<FloatType>(getElementTypeOrSelf(a)))
+    return vector::FMAOp::create(builder, a, b, c);
+  return arith::AddIOp::create(builder, arith::MulIOp::create(builder, a, b), c);
+}
+
+} // namespace headrace

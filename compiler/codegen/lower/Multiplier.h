@@ -1,0 +1,42 @@
+#pragma once
+
+#include "compiler/codegen/Nest.h"
+#include "compiler/codegen/ProductTile.h"
+
+namespace headrace {
+
+/// The innermost loop of every product: one tile of sums, which stays in registers.
+class Multiplier {
+public:
+  using Sums = LoopBuilder::Carried;
+
+  Multiplier(LoopBuilder &builder, const ProductTile &tile, Type element)
+      : b(builder), tile(tile), vectorType(VectorType::get(tile.lanes, element)) {}
+
+  Sums zeros();
+  /// In memory, the tile's rows follow each other.
+  Sums load(const View &from);
+  void store(ValueRange sums, const View &to);
+
+  /// Adds `length` steps of the depth. Each of `rows` is a buffer whose elements are `depthStride`
+  /// apart. If `ahead` has a buffer, each step also fetches as many elements as its stride.
+  Sums multiply(ArrayRef<Value> rows, const Size &depthStride, const View &panel, const View &ahead,
+                const Size &length, ValueRange initial);
+
+  /// What tile number `position` of `tiles` fetches, so that they all have fetched `length` steps
+  /// of the panel `next`.
+  View shareOf(const View &next, const Size &length, const Size &position, int64_t tiles) const;
+
+private:
+  void addOuterProduct(MutableArrayRef<Value> sums, ArrayRef<Value> rows, const Size &position,
+                       const View &panelRow);
+
+  LoopBuilder &b;
+  ProductTile tile;
+  VectorType vectorType;
+};
+
+/// a * b + c, on vectors of floats or integers.
+Value multiplyAdd(LoopBuilder &builder, Value a, Value b, Value c);
+
+} // namespace headrace
