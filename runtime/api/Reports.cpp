@@ -1,6 +1,7 @@
 #include "runtime/api/Reports.h"
 
 #include "runtime/api/MeshReport.h"
+#include "runtime/model/Code.h"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -66,6 +67,23 @@ Json stepJson(const format::VariantT &variant, const format::InstructionT &instr
   step["flops"] = registers.empty() ? Json() : Json(registers[instruction.flops] * count);
   step["bytes"] = registers.empty() ? Json() : Json(registers[instruction.bytes] * count);
   return step;
+}
+
+/// Says how many of the step's bytes it writes, and how many are weights.
+void splitBytes(Json &step, const format::VariantT &variant,
+                const format::InstructionT &instruction, std::span<const int64_t> registers,
+                int64_t count) {
+  int64_t bytes = step["bytes"], written = instruction.action.AsCopy() ? bytes / 2 : 0, weights = 0;
+  if (const format::LaunchT *launch = instruction.action.AsLaunch()) {
+    written = std::clamp<int64_t>(registers[launch->bytes_written] * count, 0, bytes);
+    for (int32_t index : launch->buffers)
+      if (const format::BufferT &buffer = *variant.buffers[index];
+          buffer.storage == format::Storage::Constant)
+        weights += registers[buffer.elements] * sizeOf(static_cast<DType>(buffer.dtype)) * count;
+  }
+  step["written_bytes"] = written;
+  // A gather reads only a part of its table.
+  step["weight_bytes"] = std::min(weights, bytes - written);
 }
 
 std::string describeSize(const format::VariantT &variant, const Signature &signature,
@@ -205,10 +223,14 @@ std::string profileReport(Call &call, size_t runs) {
     std::ranges::sort(seconds);
     steps.push_back(
         stepJson(variant, *variant.instructions[index], call.executor().sizes(), count));
+    splitBytes(steps.back(), variant, *variant.instructions[index], call.executor().sizes(), count);
     steps.back()["count"] = count;
     steps.back()["seconds"] = seconds[seconds.size() / 2];
   }
-  return toText({{"steps", steps}});
+  constexpr std::array isaNames = {"sse2", "avx2", "avx512"};
+  return toText({{"isa", isaNames.at(static_cast<size_t>(variant.isa))},
+                 {"threads", call.model().code().devicePool(0).size()},
+                 {"steps", steps}});
 }
 
 std::string verifyReport(const Verification &verification) {

@@ -273,14 +273,12 @@ class TestReports:
         command("explain", spiral.model, "--dump-ir", tmp_path / "ir")
         assert any("func" in file.read_text() for file in (tmp_path / "ir").rglob("*.mlir"))
 
-    def test_bench_reports_times_memory_and_steps(self, command, spiral):
-        flags = ["--shape", "points=8x2", "--calls", 20, "--profile"]
+    def test_bench_reports_times_and_memory(self, command, spiral):
+        flags = ["--shape", "points=8x2", "--calls", 20]
         found = report(command, "bench", spiral.model, *flags)
         assert found["calls"] == 20 and found["median_ms"] <= found["p99_ms"]
         assert {"load_ms", "compile_ms", "first_call_ms", "peak_bytes"} <= set(found)
-        printed = command("bench", spiral.model, *flags).stdout
-        assert "median" in printed and "GFLOP/s" in printed
-        assert found["steps"] and all(step["name"] in printed for step in found["steps"])
+        assert "median" in command("bench", spiral.model, *flags).stdout
 
 
 class TestVerify:

@@ -1,7 +1,7 @@
 #include "Files.h"
 #include "Inputs.h"
 #include "Progress.h"
-#include "Report.h"
+#include "Roofline.h"
 #include "Text.h"
 
 #include <fmt/core.h>
@@ -52,30 +52,6 @@ double peakResidentBytes() {
   return std::stod(status.substr(status.find(key) + key.size())) * 1024;
 }
 
-std::string billionsPerSecond(const Report &amount, double seconds) {
-  if (amount.is_null() || amount == 0 || seconds <= 0)
-    return "-";
-  return fmt::format("{:.1f}", amount.get<double>() / seconds / 1e9);
-}
-
-void printProfile(const Report &steps) {
-  std::vector<std::pair<double, const Report *>> byTime;
-  double total = 0;
-  for (const Report &step : steps)
-    total += byTime.emplace_back(step.at("seconds").get<double>(), &step).first;
-  std::ranges::sort(byTime, std::greater<>());
-
-  Table table(">>>><<<<");
-  table.add({"time", "share", "GFLOP/s", "GB/s", "name", "kind", "schedule", "nodes"});
-  for (const auto &[seconds, step] : byTime)
-    table.add({formatSeconds(seconds),
-               fmt::format("{:.1f}%", total > 0 ? 100 * seconds / total : 0),
-               billionsPerSecond(step->at("flops"), seconds),
-               billionsPerSecond(step->at("bytes"), seconds), textOf(step->at("name")),
-               textOf(step->at("kind")), textOf(step->at("schedule")), listOf(step->at("nodes"))});
-  table.print("Profile");
-}
-
 } // namespace
 
 void bench(const Flags &flags) {
@@ -108,6 +84,8 @@ void bench(const Flags &flags) {
   }
   if (rank.index != 0)
     return;
+  if (flags.profile)
+    withProgress("measuring the machine", [&] { addRoofline(report); });
   if (flags.json) {
     printJson(report);
     return;
@@ -123,7 +101,7 @@ void bench(const Flags &flags) {
   table.add({"peak memory", formatBytes(peak)});
   table.print();
   if (flags.profile)
-    printProfile(report.at("steps"));
+    printProfile(report);
 }
 
 } // namespace headrace::cli

@@ -12,5 +12,7 @@ target_link_libraries(headrace-cli PRIVATE headrace CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json Threads::Threads ${ZIP_LIBRARY})
 
 # These run once and are mostly library templates, which take far longer to optimize than to run.
-set_source_files_properties(Explain.cpp Inspect.cpp Main.cpp Report.cpp Verify.cpp
-                            PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(Explain.cpp Inspect.cpp Main.cpp ProfileTable.cpp Report.cpp
+                            Roofline.cpp Verify.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# A peak must not depend on the type of the build.
+set_source_files_properties(PeakLoops.cpp PROPERTIES COMPILE_OPTIONS -O2)

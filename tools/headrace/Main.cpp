@@ -166,7 +166,7 @@ void declareCommands(CLI::App &app, Flags &flags) {
       .compiles(UnknownSizes::Refused)
       .repeats("Calls to time; default: about a second's worth")
       .reports()
-      ->add_flag("--profile", flags.profile, "Also list the kernels by time");
+      ->add_flag("--profile", flags.profile, "Also show each kernel against its roofline");
 
   Command(app, flags, "explain", explain, "Show what the compiler decided")
       .compiles(UnknownSizes::Allowed)
