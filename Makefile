@@ -5,7 +5,7 @@
 #   make venv     also build the Python package, for build/venv/bin/python
 #   make test     run every test
 #   make lint     check formatting, naming and types; `make format` fixes what it can
-#   make bench    race TensorFlow and XLA, and measure against the machine's peak
+#   make bench    race the other engines, and write the docs' tables and chart
 
 BUILD ?= build
 PYTHON ?= python3
@@ -68,11 +68,13 @@ format: lint-packages $(VENV)/requirements.txt
 	$(VENV)/bin/ruff check --fix-only
 	$(VENV)/bin/ruff format
 
-bench: venv $(CASES)/complete $(BUILD)/bin/fma-peak
-	$(VENV)/bin/python bench/race.py $(CASES)
+bench: venv $(VENV)/peers.txt $(CASES)/complete
+	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json
+	$(VENV)/bin/python bench/race.py $(CASES) --only model,kernel,batch --threads 2,1 \
+	  --output $(BUILD)/race.json
+	$(VENV)/bin/python bench/report.py $(BUILD)/race.json $(BUILD)/peak.json
 	$(VENV)/bin/python bench/race.py $(CASES) --only model --engines headrace,tensorflow \
 	  --measure first_ms
-	$(VENV)/bin/python bench/peak.py $(BUILD)/bin/fma-peak
 	$(VENV)/bin/python bench/symbolic.py $(CASES)/ranker
 	$(VENV)/bin/python bench/mesh.py
 	$(VENV)/bin/python bench/embedding.py --headrace $(BUILD)/bin/headrace
@@ -92,10 +94,10 @@ $(VENV)/requirements.txt: requirements.txt | test-packages
 	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
 	cp $< $@
 
+$(VENV)/peers.txt: bench/requirements.txt $(VENV)/requirements.txt
+	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
+	cp $< $@
+
 $(CASES)/complete: bench/zoo.py bench/recipe.py $(VENV)/requirements.txt
 	$(VENV)/bin/python bench/zoo.py $(CASES)
 	touch $@
-
-$(BUILD)/bin/fma-peak: bench/FmaPeak.cpp | build-packages
-	mkdir -p $(@D)
-	clang++-22 -std=c++20 -O2 -march=native -pthread $< -o $@

@@ -1,10 +1,11 @@
 """Reads case folders and compares answers.
 
-A case is a folder with `model/`, `inputs.npz`, `expected.npz` (TensorFlow's answer) and
-`case.json`, which gives its group and tolerances.
+A case is a folder with `inputs.npz`, `expected.npz` (TensorFlow's answer) and `case.json`. That
+gives its group, its tolerances, where its model is, and which call's answer is the expected one.
 """
 
 import json
+import sys
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,10 @@ class Case:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
         self.name = self.folder.name
-        self.model = self.folder / "model"
         self.about = json.loads((self.folder / "case.json").read_text())
+        self.model: Path = (self.folder / self.about["model"]).resolve()
+        self.group: str = self.about["group"]
+        self.calls: int = self.about["calls"]
 
     def arrays(self, which: str) -> dict[str, Array]:
         with np.load(self.folder / f"{which}.npz") as file:
@@ -47,6 +50,8 @@ class Case:
 
 
 def find(folder: Path, names: Collection[str]) -> list[Case]:
-    """The cases in a folder that have one of these names or groups."""
+    """The cases in a folder that have these names or groups, in that order."""
     found = [Case(file.parent) for file in sorted(folder.glob("*/case.json"))]
-    return [case for case in found if case.name in names or case.about["group"] in names]
+    if unknown := set(names) - {name for case in found for name in (case.name, case.group)}:
+        sys.exit(f"{folder} has no case or group named {', '.join(sorted(unknown))}")
+    return [case for name in names for case in found if name in (case.name, case.group)]

@@ -1,38 +1,48 @@
-"""Measures one engine on one case, in this process, and prints the figures as JSON.
+"""How each engine loads a model and calls it from Python, in float32.
 
-Engines are imported late, since the time to the first answer includes that.
+Engines are imported late, since the time to the first answer includes that. A peer gets the
+cheapest call that it offers, which where possible is on buffers that were bound beforehand.
 """
 
-import argparse
 import functools
-import json
-import os
-import sys
-import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cases import Array, Case
-from timing import median_seconds, proc_field
+import numpy as np
+
+from cases import Array
 
 Run = Callable[[], Mapping[str, Any]]
 
+NO_TELEMETRY = {"OPENVINO_TELEMETRY_OPTOUT": "1", "CI": "true", "ORT_DISABLE_TELEMETRY": "1"}
 
-def start_headrace(model: Path, inputs: dict[str, Array], threads: int) -> Run:
+
+@dataclass
+class Job:
+    model: Path
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]  # Zeros of the right shapes, for an engine that takes buffers.
+    threads: int
+    cpu: str  # For Headrace.
+
+
+def start_headrace(job: Job) -> Run:
     import headrace
 
-    function = headrace.load(model, threads=threads).signatures["serving_default"]
+    model = headrace.load(job.model, threads=job.threads, cpu=job.cpu)
+    function, inputs = model.signatures["serving_default"], job.inputs
     return lambda: function(**inputs)
 
 
-def start_tensorflow(model: Path, inputs: dict[str, Array], threads: int, xla: bool = False) -> Run:
+def start_tensorflow(job: Job, xla: bool = False) -> Run:
     import tensorflow as tf
 
-    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    tf.config.threading.set_intra_op_parallelism_threads(job.threads)
     tf.config.threading.set_inter_op_parallelism_threads(1)
-    loaded = tf.saved_model.load(str(model))
-    tensors = {name: tf.constant(value) for name, value in inputs.items()}
+    loaded = tf.saved_model.load(str(job.model))
+    tensors = {name: tf.constant(value) for name, value in job.inputs.items()}
     function = tf.function(
         lambda **named: loaded.signatures["serving_default"](**named),
         autograph=False,
@@ -41,35 +51,133 @@ def start_tensorflow(model: Path, inputs: dict[str, Array], threads: int, xla: b
     return lambda: function(**tensors)
 
 
-ENGINES: dict[str, Callable[[Path, dict[str, Array], int], Run]] = {
-    "headrace": start_headrace,
-    "tensorflow": start_tensorflow,
-    "xla": functools.partial(start_tensorflow, xla=True),
+@dataclass
+class Unread:
+    """An output in an engine's own buffer. Only checking the answer pays for the copy."""
+
+    read: Callable[[], Array]
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Array:
+        return self.read()
+
+
+def start_litert(job: Job) -> Run:
+    from ai_edge_litert.compiled_model import CompiledModel
+    from ai_edge_litert.cpu_options import CpuOptions
+    from ai_edge_litert.options import Options
+
+    options = Options(cpu_options=CpuOptions(num_threads=job.threads))
+    model = CompiledModel.from_file(str(job.model), options=options)
+    signature = model.get_signature_by_index(0)
+    feeds, fetches = model.create_input_buffers(0), model.create_output_buffers(0)
+    for name, buffer in zip(signature["inputs"], feeds, strict=True):
+        buffer.write(job.inputs[name])
+
+    def unread(buffer: Any, like: Array) -> Unread:
+        return Unread(lambda: buffer.read(like.size, like.dtype.type).reshape(like.shape))
+
+    named = zip(signature["outputs"], fetches, strict=True)
+    outputs = {name: unread(buffer, job.outputs[name]) for name, buffer in named}
+
+    def run() -> dict[str, Unread]:
+        model.run_by_index(0, feeds, fetches)
+        return outputs
+
+    return run
+
+
+def aligned_like(array: Array) -> Array:
+    """Zeros that start on a cache line, as an engine's own buffers do."""
+    memory = np.zeros(array.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+
+
+def start_onnxruntime(job: Job) -> Run:
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = job.threads
+    options.add_session_config_entry("session.set_denormal_as_zero", "1")
+    session = ort.InferenceSession(str(job.model), options, ["CPUExecutionProvider"])
+    binding = session.io_binding()
+    outputs = {name: aligned_like(array) for name, array in job.outputs.items()}
+    for name, array in job.inputs.items():
+        binding.bind_cpu_input(name, array)
+    for name, array in outputs.items():
+        binding.bind_output(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+
+    def run() -> dict[str, Array]:
+        session.run_with_iobinding(binding)
+        return outputs
+
+    return run
+
+
+def start_openvino(job: Job) -> Run:
+    import openvino as ov
+
+    core = ov.Core()
+    model = core.read_model(str(job.model))
+    model.reshape({name: list(array.shape) for name, array in job.inputs.items()})
+    settings = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": job.threads,
+        "PERFORMANCE_HINT": "LATENCY",
+        "CPU_DENORMALS_OPTIMIZATION": True,
+    }
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    for name, array in job.inputs.items():
+        request.get_tensor(name).data[...] = array
+
+    def unread(name: str) -> Unread:
+        return Unread(lambda: request.get_tensor(name).data)
+
+    outputs = {name: unread(name) for name in job.outputs}
+
+    def run() -> dict[str, Unread]:
+        request.infer(share_outputs=True)
+        return outputs
+
+    return run
+
+
+@dataclass
+class Setting:
+    """One way to run an engine."""
+
+    start: Callable[[Job], Run]
+    form: str | None = None  # What the model must be converted to.
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass
+class Engine:
+    title: str
+    package: str | None
+    settings: dict[str, Setting]  # Which is best depends on the case, so the race tries each.
+
+
+ENGINES = {
+    "headrace": Engine("Headrace", None, {"default": Setting(start_headrace)}),
+    "tensorflow": Engine(
+        "TensorFlow",
+        "tensorflow-cpu",
+        {
+            "oneDNN": Setting(start_tensorflow, environment={"TF_ENABLE_ONEDNN_OPTS": "1"}),
+            "Eigen": Setting(start_tensorflow, environment={"TF_ENABLE_ONEDNN_OPTS": "0"}),
+        },
+    ),
+    "xla": Engine(
+        "XLA", "tensorflow-cpu", {"default": Setting(functools.partial(start_tensorflow, xla=True))}
+    ),
+    "litert": Engine("LiteRT", "ai-edge-litert", {"default": Setting(start_litert, "tflite")}),
+    "onnxruntime": Engine(
+        "ONNX Runtime", "onnxruntime", {"default": Setting(start_onnxruntime, "onnx")}
+    ),
+    "openvino": Engine(
+        "OpenVINO",
+        "openvino",
+        {"SavedModel": Setting(start_openvino), "ONNX": Setting(start_openvino, "onnx")},
+    ),
 }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("engine", choices=ENGINES)
-    parser.add_argument("case", type=Path)
-    parser.add_argument("threads", type=int)
-    parser.add_argument("seconds", type=float)
-    options = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-    case = Case(options.case)
-    inputs = case.arrays("inputs")
-
-    start = time.perf_counter()
-    run = ENGINES[options.engine](case.model, inputs, options.threads)
-    outputs = run()
-    first = time.perf_counter() - start
-    if problem := case.difference(outputs, case.arrays("expected")):
-        sys.exit(f"wrong answer: {problem}")
-
-    median = median_seconds(run, options.seconds)
-    peak_kb = int(proc_field("self/status", "VmHWM").split()[0])
-    print(json.dumps({"ms": median * 1e3, "first_ms": first * 1e3, "peak_mb": peak_kb / 1024}))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,75 +1,112 @@
-"""Reports the share of the machine's FMA peak that a large matmul and a 3x3 convolution reach.
+"""Reports how near Headrace's kernels come to the machine's peaks, from `bench --profile`.
 
-Operations are counted as the direct algorithm would do them.
+For the matmuls and convolutions of a case, the share is their nominal operations over their time,
+against the FMA peak. For its memory-bound kernels, it is the time that their bytes would take at
+the bandwidth for their sizes, over the time that they take. Each is the median of the rounds.
 """
 
 import argparse
-import functools
+import json
+import statistics
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-import tensorflow as tf
+import numpy as np
 
-import headrace
-from cases import Case
-from recipe import Builder, Recipe
-from timing import median_seconds, print_heading, print_row
+import cases
+from results import SHARES_COLUMNS, Rooflines, Shares, count_threads, save
+from timing import print_heading, print_row, this_cpu
 
-ROUNDS = 3
-
-
-def matmul(make: Builder) -> tuple[Recipe, int]:
-    size = 2048
-    weights = make.variable("weights", size, size, scale=size**-0.5)
-    inputs = {"x": make.normal(size, size)}
-    return Recipe(lambda x: {"y": tf.matmul(x, weights)}, inputs, make.variables), 2 * size**3
+# Any other kind counts as a product, so that a new way to compute one cannot hide a part of it.
+NOT_PRODUCTS = {
+    *("elementwise", "reduction", "pool", "depthwise", "concat", "pad", "update", "scatter"),
+    *("scan", "sort", "random", "copy", "host", "collective"),
+}
+Profile = dict[str, Any]
 
 
-def convolution(make: Builder) -> tuple[Recipe, int]:
-    batch, side, channels = 8, 56, 128
-    weights = make.variable("weights", 3, 3, channels, channels, scale=0.03)
-    # The image brings its own border, so that no counted product is with padding.
-    inputs = {"x": make.normal(batch, side + 2, side + 2, channels)}
-    recipe = Recipe(lambda x: {"y": tf.nn.conv2d(x, weights, 1, "VALID")}, inputs, make.variables)
-    return recipe, 2 * batch * side**2 * 9 * channels**2
+def headrace(command: str, case: cases.Case, options: argparse.Namespace, *flags: object) -> str:
+    words = [options.headrace, command, case.model, "--inputs", case.folder / "inputs.npz"]
+    words += ["--threads", options.threads, "--cpu", options.cpu, *flags]
+    return subprocess.check_output(list(map(str, words)), text=True)
 
 
-WORKLOADS = {"Matmul, 2048x2048x2048": matmul, "3x3 convolution, 8x56x56x128 to 128": convolution}
+def check_answer(case: cases.Case, options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        answer = Path(scratch, "answer.npz")
+        headrace("run", case, options, "--calls", case.calls, "--output", answer)
+        with np.load(answer) as outputs:
+            if problem := case.difference(outputs, case.arrays("expected")):
+                sys.exit(f"{case.name}: wrong answer: {problem}")
 
 
-def measure(case: Case, threads: int, meter: Path) -> tuple[float, float]:
-    """The seconds that a call takes and the peak GFLOP/s, in turns so that load affects both."""
-    run = functools.partial(headrace.load(case.model, threads=threads), case.arrays("inputs"))
-    if problem := case.difference(run(), case.arrays("expected")):
-        sys.exit(f"wrong answer: {problem}")
-    times, peaks = [], []
-    for _ in range(ROUNDS):
-        peaks.append(float(subprocess.check_output([meter, str(threads)])))
-        times.append(median_seconds(run, 1))
-    return min(times), max(peaks)
+def total(steps: Iterable[Profile], key: str) -> float:
+    return float(sum(step[key] for step in steps))
+
+
+def share_of_fma_peak(profile: Profile) -> float | None:
+    steps = [step for step in profile["steps"] if step["kind"] not in NOT_PRODUCTS]
+    at_peak: float = total(steps, "flops") / profile["peaks"]["flops"]
+    return at_peak / total(steps, "seconds") if steps else None
+
+
+def memory_bound(profile: Profile) -> list[Profile]:
+    return [step for step in profile["steps"] if step["bound"] == "memory"]
+
+
+def share_of_bandwidth(profile: Profile) -> float | None:
+    steps = memory_bound(profile)
+    return total(steps, "roofline_seconds") / total(steps, "seconds") if steps else None
+
+
+def shares_of(case: cases.Case, profiles: list[Profile]) -> Shares:
+    def median(shares: Iterable[float | None]) -> float | None:
+        known = [share for share in shares if share is not None]
+        return statistics.median(known) if known else None
+
+    times = [total(memory_bound(it), "seconds") / total(it["steps"], "seconds") for it in profiles]
+    products, memory = map(share_of_fma_peak, profiles), map(share_of_bandwidth, profiles)
+    return Shares(case.name, median(products), median(memory), statistics.median(times))
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="where zoo.py wrote the cases")
+    parser.add_argument("--only", default="resnet50,bert_base,kernel", help="cases or groups")
+    parser.add_argument("--headrace", type=Path, default="build/bin/headrace")
+    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--cpu", default="native")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--output", type=Path, help="save the figures as JSON, for report.py")
+    parser.add_argument("--at-least", type=float, default=0, help="fail under this mean, as 0.85")
+    return parser.parse_args()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("meter", type=Path, help="FmaPeak.cpp, compiled")
-    parser.add_argument("--at-least", type=float, default=0, help="fail under this share, as 0.75")
-    options = parser.parse_args()
+    options = parse_options()
+    found = cases.find(options.folder, options.only.split(","))
+    title = f"Shares of the peaks, {count_threads(options.threads)}, --cpu {options.cpu}"
+    print_heading(title, *SHARES_COLUMNS)
+    rows, profiles = [], []
+    for case in found:
+        check_answer(case, options)
+        for _ in range(options.rounds):
+            profiles.append(json.loads(headrace("bench", case, options, "--profile", "--json")))
+        rows.append(shares_of(case, profiles[-options.rounds :]))
+        print_row(*rows[-1].cells())
 
-    print_heading("Float32 GFLOP/s", "Workload", "Threads", "Headrace", "FMA peak", "Share")
-    shares = []
-    for title, build in WORKLOADS.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            recipe, operations = build(Builder(title))
-            recipe.write(Path(scratch, "case"), "peak")
-            for threads in (1, 2):
-                seconds, peak = measure(Case(Path(scratch, "case")), threads, options.meter)
-                rate = operations / seconds / 1e9
-                shares.append(rate / peak)
-                print_row(title, threads, f"{rate:.1f}", f"{peak:.1f}", f"{shares[-1]:.0%}")
-    if min(shares) < options.at_least:
-        sys.exit(1)
+    flops = statistics.median(profile["peaks"]["flops"] for profile in profiles)
+    widest = [profile["peaks"]["bandwidths"][-1] for profile in profiles]
+    size, read = max((bandwidth["working_set"], bandwidth["read"]) for bandwidth in widest)
+    rooflines = Rooflines(this_cpu(), profiles[0]["isa"], options.threads, flops, read, size, rows)
+    print(f"\n{rooflines.peaks()}\n{rooflines.verdict()}")
+    if options.output:
+        save(rooflines, options.output)
+    sys.exit(0 if all(mean >= options.at_least for mean in rooflines.means().values()) else 1)
 
 
 if __name__ == "__main__":

@@ -1,101 +1,149 @@
 """Measures Headrace and its peers on the same cases, in turn, through each one's Python API.
 
 Every engine runs in a process of its own, in float32, on the same number of threads, and counts
-only if its answer is right. A figure is the best over the rounds.
+only if its answer is right. The first round tries each setting of each engine. Later rounds repeat
+Headrace and the settings that came near the best peer. A figure is the best of these.
 """
 
 import argparse
+import functools
+import importlib.metadata
 import json
 import math
 import os
-import statistics
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import cases
-from engines import ENGINES
-from timing import print_heading, print_row
+from convert import converted_path
+from engines import ENGINES, NO_TELEMETRY
+from results import Heat, Race, count_threads, heat_columns, mean_ratio, save, verdict
+from timing import print_heading, print_row, this_cpu
 
 MEASURES = {
     "ms": "Milliseconds for the median warm call",
     "first_ms": "Milliseconds from before the import to the first answer, with no compile cache",
     "peak_mb": "Peak resident megabytes",
 }
+# A setting whose figure is more than this many times the best peer's is not run again.
+NEAR = 1.5
 
 
-def measure(engine: str, case: cases.Case, options: argparse.Namespace) -> float | None:
-    seconds = options.seconds if options.measure == "ms" else 0
-    cold = {"HEADRACE_CACHE_DIR": ""} if options.measure == "first_ms" else {}
-    script = Path(__file__).with_name("engines.py")
+class Failure(Exception):
+    """An engine or a converter gave no answer, or a wrong one."""
+
+
+def run_script(name: str, *arguments: object, **environment: str) -> str:
     done = subprocess.run(
-        [sys.executable, script, engine, case.folder, str(options.threads), str(seconds)],
+        [sys.executable, Path(__file__).with_name(name), *map(str, arguments)],
         capture_output=True,
         errors="replace",
-        env={"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, **cold},
+        env={"TF_CPP_MIN_LOG_LEVEL": "3", **os.environ, **NO_TELEMETRY, **environment},
     )
-    if done.returncode == 0:
-        return float(json.loads(done.stdout.splitlines()[-1])[options.measure])
-    reason = (done.stderr.strip().splitlines() or [f"exit {done.returncode}"])[-1]
-    print(f"{case.name}, {engine}: {reason[:200]}", file=sys.stderr)
+    if done.returncode != 0:
+        # Engines log before and after the line that says why.
+        reasons = re.findall(r"^(?:[\w.]*(?:Error|Exception)|wrong answer).*", done.stderr, re.M)
+        raise Failure((reasons or [f"exit status {done.returncode}"])[-1][:200])
+    return done.stdout
+
+
+@functools.cache
+def conversion_failure(case: cases.Case, form: str) -> str | None:
+    """Converts the model unless an earlier race has, and says why if that fails."""
+    try:
+        if not converted_path(case, form).exists():
+            run_script("convert.py", case.folder, form)
+    except Failure as failure:
+        return f"cannot convert: {failure}"
     return None
 
 
-def race(case: cases.Case, options: argparse.Namespace) -> dict[str, float]:
-    """The best figure of each engine that answered in every round."""
-    best = dict.fromkeys(options.engines, math.inf)
-    for engine in options.engines * options.rounds:
-        if engine in best:
-            figure = measure(engine, case, options)
-            if figure is None:
-                del best[engine]
-            else:
-                best[engine] = min(best[engine], figure)
-    return best
+def measure(
+    case: cases.Case, engine: str, setting: str, threads: int, options: argparse.Namespace
+) -> float:
+    form = ENGINES[engine].settings[setting].form
+    if form and (failure := conversion_failure(case, form)):
+        raise Failure(failure)
+    seconds = options.seconds if options.measure == "ms" else 0
+    cold = {"HEADRACE_CACHE_DIR": ""} if options.measure == "first_ms" else {}
+    flags = ["--threads", threads, "--seconds", seconds, "--cpu", options.cpu]
+    printed = run_script("measure.py", case.folder, engine, setting, *flags, **cold)
+    return float(json.loads(printed.splitlines()[-1])[options.measure])
 
 
-def format_figure(figure: float | None) -> str:
-    if figure is None:
-        return "-"
-    return f"{figure:.0f}" if figure >= 100 else f"{figure:#.3g}"
+def run_heat(case: cases.Case, threads: int, options: argparse.Namespace) -> Heat:
+    heat = Heat(case.name, case.group, threads)
+    best = {(name, way): math.inf for name in options.engines for way in ENGINES[name].settings}
+    runners = list(best)
+    for _ in range(options.rounds):
+        for engine, setting in runners:
+            try:
+                figure = measure(case, engine, setting, threads, options)
+                best[engine, setting] = min(best[engine, setting], figure)
+            except Failure as failure:
+                del best[engine, setting]
+                heat.errors[engine] = str(failure)
+                print(f"{case.name}, {engine} ({setting}): {failure}", file=sys.stderr)
+        near = NEAR * min((best[key] for key in best if key[0] != "headrace"), default=0)
+        runners = [key for key in best if key[0] == "headrace" or best[key] <= near]
+
+    for (engine, setting), figure in best.items():
+        if figure < heat.figures.get(engine, math.inf):
+            heat.figures[engine], heat.settings[engine] = figure, setting
+            heat.errors.pop(engine, None)
+    return heat
 
 
 def parse_options() -> argparse.Namespace:
     def names(text: str) -> list[str]:
         return text.split(",")
 
+    def counts(text: str) -> list[int]:
+        return [int(count) for count in names(text)]
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where zoo.py wrote the cases")
     parser.add_argument("--only", type=names, default="model,kernel", help="cases or groups")
     parser.add_argument("--engines", type=names, default=list(ENGINES))
     parser.add_argument("--measure", choices=MEASURES, default="ms")
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=counts, default="2", help="one count or several, as 2,1")
+    parser.add_argument("--cpu", default="native", help="what Headrace alone compiles for")
     parser.add_argument("--rounds", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1.0)
+    parser.add_argument("--output", type=Path, help="save the figures as JSON, for report.py")
     parser.add_argument("--at-least", type=float, default=0, help="fail under this mean ratio")
     parser.add_argument("--each-at-least", type=float, default=0, help="fail under this ratio")
-    return parser.parse_args()
+    options = parser.parse_args()
+    if unknown := set(options.engines) - set(ENGINES):
+        parser.error(f"no such engine: {', '.join(sorted(unknown))}")
+    return options
 
 
 def main() -> None:
     options = parse_options()
-    title = f"{MEASURES[options.measure]}, threads: {options.threads}"
-    print_heading(title, "Case", *options.engines, "Best peer / Headrace")
-    ratios, silent = [], set(options.engines)
-    for case in cases.find(options.folder, options.only):
-        best = race(case, options)
-        silent -= set(best)
-        peers = [figure for engine, figure in best.items() if engine != "headrace"]
-        ratios.append(min(peers) / best["headrace"] if peers and "headrace" in best else 0.0)
-        figures = (format_figure(best.get(engine)) for engine in options.engines)
-        print_row(case.name, *figures, f"{ratios[-1]:.2f}")
+    found = cases.find(options.folder, options.only)
+    packages = {engine: ENGINES[engine].package for engine in options.engines}
+    versions = {name: it and importlib.metadata.version(it) for name, it in packages.items()}
+    race, passed = Race(this_cpu(), options.cpu, options.measure, versions, []), True
+    for threads in options.threads:
+        title = f"{MEASURES[options.measure]}, {count_threads(threads)}, --cpu {options.cpu}"
+        print_heading(title, *heat_columns(options.engines))
+        for case in found:
+            race.heats.append(run_heat(case, threads, options))
+            print_row(*race.heats[-1].cells(options.engines))
+            if options.output:
+                save(race, options.output)
+        heats = race.heats[-len(found) :]
+        print(f"\n{verdict(heats)}")
+        mean, lowest = mean_ratio(heats), min(heat.ratio() for heat in heats)
+        passed &= mean > 0 and mean >= options.at_least and lowest >= options.each_at_least
 
-    if silent:  # A peer that is not installed must not look beaten.
+    # A peer whose adapter is broken must not look beaten.
+    if silent := set(options.engines).difference(*(heat.figures for heat in race.heats)):
         sys.exit(f"no case was answered by {', '.join(sorted(silent))}")
-    mean = statistics.geometric_mean(ratios) if all(ratios) else 0.0
-    print(f"\nGeometric mean {mean:.2f}, worst {min(ratios):.2f}")
-    if mean == 0 or mean < options.at_least or min(ratios) < options.each_at_least:
-        sys.exit(1)
+    sys.exit(0 if passed else 1)
 
 
 if __name__ == "__main__":

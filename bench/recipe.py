@@ -1,6 +1,7 @@
 """The parts that benchmark models are made of. Weights are seeded, so nothing is downloaded."""
 
 import json
+import os
 import shutil
 import zlib
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cases import Array
+from cases import Array, Case
 
 Layer = Callable[..., tf.Tensor]
 Outputs = dict[str, tf.Tensor]
@@ -25,6 +26,7 @@ class Recipe:
     variables: Sequence[tf.Variable] = ()
     tolerance: float = 1e-4  # Relative to the largest expected magnitude.
     rtol: float = 0.0  # Relative to each expected value.
+    calls: int = 1  # The answer is that of the last.
 
     def write(self, folder: Path, group: str) -> None:
         """Saves the model with an unknown batch, then reloads it to record TensorFlow's answer."""
@@ -37,16 +39,32 @@ class Recipe:
         root.state = list(self.variables)
         signature = tf.function(self.function, autograph=False).get_concrete_function(**specs)
         tf.saved_model.save(root, str(folder / "model"), signature)
+        about: dict[str, Any] = {"group": group, "model": "model", "calls": self.calls}
+        about |= {"scaled_tolerance": self.tolerance, "rtol": self.rtol}
+        write_case(folder, self.inputs, about)
 
-        loaded = tf.saved_model.load(str(folder / "model"))
-        arrays: dict[str, dict[str, Any]] = {
-            "inputs": self.inputs,
-            "expected": loaded.signatures["serving_default"](**self.inputs),
-        }
-        for which, named in arrays.items():
-            np.savez(folder / f"{which}.npz", **named)
-        about = {"group": group, "scaled_tolerance": self.tolerance, "rtol": self.rtol}
-        (folder / "case.json").write_text(json.dumps(about, indent=1) + "\n")
+
+def write_case(folder: Path, inputs: dict[str, Array], about: dict[str, Any]) -> None:
+    """Records the inputs, and TensorFlow's answer from the saved model that `about` names."""
+    loaded = tf.saved_model.load(str(folder / about["model"]))
+    answers = [loaded.signatures["serving_default"](**inputs) for _ in range(about["calls"])]
+    arrays: dict[str, dict[str, Any]] = {"inputs": inputs, "expected": answers[-1]}
+    for which, named in arrays.items():
+        np.savez(folder / f"{which}.npz", **named)
+    (folder / "case.json").write_text(json.dumps(about, indent=1) + "\n")
+
+
+def write_batch(folder: Path, group: str, single: Case, size: int) -> None:
+    """A case that shares the model of `single`. Each example is a shuffle of that one's values."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    rng = np.random.default_rng(size)
+    inputs = {
+        name: np.stack([rng.permuted(array[0]) for _ in range(size)])
+        for name, array in single.arrays("inputs").items()
+    }
+    model = os.path.relpath(single.model, folder.resolve())
+    write_case(folder, inputs, single.about | {"group": group, "model": model})
 
 
 class Builder:

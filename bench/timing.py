@@ -7,10 +7,10 @@ from pathlib import Path
 
 
 def median_seconds(run: Callable[[], object], seconds: float) -> float:
-    """Calls `run` for about that long, at least five times. The first fifth only warms up."""
+    """Calls `run` for about that long, at least three times. The first fifth only warms up."""
     times: list[float] = []
     end = time.perf_counter() + seconds
-    while len(times) < 5 or time.perf_counter() < end:
+    while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         run()
         times.append(time.perf_counter() - start)
@@ -22,13 +22,23 @@ def proc_field(file: str, key: str) -> str:
     return next(line for line in lines if line.startswith(key)).split(":", 1)[1].strip()
 
 
-def print_heading(title: str, *columns: str) -> None:
-    """Starts a Markdown table whose first column has names and the rest figures."""
+def this_cpu() -> str:
     vectors = "AVX-512" if "avx512f" in proc_field("cpuinfo", "flags").split() else "AVX2"
-    print(f"\n{title}, on {proc_field('cpuinfo', 'model name')} ({vectors})\n")
-    print_row(*columns)
-    print_row("---", *["---:"] * (len(columns) - 1))
+    return f"{proc_field('cpuinfo', 'model name')} ({vectors})"
+
+
+def format_row(*cells: object) -> str:
+    return "| " + " | ".join(str(cell).replace("|", "\\|") for cell in cells) + " |"
+
+
+def format_heading(*columns: str) -> str:
+    """Starts a Markdown table whose first column has names and the rest figures."""
+    return format_row(*columns) + "\n" + format_row("---", *["---:"] * (len(columns) - 1))
+
+
+def print_heading(title: str, *columns: str) -> None:
+    print(f"\n{title}, on {this_cpu()}\n\n{format_heading(*columns)}", flush=True)
 
 
 def print_row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print(format_row(*cells), flush=True)

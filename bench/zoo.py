@@ -8,7 +8,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from recipe import Builder, Outputs, Recipe
+from cases import Case
+from recipe import Builder, Outputs, Recipe, write_batch
 
 
 def image_classifier(make: Builder, application: Callable[..., keras.Model]) -> Recipe:
@@ -110,7 +111,9 @@ def train_mlp(make: Builder) -> Recipe:
         return {"loss": loss}
 
     state = [*make.variables, *(variable.value for variable in optimizer.variables)]
-    return Recipe(step, {"x": make.normal(128, 784), "y": make.ids(10, 128)}, state)
+    inputs = {"x": make.normal(128, 784), "y": make.ids(10, 128)}
+    # The first loss would be right even from an engine that froze the weights.
+    return Recipe(step, inputs, state, tolerance=2e-3, calls=4)
 
 
 def cwise_chain(make: Builder) -> Recipe:
@@ -160,6 +163,11 @@ GROUPS = {
     ],
     "kernel": [cwise_chain, softmax_rows, layer_norm, reduce_rows_columns, transpose_add],
 }
+BATCHES = {
+    f"{build.__name__}_batch{size}": (build.__name__, size)
+    for build in (resnet50, mobilenet_v2, bert_base)
+    for size in (8, 32)
+}
 
 
 def main() -> None:
@@ -167,16 +175,22 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="cases or groups; by default all")
     options = parser.parse_args()
-    known = {*GROUPS, *(build.__name__ for builds in GROUPS.values() for build in builds)}
+    known = {build.__name__ for builds in GROUPS.values() for build in builds}
+    known |= {*GROUPS, "batch", *BATCHES}
     wanted = set(options.names) or known
     if wanted - known:
         parser.error(f"no such case or group: {', '.join(sorted(wanted - known))}")
+    batches = {name: batch for name, batch in BATCHES.items() if wanted & {name, "batch"}}
+    wanted |= {name for name, _ in batches.values() if not (options.folder / name).exists()}
 
     for group, builds in GROUPS.items():
         for build in builds:
             if wanted & {group, build.__name__}:
                 build(Builder(build.__name__)).write(options.folder / build.__name__, group)
                 print(build.__name__, flush=True)
+    for name, (single, size) in batches.items():
+        write_batch(options.folder / name, "batch", Case(options.folder / single), size)
+        print(name, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,93 @@
+"""Writes the figures that race.py and peak.py saved into the README and the performance page.
+
+Each block replaces what lies between the lines `<!-- NAME -->` and `<!-- /NAME -->`.
+"""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import chart
+from engines import ENGINES
+from results import SHARES_COLUMNS, Heat, Race, Rooflines, count_threads, heat_columns, verdict
+from timing import format_heading, format_row
+
+CHART = "docs/race.svg"
+
+
+def table(race: Race, heats: Sequence[Heat]) -> str:
+    rows = [format_row(*heat.cells(race.versions)) for heat in heats]
+    return "\n".join([format_heading(*heat_columns(race.versions)), *rows, "", verdict(heats)])
+
+
+def conditions(race: Race) -> str:
+    peers = [f"{ENGINES[name].title} {it}" for name, it in race.versions.items() if it]
+    code = "" if race.cpu == "native" else f" Headrace's code is for `{race.cpu}`."
+    return f"The CPU is {race.machine}.{code}\nThe peers are {', '.join(peers)}."
+
+
+def sections(race: Race) -> dict[str, list[Heat]]:
+    """The heats of each table, by its title. Large batches come last, and have their own mean."""
+    found: dict[str, list[Heat]] = {}
+    for heat in sorted(race.heats, key=lambda heat: heat.group == "batch"):
+        what = "Larger batches" if heat.group == "batch" else "Models and kernels"
+        found.setdefault(f"{what}, on {count_threads(heat.threads)}", []).append(heat)
+    return found
+
+
+def headline(race: Race) -> str:
+    title, heats = next(iter(sections(race).items()))
+    about = f"{title}, in milliseconds a call, in float32. A dash means no right answer."
+    picture = f"![Each peer's time as a multiple of Headrace's]({CHART})"
+    return f"{picture}\n\n{about}\n{conditions(race)}\n\n{table(race, heats)}"
+
+
+def race_tables(race: Race) -> str:
+    tables = [f"### {title}\n\n{table(race, heats)}" for title, heats in sections(race).items()]
+    return "\n\n".join([conditions(race), *tables])
+
+
+def roofline_table(rooflines: Rooflines) -> str:
+    rows = [format_row(*shares.cells()) for shares in rooflines.cases]
+    heading = format_heading(*SHARES_COLUMNS)
+    return "\n".join([rooflines.peaks(), "", heading, *rows, "", rooflines.verdict()])
+
+
+def filled(page: Path, blocks: dict[str, str]) -> str:
+    text = page.read_text()
+    for name, block in blocks.items():
+        opening, closing = f"<!-- {name} -->\n", f"<!-- /{name} -->"
+        old = re.search(f"{opening}(.*?){closing}", text, re.DOTALL)
+        if not old:
+            sys.exit(f"{page} needs a line {opening.strip()}, and after it a line {closing}")
+        text = f"{text[: old.start(1)]}{block}\n{text[old.end(1) :]}"
+    return text
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("race", type=Path, help="from race.py --output")
+    parser.add_argument("peaks", type=Path, nargs="+", help="from peak.py --output")
+    parser.add_argument("--root", type=Path, default=Path(__file__).parents[1], help="the checkout")
+    options = parser.parse_args()
+    race = Race.read(options.race)
+    if race.measure != "ms":
+        sys.exit(f"{options.race} has {race.measure}, not the times of warm calls")
+
+    rooflines = "\n\n".join(roofline_table(Rooflines.read(path)) for path in options.peaks)
+    pages = {
+        "README.md": {"headline": headline(race)},
+        "docs/performance.md": {"race": race_tables(race), "rooflines": rooflines},
+    }
+    files = {name: filled(options.root / name, blocks) for name, blocks in pages.items()}
+    title, heats = next(iter(sections(race).items()))
+    files[CHART] = chart.draw(f"{title} of {race.machine}", heats)
+    for name, text in files.items():
+        (options.root / name).write_text(text)
+        print(f"wrote {name}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,128 @@
+"""The scripts of `make bench`, with Headrace as the only engine that runs."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+BENCH = Path(__file__).resolve().parents[2] / "bench"
+
+
+def script(name, *arguments, status=0):
+    words = [sys.executable, "-B", BENCH / name, *map(str, arguments)]
+    done = subprocess.run(words, capture_output=True, encoding="utf-8")
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+@pytest.fixture
+def cases(spiral, tmp_path):
+    """The example as the case `right`, and with another expected answer as `wrong`."""
+    for name, error in {"right": 0, "wrong": 0.01}.items():
+        folder = tmp_path / "cases" / name
+        folder.mkdir(parents=True)
+        np.savez(folder / "inputs.npz", points=spiral.points)
+        np.savez(folder / "expected.npz", probabilities=spiral.probabilities + np.float32(error))
+        about = {"group": "model", "model": str(spiral.model), "calls": 1, "scaled_tolerance": 1e-4}
+        (folder / "case.json").write_text(json.dumps(about))
+    return tmp_path / "cases"
+
+
+def test_only_a_right_answer_has_a_time(cases, tmp_path):
+    flags = ["--only", "model", "--engines", "headrace", "--rounds", 1, "--seconds", 0]
+    # With no peer there is no ratio, which must not pass.
+    script("race.py", cases, *flags, "--cpu", "avx2", "--output", tmp_path / "r.json", status=1)
+    right, wrong = json.loads((tmp_path / "r.json").read_text())["heats"]
+    assert right["figures"]["headrace"] > 0 and not right["errors"]
+    assert not wrong["figures"] and wrong["errors"]["headrace"].startswith("wrong answer")
+
+
+def test_a_misspelled_case_is_refused(cases):
+    assert "rihgt" in script("race.py", cases, "--only", "right,rihgt", status=1).stderr
+
+
+def test_shares_of_the_peaks_need_a_right_answer_and_can_fail(cases, build_dir, tmp_path):
+    flags = [cases, "--headrace", build_dir / "bin" / "headrace", "--rounds", 1, "--cpu", "avx2"]
+    assert "wrong answer" in script("peak.py", *flags, "--only", "wrong", status=1).stderr
+    flags += ["--only", "right", "--output", tmp_path / "peak.json"]
+    script("peak.py", *flags, "--at-least", 1e9, status=1)
+    saved = json.loads((tmp_path / "peak.json").read_text())
+    assert saved["isa"] == "avx2" and saved["cases"][0]["products"] > 0
+
+
+def heat(case, threads=2, group="model", **figures):
+    return {"case": case, "group": group, "threads": threads, "figures": figures}
+
+
+class TestReport:
+    HEATS = (
+        heat("big", group="batch", headrace=1000, xla=3000, openvino=900),
+        heat("ahead", headrace=1, xla=40, openvino=8),
+        heat("a<b&c", headrace=0.02, xla=0.01),
+        heat("ahead", threads=1, headrace=2, xla=50, openvino=6),
+    )
+
+    @pytest.fixture
+    def report(self, tmp_path):
+        (tmp_path / "docs").mkdir()
+        (tmp_path / "README.md").write_text("A\n<!-- headline -->\nstale\n<!-- /headline -->\nZ\n")
+        (tmp_path / "docs/performance.md").write_text(
+            "<!-- race -->\n<!-- /race -->\nbetween\n<!-- rooflines -->\n<!-- /rooflines -->\n"
+        )
+
+        def report(heats=self.HEATS, status=0):
+            versions = {"headrace": None, "xla": "2.0", "openvino": "2026.1"}
+            race = {"machine": "Some CPU", "cpu": "native", "measure": "ms", "versions": versions}
+            peak = {"machine": "Some CPU", "isa": "avx2", "threads": 2, "flops": 150e9}
+            peak |= {"read_from_memory": 20e9, "working_set": 300_000_000}
+            peak["cases"] = [
+                {"case": "ahead", "products": 0.9, "memory": 0.5, "memory_time": 0.1},
+                {"case": "rows", "products": None, "memory": 0.7, "memory_time": 1},
+            ]
+            (tmp_path / "race.json").write_text(json.dumps(race | {"heats": heats}))
+            (tmp_path / "peak.json").write_text(json.dumps(peak))
+            files = [tmp_path / "race.json", tmp_path / "peak.json"]
+            return script("report.py", *files, "--root", tmp_path, status=status)
+
+        return report
+
+    def test_the_readme_gets_the_first_table_and_keeps_the_rest(self, report, tmp_path):
+        report()
+        text = (tmp_path / "README.md").read_text()
+        assert text.startswith("A\n<!-- headline -->\n") and text.endswith("/headline -->\nZ\n")
+        assert "| `ahead` | **1.00** | 40.0 | 8.00 | 8.00 |" in text
+        assert "| `a<b&c` | 0.0200 | **0.0100** | - | 0.50 |" in text
+        assert "mean is 2.00, and the lowest 0.50" in text and "OpenVINO 2026.1" in text
+        assert "stale" not in text and "big" not in text
+        report()
+        assert (tmp_path / "README.md").read_text() == text
+
+    def test_the_performance_page_gets_every_table(self, report, tmp_path):
+        report()
+        race, rooflines = (tmp_path / "docs/performance.md").read_text().split("between")
+        assert race.count("###") == 3 and "| `big` | 1000 | 3000 | **900** | 0.90 |" in race
+        assert "150 GFLOP/s" in rooflines and "| `rows` | - | 70% | 100% |" in rooflines
+        assert "90% for products and 60% for memory-bound kernels" in rooflines
+
+    def test_the_chart_places_peers_by_their_multiples(self, report, tmp_path):
+        report()
+        svg = ElementTree.parse(tmp_path / "docs/race.svg").getroot()
+        labels = {it.text: it for it in svg.findall("{*}text")}
+        marks = {it.get("transform") for it in svg.findall("{*}path")}
+        for case, tick in {"ahead": "8x", "a<b&c": "0.5x"}.items():
+            x, y = labels[tick].get("x"), int(labels[case].get("y")) - 4
+            assert f"translate({x} {y})" in marks
+
+    def test_a_case_that_headrace_failed_leaves_no_mean(self, report, tmp_path):
+        report([*self.HEATS, heat("failed", xla=1)])
+        text = (tmp_path / "README.md").read_text()
+        assert "no ratio for `failed`" in text and "geometric mean" not in text
+
+    def test_a_page_without_markers_is_named_and_nothing_changes(self, report, tmp_path):
+        (tmp_path / "docs/performance.md").write_text("# Performance\n")
+        assert "performance.md needs a line <!-- race -->" in report(status=1).stderr
+        assert "stale" in (tmp_path / "README.md").read_text()
