@@ -139,9 +139,10 @@ private:
 
   /// Sets how many lines each stage holds for a band of `count`, and returns their bytes.
   int64_t setLines(int64_t count) {
-    int64_t bytes = 0;
+    int64_t bytes = 0, newLines = count;
     for (BandPlan::Stage &stage : llvm::reverse(plan.stages)) {
       stage.mostLines = count;
+      stage.newLines = std::exchange(newLines, newLines * stage.stride);
       if (stage.fusion != chain.back())
         bytes += count * usualValueOf(stage.lineElements) *
                  static_cast<int64_t>(sizeOf(dtypeOf(stage.fusion.getResult(0))));
@@ -150,40 +151,16 @@ private:
     return bytes;
   }
 
-  /// How much of the products' work, for a band of `count` lines, is on rows that fill up a tile.
-  double wasteOf(int64_t count) const {
-    double waste = 0;
-    for (const BandPlan::Stage &stage : llvm::reverse(plan.stages)) {
-      Operation *anchor = anchorOf(stage.fusion);
-      if (anchor && !isWindowed(anchor)) {
-        ProductShape shape = ProductShape::of(anchor);
-        int64_t rows =
-            count * usualValueOf(floorDiv(stage.lineElements, shape.columns * shape.groups));
-        int64_t padded = llvm::alignTo(rows, ProductTile::choose(shape, target).rows);
-        waste +=
-            static_cast<double>(padded - rows) / static_cast<double>(std::max<int64_t>(rows, 1));
-      }
-      count *= stage.stride;
-    }
-    return waste;
-  }
-
   void chooseLines() {
-    constexpr int64_t mostLines = 256;
-    int64_t cache = target.l2Bytes, all = usualValueOf(lines), count = 1;
-    // Weights that do not stay in the cache should be passed over by many rows.
-    int64_t room = plan.weightBytes <= cache / 4 ? cache / 4 : cache / 2;
-    if (const char *e = getenv("HR_ROOM"))
-      room = room * atoi(e) / 100; // TUNE
+    constexpr int64_t mostLines = 256, tileRows = 12;
+    int64_t room = target.l2Bytes / 2, all = std::max<int64_t>(usualValueOf(lines), 1), count = 1;
     while (count < std::min(lines.number() ? all : mostLines, mostLines) &&
            setLines(count + 1) <= room)
       ++count;
-    if (count < all || !lines.number()) {
-      int64_t best = count;
-      for (int64_t fewer = count; 2 * fewer > count; --fewer)
-        best = wasteOf(fewer) < wasteOf(best) - 0.01 ? fewer : best;
-      count = best;
-    }
+    if (lines.number())
+      count = llvm::divideCeilSigned(all, llvm::divideCeilSigned(all, count));
+    if (count > 2 * tileRows && (count < all || !lines.number()))
+      count -= count % tileRows;
     setLines(count);
     plan.bands = usualValueOf(plan.slices) * llvm::divideCeilSigned(all, count);
   }

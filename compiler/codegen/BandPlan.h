@@ -24,6 +24,7 @@ struct BandPlan {
     Size lines, lineElements;
     int64_t stride = 1, extent = 1, padding = 0;
     int64_t mostLines = 0; ///< That a band holds at once.
+    int64_t newLines = 0;  ///< That it computes, when the band before has left the others.
   };
 
   int64_t bandLines() const { return stages.back().mostLines; }

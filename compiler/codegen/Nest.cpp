@@ -71,9 +71,12 @@ Value LoopBuilder::bufferFrom(Value buffer, const Size &offset) {
                                            OpFoldResult(index(0)), OpFoldResult(getIndexAttr(1)));
 }
 
-void LoopBuilder::prefetch(Value buffer, const Size &offset) {
-  memref::PrefetchOp::create(*this, buffer, index(offset), /*isWrite=*/false, /*localityHint=*/2,
-                             /*isDataCache=*/true);
+void LoopBuilder::prefetch(Value buffer, const Size &offset, int64_t elements) {
+  unsigned bits = std::max(getElementTypeOrSelf(buffer).getIntOrFloatBitWidth(), 8U);
+  Size start = pin(offset);
+  for (int64_t line = 0; line < elements; line += 8 * static_cast<int64_t>(bufferAlignment) / bits)
+    memref::PrefetchOp::create(*this, buffer, index(start + line), /*isWrite=*/false,
+                               /*localityHint=*/2, /*isDataCache=*/true);
 }
 
 std::pair<Size, Size> LoopBuilder::shareOf(const Size &trips) {

@@ -66,8 +66,8 @@ public:
   Value allocateZeros(Type elementType, int64_t elements);
   /// The part of `buffer` from `offset` on, of no particular size.
   Value bufferFrom(Value buffer, const Size &offset);
-  /// Asks for an element to be brought to the second-level cache. It need not exist.
-  void prefetch(Value buffer, const Size &offset);
+  /// Asks for some elements to be brought to the second-level cache. They need not exist.
+  void prefetch(Value buffer, const Size &offset, int64_t elements);
 
   /// The first of `trips` that this task makes, and the end of them. For the top of a kernel.
   std::pair<Size, Size> shareOf(const Size &trips);

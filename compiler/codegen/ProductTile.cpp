@@ -23,12 +23,20 @@ ProductShape ProductShape::of(Operation *op) {
   }
   shape.rows = productOf(ArrayRef(result).slice(shape.firstRow, shape.endRow - shape.firstRow));
   shape.columns = floorDiv(result.back(), shape.groups);
+  shape.evenRows = shape.rows;
+  if (auto convolution = dyn_cast<hr::ConvolveOp>(op)) {
+    bool isPointwise =
+        productOf(Sizes(convolution.getWindow())) * productOf(Sizes(convolution.getStrides())) ==
+            1 &&
+        convolution.getInside() && ArrayRef(input).drop_back() == ArrayRef(result).drop_back();
+    shape.evenRows = isPointwise ? shape.rows : result.end()[-2];
+  }
   return shape;
 }
 
-ProductTile ProductTile::choose(const ProductShape &shape, const Target &target) {
-  // Each row's address takes a general register.
-  constexpr int64_t mostRows = 12, mostVectors = 8;
+ProductTile ProductTile::choose(const ProductShape &shape, const Target &target,
+                                std::optional<int64_t> onlyVectors) {
+  constexpr int64_t mostVectors = 8, addressRegisters = 12;
   // An unknown size is taken to be middling, and a multiple of nothing in particular.
   auto tiles = [](const Size &size, int64_t tile, double usual) {
     std::optional<int64_t> number = size.number();
@@ -38,7 +46,8 @@ ProductTile ProductTile::choose(const ProductShape &shape, const Target &target)
 
   ProductTile best;
   double fewestCycles = HUGE_VAL;
-  for (int64_t vectors = 1; vectors <= mostVectors; ++vectors) {
+  for (int64_t vectors = onlyVectors.value_or(1); vectors <= onlyVectors.value_or(mostVectors);
+       ++vectors) {
     for (int64_t rows = 1; rows <= mostRows && (rows + 1) * vectors < target.vectorRegisters();
          ++rows) {
       ProductTile tile{rows, vectors, target.lanes(shape.elementBytes)};
@@ -47,6 +56,13 @@ ProductTile ProductTile::choose(const ProductShape &shape, const Target &target)
       double step =
           static_cast<double>(std::max({rows * vectors, rows + 2 * vectors, int64_t{8}})) / 2 +
           0.2 * static_cast<double>(vectors) + 0.15 * static_cast<double>(rows);
+      // Rows that are not evenly spaced each have their address computed, and kept in a register.
+      bool isEven = shape.evenRows == shape.rows || shape.evenRows.isMultipleOf(rows);
+      if (!isEven)
+        step += 5.0 * static_cast<double>(rows) /
+                static_cast<double>(std::max<int64_t>(shape.depth.number().value_or(256), 1));
+      if (rows > addressRegisters && !(isEven && shape.depth.number()))
+        continue;
       double cycles =
           step * tiles(shape.rows, rows, 128) * tiles(shape.columns, tile.columns(), 128);
       if (cycles < fewestCycles) {

@@ -14,14 +14,18 @@ struct ProductShape {
   /// each group's columns, and each of its other axes is a batch of products.
   int64_t firstRow = 0, endRow = 0;
   Size rows, columns, depth;
+  /// How many rows in turn are evenly spaced in the left operand: all, or an image's width.
+  Size evenRows = rows;
   int64_t groups = 1;
   int64_t elementBytes = 4;
 };
 
 /// The block of the result that stays in registers.
 struct ProductTile {
+  static constexpr int64_t mostRows = 14;
   /// The one that wastes the least at the edges and loads the least for each multiply.
-  static ProductTile choose(const ProductShape &shape, const Target &target);
+  static ProductTile choose(const ProductShape &shape, const Target &target,
+                            std::optional<int64_t> onlyVectors = std::nullopt);
 
   int64_t columns() const { return vectors * lanes; }
 

@@ -23,7 +23,7 @@ struct Layer {
 /// Estimated cycles of one core, with a multiply for each of `weights` and `rows`. Weights that do
 /// not stay in the cache arrive meanwhile, once for each block of rows.
 double cyclesOf(double weights, int64_t rows, int64_t blocks, const Target &target) {
-  constexpr double streamedPerCycle = 1.1, overlap = 0.75;
+  constexpr double streamedPerCycle = 1.5, overlap = 0.75;
   double multiplying =
       weights * static_cast<double>(rows) / static_cast<double>(2 * target.lanes(4));
   bool stayCached = 4 * weights <= static_cast<double>(target.l2Bytes) / 2;
@@ -43,7 +43,8 @@ std::pair<WinogradPlan, double> planFor(int64_t side, const Layer &layer, const 
   // Threads take equal shares of an even number.
   blocks += blocks > 1 ? blocks % 2 : 0;
   int64_t rows = llvm::divideCeilSigned(patches, blocks);
-  plan.tile = ProductTile::choose({.rows = rows, .columns = layer.features}, target);
+  plan.tile = ProductTile::choose(
+      {.rows = rows, .columns = layer.features, .depth = layer.channels}, target);
   plan.blockPatches = llvm::alignTo(rows, plan.tile.rows);
 
   constexpr int64_t cyclesPerVector = 5;
@@ -103,11 +104,6 @@ std::optional<WinogradPlan> WinogradPlan::of(hr::ConvolveOp op, const Target &ta
       fewestCycles = cycles;
     }
   }
-  if (const char *e = getenv("HR_WINO")) {
-    if (*e == '0')
-      return std::nullopt;
-    return planFor(atoi(e), layer, target).first;
-  } // TUNE
   return best;
 }
 

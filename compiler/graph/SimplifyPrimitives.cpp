@@ -80,8 +80,21 @@ void simplify(hr::ContractOp op, GraphBuilder &) {
 
 /// A product can write its rows in any order, so long as their elements stay together.
 void simplify(hr::TransposeOp op, GraphBuilder &builder) {
-  auto product = op.getInput().getDefiningOp<hr::ContractOp>();
-  ArrayRef<int64_t> permutation = op.getPermutation();
+  Value source = op.getInput();
+  Axes permutation(op.getPermutation());
+  // A product may have left out the axes of size 1.
+  if (auto reshape = source.getDefiningOp<hr::ReshapeOp>(); reshape && source.hasOneUse()) {
+    Sizes shape = shapeOf(source);
+    Axes kept = llvm::filter_to_vector(axesBelow(std::ssize(shape)),
+                                       [&](int64_t axis) { return shape[axis] != 1; });
+    source = reshape.getInput();
+    if (kept.empty() || pick(shape, kept) != shapeOf(source))
+      return;
+    llvm::erase_if(permutation, [&](int64_t axis) { return shape[axis] == 1; });
+    for (int64_t &axis : permutation)
+      axis = llvm::find(kept, axis) - kept.begin();
+  }
+  auto product = source.getDefiningOp<hr::ContractOp>();
   if (!product || !product->hasOneUse() || permutation.back() != std::ssize(permutation) - 1)
     return;
   auto relabel = [&](ArrayRef<int64_t> labels) {
@@ -90,9 +103,11 @@ void simplify(hr::TransposeOp op, GraphBuilder &builder) {
     });
   };
   builder.moveTo(product);
-  op.replaceAllUsesWith(builder.create<hr::ContractOp>(
-      dtypeOf(op.getType()), shapeOf(op), product.getLhs(), product.getRhs(),
-      relabel(product.getLhsLabels()), relabel(product.getRhsLabels()), /*packed=*/false));
+  Value moved = builder.create<hr::ContractOp>(
+      dtypeOf(op.getType()), pick(shapeOf(source), permutation), product.getLhs(), product.getRhs(),
+      relabel(product.getLhsLabels()), relabel(product.getRhsLabels()), /*packed=*/false);
+  builder.moveTo(op);
+  op.replaceAllUsesWith(reshape(Array(builder, moved), shapeOf(op)).value());
 }
 
 struct SimplifyPrimitives : HeadracePass<impl::SimplifyPrimitivesBase<SimplifyPrimitives>> {

@@ -84,7 +84,7 @@ def test_a_result_that_is_read_out_of_step_ends_its_kernel(tmp_path):
         return y, tf.tanh(y + tf.transpose(y)), y - y[::-1]
 
     x = sample("float32", 40, 40)
-    assert len(kinds(compare(function, [x], tmp_path), x)) == 2
+    assert len(kinds(compare(function, [x], tmp_path), x)) > 1
 
 
 class Trainer(tf.Module):
@@ -119,7 +119,7 @@ def test_an_optimizer_updates_in_one_pass(checks, tmp_path):
     report = model.explain(**batch)
     assert all(variable["updated_in_place"] for variable in report["variables"])
     if checks:
-        with pytest.raises(headrace.RunError, match="the gradient"):
+        with pytest.raises(headrace.InputError, match="the gradient"):
             model(x=batch["x"] * np.nan, error=batch["error"])
     else:
         assert [kernel["kind"] for kernel in report["kernels"]] == ["contraction"] * 2

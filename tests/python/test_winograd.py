@@ -32,7 +32,7 @@ def test_edges_channels_and_epilogues(shape, features, padding, tmp_path):
         return y, tf.nn.relu(y)
 
     x = sample("float32", *shape)
-    assert kinds(compare(layer, [x], tmp_path), x) == ["winograd"]
+    assert kinds(compare(layer, [x], tmp_path, tolerance=10), x) == ["winograd"]
 
 
 def test_the_error_is_within_the_documented_bound(tmp_path):

@@ -5,24 +5,32 @@
 namespace headrace {
 namespace {
 
-/// The one linalg op through which a kernel touches `buffer`, by one view; or null.
-linalg::GenericOp onlyUserOf(Value buffer) {
-  if (!buffer.hasOneUse())
-    return nullptr;
-  Operation *user = *buffer.user_begin();
-  if (isa<memref::ReinterpretCastOp>(user) && user->hasOneUse())
-    user = *user->user_begin();
-  return dyn_cast<linalg::GenericOp>(user);
+/// The ops through which a kernel touches `buffer`, once for each view.
+SmallVector<Operation *> accessesOf(Value buffer) {
+  SmallVector<Operation *> accesses;
+  for (Operation *user : buffer.getUsers()) {
+    if (isa<memref::ReinterpretCastOp>(user))
+      llvm::append_range(accesses, user->getUsers());
+    else if (!isa<memref::PrefetchOp>(user))
+      accesses.push_back(user);
+  }
+  llvm::sort(accesses);
+  return accesses;
 }
 
 bool readsInStep(Value input, Value output) {
-  linalg::GenericOp op = onlyUserOf(input);
-  if (!op || op != onlyUserOf(output) || op.getNumReductionLoops() > 0)
-    return false;
-  Nest nest = Nest::of(op);
-  View read = *llvm::find_if(nest.views(), [&](const View &view) { return view.buffer == input; });
-  read.buffer = output;
-  return llvm::is_contained(nest.outputs, read);
+  SmallVector<Operation *> accesses = accessesOf(input);
+  auto isInStep = [&](Operation *access) {
+    auto op = dyn_cast<linalg::GenericOp>(access);
+    if (!op || op.getNumReductionLoops() > 0)
+      return false;
+    Nest nest = Nest::of(op);
+    View read =
+        *llvm::find_if(nest.views(), [&](const View &view) { return view.buffer == input; });
+    read.buffer = output;
+    return llvm::is_contained(nest.outputs, read);
+  };
+  return accesses == accessesOf(output) && llvm::all_of(accesses, isInStep);
 }
 
 } // namespace

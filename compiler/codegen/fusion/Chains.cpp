@@ -36,16 +36,13 @@ int64_t savingOf(const Chain &chain, const Target &target) {
     saved += 2 * bytesOf(stage);
   // Threads that share a product by columns would each read only a part of its weights.
   bool stayCached = plan->weightBytes <= target.l2Bytes / 4;
-  int64_t f = getenv("HR_WF") ? atoi(getenv("HR_WF")) : 100; // TUNE
-  return saved - f * plan->weightBytes * (stayCached ? 2 : std::max<int64_t>(plan->bands, 2)) / 100;
+  return saved - plan->weightBytes * (stayCached ? 2 : std::max<int64_t>(plan->bands, 2));
 }
 
 /// The start of the chain from `first` on that saves the most.
 Chain bestChainFrom(hr::FusionOp first, const Target &target) {
   constexpr size_t mostStages = 6;
   int64_t small = target.l2Bytes / 4;
-  if (const char *e = getenv("HR_SMALL"))
-    small = atoi(e) << 10; // TUNE
   Chain chain = {first}, best;
   int64_t mostSaved = 0;
   while (chain.size() < mostStages && bytesOf(chain.back()) > small) {

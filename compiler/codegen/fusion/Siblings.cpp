@@ -64,6 +64,36 @@ bool canMeet(hr::FusionOp first, hr::FusionOp second) {
   return !usesAny(second, dependents);
 }
 
+/// Whether the group's results lead to an `Op`, by way of no more than `depth` other groups.
+template <typename Op>
+bool leadsTo(hr::FusionOp group, unsigned depth) {
+  SetVector<std::pair<Value, unsigned>> reached;
+  for (Value result : group.getResults())
+    reached.insert({result, 0});
+  for (size_t next = 0; next < reached.size(); ++next) {
+    auto [value, groups] = reached[next];
+    for (OpOperand &use : value.getUses()) {
+      Operation *user = use.getOwner(), *parent = user->getParentOp();
+      if (isa<Op>(user))
+        return true;
+      if (isa<hr::FusionOp>(parent) && groups < depth)
+        for (Value result : parent->getResults())
+          reached.insert({result, groups + 1});
+      else if (isa<tf::ClusterOp>(parent) && user->hasTrait<OpTrait::IsTerminator>())
+        reached.insert({parent->getResult(use.getOperandNumber()), groups});
+      else if (isa<hr::ReshapeOp>(user) && !isa<hr::FusionOp>(parent))
+        reached.insert({user->getResult(0), groups});
+    }
+  }
+  return false;
+}
+
+/// A variable is updated in place only after the assertions, which would then wait for it.
+bool precedesCheck(hr::FusionOp checked, hr::FusionOp update) {
+  constexpr unsigned nearby = 4;
+  return leadsTo<hr::WriteVariableOp>(update, 0) && leadsTo<hr::ReadSizesOp>(checked, nearby);
+}
+
 bool canJoin(hr::FusionOp first, hr::FusionOp second) {
   // More streams than this outrun the prefetchers and the registers.
   constexpr size_t mostResults = 4;
@@ -74,7 +104,8 @@ bool canJoin(hr::FusionOp first, hr::FusionOp second) {
   size_t ops = first.getBody()->getOperations().size() + second.getBody()->getOperations().size();
   return ops <= mostOpsInGroup && first.getNumResults() + second.getNumResults() <= mostResults &&
          sharesLoops(first, second) && llvm::all_of(first.getResults(), isInStep) &&
-         !seesUpdate(first, second) && !seesUpdate(second, first) && canMeet(first, second);
+         !seesUpdate(first, second) && !seesUpdate(second, first) && canMeet(first, second) &&
+         !precedesCheck(first, second) && !precedesCheck(second, first);
 }
 
 hr::FusionOp join(hr::FusionOp first, hr::FusionOp second) {

@@ -43,7 +43,7 @@ void splitIntoUpdates(hr::ConcatOp op, GraphBuilder &builder) {
     parts.push_back({part, starts, before});
     starts[op.getAxis()] += shapeOf(part)[op.getAxis()];
   }
-  llvm::stable_sort(parts, [](const Part &a, const Part &b) {
+  llvm::sort(parts, [](const Part &a, const Part &b) {
     return a.before != b.before && a.before->isBeforeInBlock(b.before);
   });
   OpBuilder early(parts.front().before);

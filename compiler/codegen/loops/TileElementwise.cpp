@@ -28,7 +28,7 @@ private:
   /// of the two are transposed in registers.
   std::optional<int64_t> transposedDim() const {
     auto fillsTile = [&](int64_t dim) {
-      return !provablyAtMost(nest.sizes[dim], lanesFor(op) - 1);
+      return !provablyAtMost(nest.sizes[dim], lanesFor(op) / 2);
     };
     for (const View &input : nest.inputs)
       for (int64_t dim = 0; dim < last; ++dim)

@@ -48,7 +48,7 @@ public:
       return forEachChunk([&](const Chunk &chunk) { reduceChunk(chunk, /*acrossLanes=*/false); });
 
     for (View &input : nest.inputs)
-      if (rows == lanes && columns == lanes && input.strides[0] == 1 && input.strides[1] != 0 &&
+      if (isNearlySquare() && input.strides[0] == 1 && input.strides[1] != 0 &&
           input.strides[1] != 1)
         input = transposed(input);
     builder.loop(0, rows, 1, [&](const Size &row) {
@@ -57,6 +57,13 @@ public:
   }
 
 private:
+  bool isNearlySquare() const {
+    auto fits = [&](const Size &side) {
+      return side.number() > lanes / 4 && side.number() <= lanes;
+    };
+    return fits(rows) && fits(columns);
+  }
+
   /// LLVM splits a wide vector into the CPU's, and interleaves their instructions.
   void forEachChunk(function_ref<void(const Chunk &)> visit) {
     std::optional<int64_t> count = columns.number();
@@ -120,12 +127,22 @@ private:
   /// Copies the tile of `input` to the stack, with its rows contiguous.
   View transposed(const View &input) {
     Type element = getElementTypeOrSelf(input.buffer);
-    SmallVector<Value> vectors;
+    auto type = VectorType::get(lanes, element);
+    Value zeros = arith::ConstantOp::create(builder, builder.getZeroAttr(type));
+    Value mask = rows == lanes ? Value() : builder.maskOfFirst(lanes, rows);
+    SmallVector<Value> vectors(lanes, zeros);
     Size start = builder.pin(input.offset);
-    for (int64_t column = 0; column < lanes; ++column)
-      vectors.push_back(vector::LoadOp::create(builder, VectorType::get(lanes, element),
-                                               input.buffer,
-                                               builder.index(start + input.strides[1] * column)));
+    for (int64_t column = 0; column < columns.number(); ++column) {
+      Size offset = start + input.strides[1] * column;
+      Value at = builder.index(offset);
+      vectors[column] =
+          mask ? vector::MaskedLoadOp::create(builder, type, input.buffer, at, mask, zeros)
+                     .getResult()
+               : vector::LoadOp::create(builder, type, input.buffer, at).getResult();
+      // The CPU's own prefetchers cannot follow so many rows.
+      if (!provablyAtMost(input.strides[1], 8 * lanes))
+        builder.prefetch(input.buffer, offset + 2 * lanes, 1);
+    }
     transposeSquare(builder, vectors);
 
     LoopBuilder entry(&op->getParentOfType<func::FuncOp>().front().front());

@@ -2,6 +2,8 @@
 // lines, in the coordinates of its whole result; only the buffers between stages are small.
 
 #include "compiler/codegen/BandPlan.h"
+#include "compiler/codegen/ProductTile.h"
+#include "compiler/codegen/fusion/Groups.h"
 #include "compiler/codegen/lower/Stage.h"
 #include "runtime/core/Error.h"
 
@@ -12,10 +14,13 @@ class BandGenerator {
 public:
   BandGenerator(Kernel &kernel, const BandPlan &plan)
       : kernel(kernel), b(kernel.builder), plan(plan), last(plan.stages.size() - 1) {
-    for (BandPlan::Stage stage : ArrayRef(plan.stages).drop_back()) {
-      Value result = stage.fusion.getResult(0);
-      kernel.stored[result] = b.allocate(kernel.elementType(result),
-                                         kernel.local(stage.lineElements) * stage.mostLines);
+    for (auto [stage, reader] : llvm::zip(plan.stages, llvm::drop_begin(plan.stages))) {
+      Value result = stage.fusion->getResult(0);
+      // A product's last tile may read some rows too many.
+      Operation *anchor = anchorOf(reader.fusion);
+      Size slack = anchor ? shapeOf(anchor->getOperand(0)).back() * ProductTile::mostRows : 0;
+      kernel.stored[result] = b.allocate(
+          kernel.elementType(result), kernel.local(stage.lineElements * stage.mostLines + slack));
     }
   }
 
@@ -73,7 +78,12 @@ private:
 
   void computeStage(size_t index, const Size &slice, const Lines &lines) {
     const BandPlan::Stage &stage = plan.stages[index];
-    Band band{kernel.local(plan.slices), kernel.local(stage.lines), slice, lines.begin, lines.end};
+    Band band{kernel.local(plan.slices),
+              kernel.local(stage.lines),
+              slice,
+              lines.begin,
+              lines.end,
+              stage.newLines};
     if (index != last)
       kernel.origins[bufferOf(index)] =
           (slice * band.lines + lines.held) * kernel.local(stage.lineElements);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/codegen/lower/Kernel.h"
+#include "compiler/codegen/lower/Multiplier.h"
 
 namespace headrace {
 
@@ -18,7 +19,18 @@ public:
   /// values are in `tile`.
   void apply(ArrayRef<Size> origin, int64_t rowAxis, ArrayRef<Size> extents, const View &tile);
 
+  /// As `apply`, for a whole tile that is in `vectors`, row by row. The code is straight, so this
+  /// suits only an epilogue that `isShort`.
+  void applyToRegisters(ArrayRef<Size> origin, int64_t rowAxis, int64_t rows, ValueRange vectors);
+  bool isShort() const;
+
+  /// What that tile will read and write that is unlikely to be in the cache.
+  SmallVector<Fetch> fetchesOf(ArrayRef<Size> origin, int64_t rowAxis, int64_t rows,
+                               int64_t columns);
+
 private:
+  Nest partAt(const Nest &nest, ArrayRef<Size> origin, int64_t rowAxis, ArrayRef<Size> extents,
+              const View &tile) const;
   Kernel &kernel;
   Axes axes; ///< The axis of each of the op's loops.
   linalg::GenericOp whole;

@@ -19,6 +19,7 @@ struct Band {
 
   Size slices, lines;
   Size slice, begin, end;
+  int64_t usualLines = 1; ///< From `begin` to `end`, but at the edges.
 };
 
 /// The function that one fusion becomes, while it is being built.

@@ -28,27 +28,41 @@ View Multiplier::shareOf(const View &next, const Size &length, const Size &posit
 }
 
 Multiplier::Sums Multiplier::multiply(ArrayRef<Value> rows, const Size &depthStride,
-                                      const View &panel, const View &ahead, const Size &length,
-                                      ValueRange initial) {
+                                      const View &panel, const View &ahead, ArrayRef<Fetch> fetches,
+                                      const Size &length, ValueRange initial) {
   // Another thread on the core halves the instructions that can be issued, and not the multiplies.
   int64_t unroll = 4;
   while (!length.isMultipleOf(unroll))
     unroll /= 2;
-  int64_t lineElements =
-      8 * static_cast<int64_t>(bufferAlignment) / vectorType.getElementTypeBitWidth();
   int64_t share = ahead.buffer ? ahead.strides[0].number().value_or(0) : 0;
 
   Size panelStart = b.pin(panel.offset), aheadStart = b.pin(ahead.offset);
   return b.loop(0, length, unroll, initial, [&](const Size &k, ValueRange carried) {
     Sums sums = carried;
-    for (int64_t line = 0; line < unroll * share; line += lineElements)
-      b.prefetch(ahead.buffer, aheadStart + k * share + line);
+    if (share > 0)
+      b.prefetch(ahead.buffer, aheadStart + k * share, unroll * share);
+    for (const Fetch &fetch : fetches)
+      fetchRows(fetch, k, length.number().value_or(256), unroll);
     Size weights = b.pin(panelStart + k * tile.columns()), position = b.pin(k * depthStride);
     for (int64_t step = 0; step < unroll; ++step)
       addOuterProduct(sums, rows, position + depthStride * step,
                       {panel.buffer, weights + step * tile.columns()});
     return sums;
   });
+}
+
+/// Spreads the rows over the loop, since a burst of fetches would stall it.
+void Multiplier::fetchRows(const Fetch &fetch, const Size &k, int64_t length, int64_t unroll) {
+  int64_t steps = std::max<int64_t>(length / fetch.rows, 1);
+  auto period = std::max(static_cast<int64_t>(llvm::bit_floor<uint64_t>(steps)), unroll);
+  Size turn = b.pin(floorDiv(k, period));
+  OpBuilder::InsertionGuard guard(b);
+  if (period > unroll)
+    b.setInsertionPointToStart(scf::IfOp::create(b, b.isInside(k - turn * period, 1)).thenBlock());
+  int64_t rows = llvm::divideCeilSigned(period, steps);
+  for (int64_t row = 0; row < rows; ++row)
+    b.prefetch(fetch.buffer, fetch.offset + (turn * rows + row) * fetch.rowStride,
+               fetch.rowElements);
 }
 
 /// One step of the depth: the element at `position` of each row, times one row of the panel.

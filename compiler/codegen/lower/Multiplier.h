@@ -5,6 +5,13 @@
 
 namespace headrace {
 
+/// Memory that is brought to the cache, a little at a time, while a tile is multiplied.
+struct Fetch {
+  Value buffer;
+  Size offset, rowStride;
+  int64_t rows = 1, rowElements = 0;
+};
+
 /// The innermost loop of every product: one tile of sums, which stays in registers.
 class Multiplier {
 public:
@@ -21,13 +28,14 @@ public:
   /// Adds `length` steps of the depth. Each of `rows` is a buffer whose elements are `depthStride`
   /// apart. If `ahead` has a buffer, each step also fetches as many elements as its stride.
   Sums multiply(ArrayRef<Value> rows, const Size &depthStride, const View &panel, const View &ahead,
-                const Size &length, ValueRange initial);
+                ArrayRef<Fetch> fetches, const Size &length, ValueRange initial);
 
   /// What tile number `position` of `tiles` fetches, so that they all have fetched `length` steps
   /// of the panel `next`.
   View shareOf(const View &next, const Size &length, const Size &position, int64_t tiles) const;
 
 private:
+  void fetchRows(const Fetch &fetch, const Size &k, int64_t length, int64_t unroll);
   void addOuterProduct(MutableArrayRef<Value> sums, ArrayRef<Value> rows, const Size &position,
                        const View &panelRow);
 

@@ -20,20 +20,28 @@ SmallVector<Operation *> sourcesOf(hr::FusionOp fusion) {
   });
 }
 
+/// A gather or a slice reads only a part of its input.
+Size elementsRead(Value input, hr::FusionOp fusion) {
+  Size whole = productOf(shapeOf(input)), parts;
+  for (Operation *user : allUsersOf(input)) {
+    if (!fusion->isAncestor(user))
+      continue;
+    if (!isa<hr::GatherOp, hr::SliceOp>(user))
+      return whole;
+    parts += productOf(shapeOf(user->getResult(0)));
+  }
+  return min(whole, parts);
+}
+
 struct Estimates {
   Size cycles, flops, bytes;
 };
 
 Estimates estimate(Kernel &kernel) {
   auto bytesOf = [](Value tensor) { return static_cast<int64_t>(sizeOf(dtypeOf(tensor))); };
-  SmallVector<Operation *> ops = collect(kernel.fusion);
-  bool hasAnchor = llvm::any_of(ops, isAnchor);
   Size bytes;
-  for (Value input : kernel.inputs) {
-    // A gather or a slice reads only a part of its input.
-    Size elements = productOf(shapeOf(input));
-    bytes += (hasAnchor ? elements : min(elements, kernel.elements)) * bytesOf(input);
-  }
+  for (Value input : kernel.inputs)
+    bytes += elementsRead(input, kernel.fusion) * bytesOf(input);
   for (auto [result, source] : llvm::zip(kernel.fusion.getResults(), sourcesOf(kernel.fusion)))
     bytes += (hr::updatesInPlace(source) ? kernel.elements : productOf(shapeOf(result))) *
              bytesOf(result);

@@ -17,6 +17,7 @@ ProductOperands::ProductOperands(Kernel &kernel, Operation *anchor)
   space.append({shape.groups, kernel.local(shape.columns)});
   elementBytes = shape.elementBytes;
   endRow = space[rowAxis];
+  evenRows = kernel.local(shape.evenRows);
   lhsStrides = rhsStrides = Sizes(space.size());
   if (auto convolution = dyn_cast<hr::ConvolveOp>(anchor))
     describeConvolution(convolution);
@@ -103,15 +104,36 @@ void ProductOperands::prepareBlock(int64_t longestRun) {
     zeros = b.allocateZeros(getElementTypeOrSelf(lhs), longestRun);
 }
 
+bool ProductOperands::hasSlack() const {
+  return evenRows == space[rowAxis] && kernel.origins.contains(lhs) &&
+         rowStrides.back() == depthStride * tapDepth * space.end()[-2];
+}
+
+bool ProductOperands::canStepBack(int64_t count) const {
+  return evenRows == space[rowAxis] && !kernel.origins.contains(lhs) &&
+         provablyAtMost(count, space[rowAxis]);
+}
+
+Size ProductOperands::rowsToRepeat(const Size &row, int64_t count) const {
+  bool fits = !kernel.band && endRow.isMultipleOf(count);
+  return fits || !canStepBack(count) ? 0 : max(row + count - space[rowAxis], 0);
+}
+
 SmallVector<ProductOperands::Row, 0> ProductOperands::rowsAt(ArrayRef<Size> position,
                                                              int64_t count) {
   SmallVector<Row, 0> rows;
   Size first = b.pin(position[rowAxis]),
        batch = b.pin(lhsOffset + dot(position, lhsStrides) - dot(padding, imageStrides));
+  bool isInOneLine = evenRows != space[rowAxis] && evenRows.isMultipleOf(count);
+  bool isWhole = isInOneLine || hasSlack() || canStepBack(count) ||
+                 (!kernel.band && endRow.isMultipleOf(count));
   for (int64_t row = 0; row < count; ++row) {
-    bool isWhole = row == 0 || (!kernel.band && endRow.isMultipleOf(count));
-    Sizes index =
-        delinearize(isWhole ? first + row : b.pin(min(first + row, endRow - 1)), rowShape);
+    Sizes index = delinearize(isInOneLine           ? first
+                              : isWhole || row == 0 ? first + row
+                                                    : b.pin(min(first + row, endRow - 1)),
+                              rowShape);
+    if (isInOneLine && row > 0)
+      index.back() += row;
     rows.push_back({b.pin(batch + dot(index, rowStrides))});
     for (size_t axis = 0; isPadded && axis < window.size(); ++axis)
       rows.back().corner.push_back(b.pin(index[axis + 1] * steps[axis] - padding[axis]));

@@ -33,7 +33,10 @@ public:
 
   /// Sets up what a block needs, for runs of at most `longestRun`.
   void prepareBlock(int64_t longestRun);
-  /// The rows from `position` of `space` on. Past the last row, that one repeats.
+  /// How much earlier the tile of `count` rows from `row` on has to start, so that it ends with the
+  /// operand. Its rows are then evenly spaced like any other's, and need only one address.
+  Size rowsToRepeat(const Size &row, int64_t count) const;
+  /// The rows from `position` of `space` on. Those past the last have no particular values.
   SmallVector<Row, 0> rowsAt(ArrayRef<Size> position, int64_t count);
   /// For each row, a buffer that starts `offset` into the tap.
   SmallVector<Value> runsOf(ArrayRef<Row> rows, const Size &tap, const Size &offset);
@@ -44,6 +47,9 @@ public:
              ArrayRef<int64_t> capacity);
 
 private:
+  /// Whether a tile may go past the last row that is due, as the memory there can be read.
+  bool hasSlack() const;
+  bool canStepBack(int64_t count) const;
   void describeContraction(hr::ContractOp op, const ProductShape &shape);
   void describeConvolution(hr::ConvolveOp op);
   /// Sets `buffer` and `offset` to where `operand` starts, and returns its strides.
@@ -58,6 +64,7 @@ private:
   Sizes lhsStrides, rhsStrides;
   Size rhsDepthStride;
   Sizes rowShape, rowStrides;
+  Size evenRows; ///< As in `ProductShape`.
 
   // For each axis of a convolution's window.
   Axes window, steps, dilations;

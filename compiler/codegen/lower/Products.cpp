@@ -22,7 +22,7 @@ class ProductGenerator {
 public:
   ProductGenerator(Kernel &kernel, Operation *anchor)
       : kernel(kernel), b(kernel.builder), operands(kernel, anchor),
-        tile(ProductTile::choose(ProductShape::of(anchor), kernel.target)),
+        tile(chooseTile(ProductShape::of(anchor))),
         element(kernel.elementType(anchor->getResult(0))), multiplier(b, tile, element),
         epilogue(kernel, anchor, operands.space) {
     chooseBlocks();
@@ -54,6 +54,22 @@ public:
 
 private:
   using Sums = Multiplier::Sums;
+
+  Size rowsAtOnce() const {
+    Size rows = operands.space[operands.rowAxis];
+    if (!kernel.band)
+      return rows;
+    Size all = rows * productOf(pick(operands.space, operands.batchAxes));
+    return floorDiv(all, kernel.band->slices * kernel.band->lines) * kernel.band->usualLines;
+  }
+
+  /// The weights are packed for the whole product's tile, whose height a band is free to change.
+  ProductTile chooseTile(ProductShape shape) const {
+    int64_t vectors = ProductTile::choose(shape, kernel.target).vectors;
+    shape.evenRows = shape.evenRows == shape.rows ? rowsAtOnce() : shape.evenRows;
+    shape.rows = rowsAtOnce();
+    return ProductTile::choose(shape, kernel.target, vectors);
+  }
 
   void runBand(const Band &band) {
     Sizes origin(operands.space.size()), batches = pick(operands.space, operands.batchAxes);
@@ -98,11 +114,11 @@ private:
     int64_t depth = (operands.tapDepth * operands.taps()).number().value_or(mostDepth);
     int64_t rowBytes =
         std::max<int64_t>(operands.distinctDepth.number().value_or(mostDepth), 1) * bytes;
-    weightsStayCached =
-        operands.isPacked && provablyAtMost(operands.space.back() * depth * bytes, cache / 2);
+    weightBytes = operands.space.back() * depth * bytes;
+    weightsStayCached = operands.isPacked && provablyAtMost(weightBytes, cache / 2);
     int64_t mostRows =
         weightsStayCached ? 16 * tile.rows : std::clamp<int64_t>(cache / 2 / rowBytes, 144, 512);
-    blockRows = evenPart(operands.space[operands.rowAxis], mostRows, tile.rows);
+    blockRows = evenPart(rowsAtOnce(), mostRows, tile.rows);
   }
 
   /// Where a run starts in the depth, and its length.
@@ -134,30 +150,69 @@ private:
         corner[operands.rowAxis] += row;
         View spilled{sums, depthBlocks == 1 ? 0 : row * width, {width, 1}};
         Sums totals = initialSums(spilled, block);
-        SmallVector<ProductOperands::Row, 0> starts = operands.rowsAt(corner, tile.rows);
+        Size repeated = b.pin(operands.rowsToRepeat(corner[operands.rowAxis], tile.rows));
+        Sizes top = corner;
+        top[operands.rowAxis] = top[operands.rowAxis] - repeated;
+        SmallVector<ProductOperands::Row, 0> starts = operands.rowsAt(top, tile.rows);
+        Size position = floorDiv(row, tile.rows);
+        SmallVector<Fetch> fetches;
+        if (runs == 1)
+          fetches = epilogue.fetchesOf(corner, operands.rowAxis, tile.rows, width);
         totals = b.loop(firstRun, endRun, 1, totals, [&](const Size &index, ValueRange carried) {
           Run run = runAt(index);
           Size step = run.depth - first.depth;
-          // While each tile of rows works on this block, it fetches its share of the next.
-          View ahead;
-          if (operands.isPacked && !weightsStayCached && blockRows > 2 * tile.rows) {
-            ahead = multiplier.shareOf({panel.buffer, panel.offset + depth * width}, depth,
-                                       floorDiv(row, tile.rows), blockRows / tile.rows);
-            ahead.offset += step * ahead.strides[0];
-          }
           return multiplier.multiply(
               operands.runsOf(starts, run.tap, run.offset), operands.depthStride,
-              {panel.buffer, panel.offset + step * width}, ahead, run.length, carried);
+              {panel.buffer, panel.offset + step * width},
+              weightsAhead(panel, depth, position, step), fetches, run.length, carried);
         });
-        multiplier.store(totals, spilled);
-        ifLast(block, [&] {
-          const Size &top = corner[operands.rowAxis];
-          Size rowsLeft = kernel.band ? min(tile.rows, operands.endRow - top)
-                                      : extentOf(operands.endRow, tile.rows, top);
-          epilogue.apply(corner, operands.rowAxis, {rowsLeft, columns}, spilled);
-        });
+        finishTile(corner, columns, totals, spilled, repeated, block);
       });
     });
+  }
+
+  /// While each tile of rows works on a block of weights, it fetches its share of the next.
+  View weightsAhead(const View &panel, const Size &depth, const Size &position,
+                    const Size &step) const {
+    int64_t width = tile.columns(), tiles = blockRows / tile.rows;
+    if (!operands.isPacked || weightsStayCached)
+      return {};
+    if (tiles <= 2) {
+      // With few rows, weights that come from memory are fetched a page before they are needed.
+      if (provablyAtMost(weightBytes, 2 * kernel.target.l2Bytes))
+        return {};
+      return {panel.buffer, panel.offset + step * width + 4096 / operands.elementBytes, {width}};
+    }
+    View ahead =
+        multiplier.shareOf({panel.buffer, panel.offset + depth * width}, depth, position, tiles);
+    ahead.offset += step * ahead.strides[0];
+    return ahead;
+  }
+
+  void finishTile(ArrayRef<Size> corner, const Size &columns, ValueRange totals, View spilled,
+                  const Size &repeated, const Size &block) {
+    // After a long loop, going through memory costs next to nothing.
+    constexpr int64_t shortDepth = 160;
+    const Size &top = corner[operands.rowAxis];
+    Size rows = kernel.band ? min(tile.rows, operands.endRow - top)
+                            : extentOf(operands.endRow, tile.rows, top);
+    OpBuilder::InsertionGuard guard(b);
+    if (depthBlocks == 1 && provablyAtMost(operands.tapDepth * operands.taps(), shortDepth) &&
+        epilogue.isShort() && !provablyAtMost(operands.space.back() + 1, tile.columns())) {
+      Size missing = tile.rows - rows + tile.columns() - columns;
+      if (missing == 0)
+        return epilogue.applyToRegisters(corner, operands.rowAxis, tile.rows, totals);
+      auto isWhole = scf::IfOp::create(b, b.isInside(missing, 1), /*withElseRegion=*/true);
+      b.setInsertionPointToStart(isWhole.thenBlock());
+      epilogue.applyToRegisters(corner, operands.rowAxis, tile.rows, totals);
+      b.setInsertionPointToStart(isWhole.elseBlock());
+    }
+    multiplier.store(totals, spilled);
+    if (depthBlocks != 1)
+      b.setInsertionPointToStart(
+          scf::IfOp::create(b, b.isInside(depthBlocks - 1 - block, 1)).thenBlock());
+    spilled.offset += repeated * tile.columns();
+    epilogue.apply(corner, operands.rowAxis, {rows, columns}, spilled);
   }
 
   Sums initialSums(const View &spilled, const Size &block) {
@@ -174,14 +229,6 @@ private:
     return op.getResults();
   }
 
-  void ifLast(const Size &block, function_ref<void()> body) {
-    OpBuilder::InsertionGuard guard(b);
-    if (depthBlocks != 1)
-      b.setInsertionPointToStart(
-          scf::IfOp::create(b, b.isInside(depthBlocks - 1 - block, 1)).thenBlock());
-    body();
-  }
-
   Kernel &kernel;
   LoopBuilder &b;
   ProductOperands operands;
@@ -191,7 +238,7 @@ private:
   Epilogue epilogue;
 
   int64_t blockRows = 0, chunk = 0, runsPerBlock = 0;
-  Size chunksPerTap, runs, depthBlocks;
+  Size chunksPerTap, runs, depthBlocks, weightBytes;
   bool weightsStayCached = false;
 };
 

@@ -94,12 +94,24 @@ private:
 
   void computeRow(Sizes origin, const Size &channels) {
     int64_t widthAxis = std::ssize(shape) - 2;
+    bool staysInRegisters = epilogue.isShort() && shape[widthAxis].isMultipleOf(pixels) &&
+                            shape.back().isMultipleOf(lanes);
     View tile{
         b.allocate(vectorType.getElementType(), pixels * blockChannels), 0, {blockChannels, 1}};
     b.loop(0, shape[widthAxis], pixels, [&](const Size &x) {
       origin[widthAxis] = x;
-      computeTile(origin, channels, tile.buffer);
-      epilogue.apply(origin, widthAxis, {extentOf(shape[widthAxis], pixels, x), channels}, tile);
+      computeTile(origin, channels, [&](const Size &channel, ValueRange totals) {
+        if (staysInRegisters) {
+          Sizes corner = origin;
+          corner.back() += channel;
+          return epilogue.applyToRegisters(corner, widthAxis, pixels, totals);
+        }
+        for (int64_t pixel = 0; pixel < pixels; ++pixel)
+          vector::StoreOp::create(b, totals[pixel], tile.buffer,
+                                  b.index(channel + pixel * blockChannels));
+      });
+      if (!staysInRegisters)
+        epilogue.apply(origin, widthAxis, {extentOf(shape[widthAxis], pixels, x), channels}, tile);
     });
   }
 
@@ -128,7 +140,8 @@ private:
     return columns;
   }
 
-  void computeTile(ArrayRef<Size> origin, const Size &channels, Value tile) {
+  void computeTile(ArrayRef<Size> origin, const Size &channels,
+                   function_ref<void(const Size &, ValueRange)> finish) {
     std::map<int64_t, Column> columns = columnsAt(origin.end()[-2]);
     identity =
         vector::BroadcastOp::create(b, vectorType, ScalarBuilder(b, dtype).identity(function));
@@ -139,9 +152,7 @@ private:
       Totals totals =
           overTaps(origin, 0, kernel.locate(image, origin[0] * stridesOf(imageShape)[0] + start),
                    start, columns, Totals(pixels, identity));
-      for (auto [pixel, total] : llvm::enumerate(totals))
-        vector::StoreOp::create(b, total, tile,
-                                b.index(channel + static_cast<int64_t>(pixel) * blockChannels));
+      finish(channel, totals);
     });
   }
 

@@ -112,7 +112,7 @@ private:
       for (int64_t row = 0; row < plan.tile.rows; ++row)
         rows.push_back(b.bufferFrom(factors.buffer, start + row * rowLength));
       View ahead = multiplier.shareOf(next, channels, tile, plan.blockPatches / plan.tile.rows);
-      multiplier.store(multiplier.multiply(rows, 1, weightsOf(product, panel), ahead, channels,
+      multiplier.store(multiplier.multiply(rows, 1, weightsOf(product, panel), ahead, {}, channels,
                                            multiplier.zeros()),
                        {sums.buffer, dot(position, sums.strides)});
     });

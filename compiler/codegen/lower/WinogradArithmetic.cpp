@@ -15,7 +15,8 @@ struct Term {
 /// With one instruction for each term after the first, if any has the factor 1.
 Number sumOf(SmallVector<Term> terms) {
   llvm::erase_if(terms, [](const Term &term) { return term.factor == 0; });
-  std::ranges::stable_partition(terms, [](const Term &term) { return term.factor == 1; });
+  if (auto *plain = std::ranges::find(terms, 1, &Term::factor); plain != terms.end())
+    std::swap(*plain, terms.front());
   Number sum = terms[0].factor == 1 ? terms[0].value : terms[0].value * terms[0].factor;
   for (const auto &[factor, value] : llvm::drop_begin(terms))
     sum = factor == 1 ? sum + value : factor == -1 ? sum - value : value.fma(factor, sum);

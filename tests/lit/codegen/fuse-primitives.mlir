@@ -54,8 +54,10 @@ func.func @only_a_cheap_producer_goes_under_a_broadcast(%x: !matrix, %row: tenso
 }
 
 // CHECK-LABEL: func @a_value_with_another_user_is_computed_once
-// CHECK:         "exp"
-// CHECK-NEXT:    hr.yield
+// CHECK:         hr.fusion : tensor<8x8xf32>, tensor<8x8xf32>
+// CHECK-NEXT:      "exp"
+// CHECK-NEXT:      "neg"
+// CHECK-NEXT:      hr.yield
 // CHECK-NOT:     "exp"
 func.func @a_value_with_another_user_is_computed_once(%x: !matrix) -> (!any, !any) {
   %a = "tf.Exp"(%x) : (!matrix) -> !any
