@@ -79,7 +79,8 @@ void splitBytes(Json &step, const format::VariantT &variant,
     for (int32_t index : launch->buffers)
       if (const format::BufferT &buffer = *variant.buffers[index];
           buffer.storage == format::Storage::Constant)
-        weights += registers[buffer.elements] * sizeOf(static_cast<DType>(buffer.dtype)) * count;
+        weights += elementCount(variant.constants[buffer.index]->shape) *
+                   sizeOf(static_cast<DType>(buffer.dtype)) * count;
   }
   step["written_bytes"] = written;
   // A gather reads only a part of its table.
