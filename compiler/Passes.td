@@ -67,6 +67,30 @@ def FoldScales : FunctionPass<"fold-scales"> {
 }
 
 //===----------------------------------------------------------------------===//
+// graph/loops/
+//===----------------------------------------------------------------------===//
+
+def CountTrips : FunctionPass<"count-trips"> {
+  let summary = "Give a loop one counter, and use its range to simplify sizes and remove checks";
+}
+
+def GrowInPlace : FunctionPass<"grow-in-place"> {
+  let summary = "Carry a value that each trip extends with that axis first, and append to it";
+}
+
+def HoistInvariants : FunctionPass<"hoist-invariants"> {
+  let summary = "Compute before a loop what is the same in each trip";
+}
+
+def HoistProducts : FunctionPass<"hoist-products"> {
+  let summary = "Multiply the rows that many trips take by their weights at once";
+}
+
+def SinkProducts : FunctionPass<"sink-products"> {
+  let summary = "Compute a product that only fills a list once, after the loop";
+}
+
+//===----------------------------------------------------------------------===//
 // shard/
 //===----------------------------------------------------------------------===//
 
@@ -140,6 +164,10 @@ def MarkReplicas : FunctionPass<"mark-replicas"> {
 
 def PrepareProducts : FunctionPass<"prepare-products"> {
   let summary = "Give products the form that their generator takes, and pack their weights";
+}
+
+def PackInvariants : FunctionPass<"pack-invariants"> {
+  let summary = "Pack the right operand of a product in a loop once, if the loop leaves it as it is";
 }
 
 def SplitReductions : FunctionPass<"split-reductions"> {

@@ -38,15 +38,18 @@ Passes compilingPasses(const PipelineOptions &options) {
     return passes;
   }
   // The graph.
-  add(passes, createSimplifySizes({.speculate = options.speculate}), createCSEPass(),
-      createSimplifyPrimitives(), createFoldScales());
+  add(passes, createSimplifySizes({.speculate = options.speculate}), createCSEPass());
+  // Loops come before sharding, so that what leaves one takes its collectives along.
+  add(passes, createCountTrips(), createGrowInPlace(), createHoistInvariants(),
+      createHoistProducts(), createSinkProducts(), createHoistInvariants());
+  add(passes, createSimplifyPrimitives(), createFoldScales());
   shard();
   add(passes, createPushStrides(), createMergeProducts());
   add(passes, createFormClusters(options.clustering), createMarkReplicas(), createReadForWrite());
   // Kernels, and the buffers between them.
-  add(passes, createPrepareProducts(), createSplitReductions(), createFusePrimitives(),
-      createOutlineKernels(), createAssignBuffers(), createAliasVariables(), createForwardBuffers(),
-      createRemoveCopies());
+  add(passes, createPrepareProducts(), createPackInvariants(), createSplitReductions(),
+      createFusePrimitives(), createOutlineKernels(), createAssignBuffers(), createAliasVariables(),
+      createForwardBuffers(), createRemoveCopies());
   // Each kernel's loops.
   add(passes, createTileReductions(), createFuseFills(), createPlaceTemporaries(),
       createScalarizeOperands(), createTileElementwise(), createPeelLoops(), createVectorizeTiles(),

@@ -1,5 +1,5 @@
 #include "compiler/Passes.h"
-#include "compiler/builder/Array.h"
+#include "compiler/graph/RewriteSizes.h"
 #include "compiler/graph/Specialize.h"
 
 namespace headrace {
@@ -125,35 +125,6 @@ void hoistChecks(Block &block, GraphBuilder &builder) {
   }
 }
 
-Sizes resolveAll(const Equalities &equalities, ArrayRef<Size> sizes) {
-  return llvm::map_to_vector<4>(sizes, [&](const Size &size) { return equalities.resolve(size); });
-}
-
-void resolveOperands(hr::PrimitiveOp op, const Equalities &equalities, GraphBuilder &builder) {
-  Value result = op->getResult(0);
-  Sizes shape = resolveAll(equalities, shapeOf(result));
-  result.setType(cast<ShapedType>(result.getType()).clone(staticShapeOf(shape)));
-  op.getSizesMutable().assign(builder.indices(symbolicSizesOf(shape)));
-  OperandRange parameters = hr::parametersOf(op);
-  if (!parameters.empty())
-    op->setOperands(parameters.getBeginOperandIndex(), parameters.size(),
-                    builder.indices(resolveAll(equalities, sizesOf(parameters))));
-}
-
-void simplifyPrimitive(hr::PrimitiveOp op, const Equalities &equalities, GraphBuilder &builder) {
-  resolveOperands(op, equalities, builder);
-  builder.moveTo(op);
-  // An operand that still has the old symbols is seen through a reshape.
-  for (OpOperand &operand : op->getOpOperands())
-    if (isa<RankedTensorType>(operand.get().getType()) && !isa<hr::ReshapeOp>(op))
-      operand.set(reshape({builder, operand.get()}, resolveAll(equalities, shapeOf(operand.get())))
-                      .value());
-  if (auto dynamic = dyn_cast<hr::BroadcastOp>(op.getOperation());
-      dynamic && !dynamic.getStretched().empty())
-    dynamic.replaceAllUsesWith(
-        broadcast({builder, dynamic.getInput()}, shapeOf(dynamic), dynamic.getAxes()).value());
-}
-
 struct SimplifySizes : HeadracePass<impl::SimplifySizesBase<SimplifySizes>> {
   using HeadracePass::HeadracePass;
 
@@ -181,7 +152,8 @@ struct SimplifySizes : HeadracePass<impl::SimplifySizesBase<SimplifySizes>> {
         checks.clear();
       }
       if (auto primitive = dyn_cast<hr::PrimitiveOp>(op); primitive && !constraintsOnly)
-        simplifyPrimitive(primitive, equalities, builder);
+        rewriteSizes(primitive, builder,
+                     [&](const Size &size) { return equalities.resolve(size); });
       for (Region &region : op->getRegions())
         simplify(region.front(), equalities, builder);
     }
