@@ -132,7 +132,11 @@ def test_invariants_leave_nested_loops(check):
 def test_invariants_of_a_loop_that_does_not_run_cannot_fail(check):
     def function(table, index, other, n):
         def step(i, y):
-            return [y + tf.reduce_sum(tf.gather(table, index) @ other) + tf.cast(9 // index[0], "float32")]
+            return [
+                y
+                + tf.reduce_sum(tf.gather(table, index) @ other)
+                + tf.cast(9 // index[0], "float32")
+            ]
 
         return repeat(n, step, 1.0)
 
