@@ -32,7 +32,8 @@ list(TRANSFORM backends REPLACE ".+" "HR_LEAVE_OUT(\\0)\n")
 list(JOIN backends "" backends)
 file(CONFIGURE OUTPUT generated/OtherBackends.inc CONTENT "${backends}")
 
-headrace_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} dialect builder ops ops/host import graph graph/loops shard place codegen codegen/*)
+headrace_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} dialect builder ops ops/host import graph graph/*
+                 shard place place/* codegen codegen/* export export/*)
 # Not an archive, from which the linker would leave out the files that only add ops to the table.
 add_library(headrace_compiler OBJECT ${sources} ${HEADRACE_TABLEGEN_OUTPUTS})
 target_include_directories(headrace_compiler SYSTEM PUBLIC

@@ -1,6 +1,6 @@
 #include "compiler/Compiler.h"
 
-#include "compiler/Pipeline.h"
+#include "compiler/JobSteps.h"
 #include "compiler/Workspace.h"
 #include "compiler/codegen/Nest.h"
 #include "compiler/codegen/emit/EmitVariant.h"
@@ -8,7 +8,6 @@
 #include "compiler/dialect/Types.h"
 #include "compiler/graph/Specialize.h"
 #include "compiler/import/Import.h"
-#include "compiler/shard/Meshes.h"
 
 #include "mlir/IR/Threading.h"
 
@@ -30,29 +29,6 @@ void truncate(func::FuncOp function, ArrayRef<Operation *> nodes, size_t count) 
   for (Operation *op : llvm::reverse(nodes.drop_front(count)))
     op->erase();
   updateType(function);
-}
-
-void checkOutputTypes(func::FuncOp function, const Signature &signature) {
-  for (auto [type, spec] : llvm::zip_equal(function.getResultTypes(), signature.outputs))
-    if (dtypeOf(type) != spec.dtype)
-      fail(Fault::Model, "the output '{}' is declared as {}, but is {}", spec.name,
-           nameOf(spec.dtype), nameOf(dtypeOf(type)));
-}
-
-void attachMeshes(ModuleOp module, const Job &job) {
-  mlir::Builder attributes(module);
-  SmallVector<Attribute> meshes;
-  for (const Mesh &mesh : job.meshes)
-    meshes.push_back(attributes.getStringAttr(mesh.toString()));
-  module->setAttr(meshesAttr, attributes.getArrayAttr(meshes));
-  NamedAttrList layouts;
-  for (const auto &[name, layout] : job.variableLayouts)
-    layouts.append(name, toAttribute(layout, module.getContext()));
-  module->setAttr(layoutAttr, layouts.getDictionary(module.getContext()));
-  auto entry = module.lookupSymbol<func::FuncOp>(entryName);
-  for (auto [index, input] : llvm::enumerate(job.signature.inputs))
-    if (auto found = job.inputLayouts.find(input.name); found != job.inputLayouts.end())
-      entry.setArgAttr(index, layoutAttr, toAttribute(found->second, module.getContext()));
 }
 
 /// Leaves the module with nothing but the kernels, dealt out to modules of their own.
@@ -96,13 +72,7 @@ std::vector<uint8_t> emitLibrary(ModuleOp module, PassRunner &runner, const Job 
 
 Compiled compile(const Job &job, bool specializesOnValues) {
   Workspace workspace(job.model, job.threads);
-  SmallVector<bool> fed = llvm::map_to_vector(
-      job.inputs, [](const Input &input) { return input.known != Input::Known::Nothing; });
-  OwningOpRef<ModuleOp> module =
-      importSignature(job.model, job.signature, fed, job.mutableVariables, workspace.context);
-  job.target.attachTo(*module);
-  if (!job.meshes.empty())
-    attachMeshes(*module, job);
+  OwningOpRef<ModuleOp> module = importJob(job, workspace.context);
   // An initializer or a reference would only come between the pages of the code that runs.
   PassRunner runner(*module, job.reference ? "" : job.options.dumpIr);
   runner.run(flatteningPasses());
@@ -124,13 +94,7 @@ Compiled compile(const Job &job, bool specializesOnValues) {
   variant.inputs = specialize(entry, job.inputs, job.shapes, specializesOnValues);
   runner.note("specialize");
 
-  FormClustersOptions clustering{job.options.minClusterSize,
-                                 SmallVector<std::string>(ArrayRef(job.options.oplist))};
-  OptimizeCollectivesOptions collectives{
-      SmallVector<std::string>(ArrayRef(job.options.disabledOptimizations)),
-      job.options.narrowGroup};
-  runner.run(compilingPasses(
-      {job.speculate, job.reference, clustering, !job.meshes.empty(), collectives}));
+  runner.run(compilingPasses(pipelineOptionsOf(job)));
   if (!job.stopAfter)
     checkOutputTypes(entry, job.signature);
   compiled.speculated = entry->hasAttr(speculatedAttr);
@@ -142,14 +106,7 @@ Compiled compile(const Job &job, bool specializesOnValues) {
 } // namespace
 
 Compiled compile(const Job &job) {
-  try {
-    return compile(job, /*specializesOnValues=*/false);
-  } catch (const Error &error) {
-    // Some op may need an input as a constant, such as an axis.
-    if (error.fault() != Fault::Unsupported)
-      throw;
-    return compile(job, /*specializesOnValues=*/true);
-  }
+  return specializingIfNeeded([&](bool onValues) { return compile(job, onValues); });
 }
 
 } // namespace headrace

@@ -24,26 +24,28 @@ Passes flatteningPasses() {
   return passes;
 }
 
-Passes compilingPasses(const PipelineOptions &options) {
+Passes graphPasses(const PipelineOptions &options) {
   Passes passes;
   add(passes, createSplitComposites());
-  auto shard = [&] {
-    if (options.shards)
-      add(passes, createPropagateLayouts(), createPartition(), createCSEPass(),
-          createOptimizeCollectives(options.collectives));
-  };
+  if (!options.reference) {
+    add(passes, createSimplifySizes({.speculate = options.speculate}), createCSEPass());
+    // Loops come before sharding, so that what leaves one takes its collectives along.
+    add(passes, createCountTrips(), createGrowInPlace(), createHoistInvariants(),
+        createHoistProducts(), createSinkProducts(), createHoistInvariants());
+    add(passes, createSimplifyPrimitives(), createFoldScales());
+  }
+  if (options.shards)
+    add(passes, createPropagateLayouts(), createPartition(), createCSEPass(),
+        createOptimizeCollectives(options.collectives));
+  return passes;
+}
+
+Passes compilingPasses(const PipelineOptions &options) {
+  Passes passes = graphPasses(options);
   if (options.reference) {
-    shard();
     add(passes, createAssignBuffers());
     return passes;
   }
-  // The graph.
-  add(passes, createSimplifySizes({.speculate = options.speculate}), createCSEPass());
-  // Loops come before sharding, so that what leaves one takes its collectives along.
-  add(passes, createCountTrips(), createGrowInPlace(), createHoistInvariants(),
-      createHoistProducts(), createSinkProducts(), createHoistInvariants());
-  add(passes, createSimplifyPrimitives(), createFoldScales());
-  shard();
   add(passes, createPushStrides(), createMergeProducts());
   add(passes, createFormClusters(options.clustering), createMarkReplicas(), createReadForWrite());
   // Kernels, and the buffers between them.

@@ -21,7 +21,10 @@ using Passes = std::vector<std::unique_ptr<Pass>>;
 /// From a module as it is imported, to one function of TensorFlow ops.
 Passes flatteningPasses();
 
-/// From that function, once its arguments have ranks, to launches and their kernels.
+/// From that function, once its arguments have ranks, to optimized primitives that suit any device.
+Passes graphPasses(const PipelineOptions &options);
+
+/// The graph's passes, and on from there to launches and their kernels.
 Passes compilingPasses(const PipelineOptions &options);
 
 /// Runs passes on a module, and turns their failures into `Error`s.

@@ -3,6 +3,7 @@
 #include "Cache.h"
 #include "Sharding.h"
 #include "Verify.h"
+#include "compiler/export/Export.h"
 #include "compiler/import/Weights.h"
 #include "runtime/core/Error.h"
 #include "runtime/host/TableName.h"
@@ -108,6 +109,16 @@ public:
           std::make_unique<format::OpCountT>(format::OpCountT{.op = op, .count = count}));
     storeState(*this, gathered(*this, snapshot), program, segments);
     writeProgramFile(path, program, segments);
+  }
+
+  void exportGraphs(std::span<const Request> requests, const Snapshot &snapshot,
+                    std::string_view format, const std::filesystem::path &path) override {
+    Snapshot whole = gathered(*this, snapshot);
+    std::unique_ptr<ConstantStore> constants = snapshot.weights->scratchStore();
+    Export work{*source, {}, whole, *constants, pool()};
+    for (const Request &request : requests)
+      work.jobs.push_back(jobFor(request, localTarget(), currentLayouts()));
+    exportModel(work, format, path);
   }
 
   Verification verify(const Request &request, const Snapshot &snapshot, double tolerance) override {

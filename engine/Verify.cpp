@@ -43,6 +43,10 @@ public:
                     const std::filesystem::path &) override {
     refuse();
   }
+  void exportGraphs(std::span<const Request>, const Snapshot &, std::string_view,
+                    const std::filesystem::path &) override {
+    refuse();
+  }
   Verification verify(const Request &, const Snapshot &, double) override { refuse(); }
 
 private:

@@ -248,6 +248,12 @@ HR_API hr_error *hr_call_take_output(hr_call *call, const char *name, hr_tensor 
 HR_API hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t count,
                                   const char *path);
 
+/// Writes the optimized graph as a "graphdef", a "savedmodel" or "stablehlo", for the signatures
+/// and shapes that hr_model_compile would take. On failure `path` is as it was; it may not be part
+/// of the model's own files.
+HR_API hr_error *hr_model_export(hr_model *model, hr_call *const *calls, size_t count,
+                                 const char *format, const char *path);
+
 /// Each report is JSON text, which the caller frees; docs/command.md lists the keys.
 HR_API void hr_text_free(char *text);
 

@@ -229,6 +229,9 @@ public:
 
   /// Writes a .hrx file with the signatures and shapes of `calls`, or with every signature.
   void compile(const std::filesystem::path &path, std::span<const Call> calls = {}) const;
+  /// Writes their optimized graphs as a "graphdef", a "savedmodel" or "stablehlo".
+  void exportTo(const char *format, const std::filesystem::path &path,
+                std::span<const Call> calls = {}) const;
 
   std::string inspect() const { return detail::report(hr_model_inspect, get()); }
   hr_model *get() const { return handle.get(); }
@@ -313,6 +316,14 @@ inline void Model::compile(const std::filesystem::path &path, std::span<const Ca
   for (const Call &call : calls)
     handles.push_back(call.get());
   detail::check(hr_model_compile(get(), handles.data(), handles.size(), path.c_str()));
+}
+
+inline void Model::exportTo(const char *format, const std::filesystem::path &path,
+                            std::span<const Call> calls) const {
+  std::vector<hr_call *> handles;
+  for (const Call &call : calls)
+    handles.push_back(call.get());
+  detail::check(hr_model_export(get(), handles.data(), handles.size(), format, path.c_str()));
 }
 
 /// One node's inputs, attributes and outputs, during one callback of an `Op`.

@@ -31,6 +31,21 @@ std::vector<hr_tensor_spec> viewsOf(const std::vector<TensorSpec> &specs) {
   return views;
 }
 
+/// Those of `calls`, or with none, one for each signature.
+std::vector<Request> requestsOf(const std::shared_ptr<Model> &model, hr_call *const *calls,
+                                size_t count) {
+  std::vector<Request> requests;
+  for (hr_call *call : std::span(count ? required(calls, "calls") : calls, count)) {
+    if (&required(call, "calls[i]")->call.model() != model.get())
+      fail(Fault::Input, "a call to compile belongs to another model");
+    requests.push_back(call->call.shapesRequest());
+  }
+  if (count == 0)
+    for (const Signature &signature : model->info().signatures)
+      requests.push_back(Call(model, signature.name).shapesRequest());
+  return requests;
+}
+
 template <typename Report>
 hr_error *report(char **json, Report make) {
   return guarded([&] {
@@ -217,16 +232,18 @@ hr_error *hr_call_take_output(hr_call *call, const char *name, hr_tensor *tensor
 hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t count, const char *path) {
   return guarded([&] {
     const std::shared_ptr<Model> &source = required(model, "model")->model;
-    std::vector<Request> requests;
-    for (hr_call *call : std::span(count ? required(calls, "calls") : calls, count)) {
-      if (&required(call, "calls[i]")->call.model() != source.get())
-        fail(Fault::Input, "a call to compile belongs to another model");
-      requests.push_back(call->call.shapesRequest());
-    }
-    if (count == 0)
-      for (const Signature &signature : source->info().signatures)
-        requests.push_back(Call(source, signature.name).shapesRequest());
+    std::vector<Request> requests = requestsOf(source, calls, count);
     source->code().writeProgram(requests, source->snapshot(), required(path, "path"));
+  });
+}
+
+hr_error *hr_model_export(hr_model *model, hr_call *const *calls, size_t count, const char *format,
+                          const char *path) {
+  return guarded([&] {
+    const std::shared_ptr<Model> &source = required(model, "model")->model;
+    std::vector<Request> requests = requestsOf(source, calls, count);
+    source->code().exportGraphs(requests, source->snapshot(), required(format, "format"),
+                                required(path, "path"));
   });
 }
 

@@ -43,6 +43,10 @@ public:
   virtual void writeProgram(std::span<const Request> requests, const Snapshot &snapshot,
                             const std::filesystem::path &path) = 0;
 
+  /// Writes the optimized graphs that serve `requests`, in the format of that name.
+  virtual void exportGraphs(std::span<const Request> requests, const Snapshot &snapshot,
+                            std::string_view format, const std::filesystem::path &path) = 0;
+
   virtual Verification verify(const Request &request, const Snapshot &snapshot,
                               double tolerance) = 0;
 

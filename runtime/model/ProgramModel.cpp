@@ -57,6 +57,11 @@ public:
     fail(Fault::Input, "the model is compiled already; compile the SavedModel or GraphDef instead");
   }
 
+  void exportGraphs(std::span<const Request>, const Snapshot &, std::string_view,
+                    const std::filesystem::path &) override {
+    fail(Fault::Input, "a .hrx file holds no graph; export the SavedModel or GraphDef instead");
+  }
+
   Verification verify(const Request &, const Snapshot &, double) override {
     fail(Fault::Input, "a .hrx file holds no graph for the reference evaluator; verify the "
                        "SavedModel or GraphDef, or compare with saved answers");

@@ -31,6 +31,7 @@ struct Flags {
   std::optional<std::string> checkpoint;
   std::optional<std::string> savedCheckpoint;
   std::optional<std::string> output;
+  std::optional<std::string> format;
   std::optional<std::string> expected;
   std::optional<size_t> calls;
   double tolerance = 1e-4;
@@ -44,5 +45,6 @@ void bench(const Flags &flags);
 void explain(const Flags &flags);
 void verify(const Flags &flags);
 void compile(const Flags &flags);
+void exportModel(const Flags &flags);
 
 } // namespace headrace::cli

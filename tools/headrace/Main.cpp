@@ -57,7 +57,7 @@ ShapeFlag parseShape(const std::string &text, UnknownSizes unknownSizes) {
   std::istringstream sizes(text.substr(equals + 1));
   for (std::string word; std::getline(sizes, word, 'x');) {
     if (word == "?" && unknownSizes == UnknownSizes::Refused)
-      throw CLI::ValidationError("only compile and explain take '?' for a size");
+      throw CLI::ValidationError("only compile, explain and export take '?' for a size");
     const std::optional<int64_t> size = word == "?" ? -1 : parseNumber<int64_t>(word);
     if (!size)
       throw malformed();
@@ -183,6 +183,14 @@ void declareCommands(CLI::App &app, Flags &flags) {
       .compiles(UnknownSizes::Allowed)
       .text("--output", "FILE.hrx", "Where to write the compiled model", flags.output)
       ->required();
+
+  Command exporter(app, flags, "export", exportModel, "Write the optimized graph");
+  exporter.compiles(UnknownSizes::Allowed);
+  exporter.text("--to", "FORMAT", "For TensorFlow or for XLA", flags.format)
+      ->required()
+      ->check(CLI::IsMember({"graphdef", "savedmodel", "stablehlo"}));
+  exporter.text("--output", "PATH", "The file or folder to write", flags.output)->required();
+  exporter.option("dump-ir", "DIR", "Keep the IR after each pass that changed it");
 }
 
 /// A message keeps its line breaks, but no other control characters.

@@ -1,0 +1,30 @@
+/// The steps of a job that compiling and exporting share.
+#pragma once
+
+#include "compiler/Compiler.h"
+#include "compiler/Pipeline.h"
+
+namespace headrace {
+
+/// The job's signature in the `tf` dialect, with its target, meshes and layouts attached.
+OwningOpRef<ModuleOp> importJob(const Job &job, MLIRContext &context);
+
+PipelineOptions pipelineOptionsOf(const Job &job);
+
+/// Fails unless the function's results have the element types that the signature declares.
+void checkOutputTypes(func::FuncOp function, const Signature &signature);
+
+/// Runs `work(false)`; and if that is unsupported, `work(true)`, which is to specialize on the
+/// values of inputs. Some op may need one as a constant, such as an axis.
+template <typename Work>
+auto specializingIfNeeded(Work work) {
+  try {
+    return work(false);
+  } catch (const Error &error) {
+    if (error.fault() != Fault::Unsupported)
+      throw;
+    return work(true);
+  }
+}
+
+} // namespace headrace
