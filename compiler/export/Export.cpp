@@ -1,6 +1,6 @@
 #include "compiler/export/Export.h"
 
-#include "compiler/export/Destination.h"
+#include "compiler/export/tensorflow/TensorFlow.h"
 
 namespace headrace {
 
@@ -8,7 +8,12 @@ void exportModel(const Export &work, std::string_view format, const std::filesys
   if (work.jobs.empty())
     fail(Fault::Input, "the model has no signatures");
   Destination destination(path, work.model);
-  fail(Fault::Input, "there is no format '{}'", format);
+  if (format == "graphdef")
+    return exportGraphDef(work, destination);
+  if (format == "savedmodel")
+    return exportSavedModel(work, destination);
+  fail(Fault::Input, "there is no format '{}'; there are graphdef, savedmodel and stablehlo",
+       format);
 }
 
 } // namespace headrace

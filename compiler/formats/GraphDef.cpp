@@ -1,5 +1,6 @@
 #include "compiler/formats/GraphDef.h"
 
+#include "compiler/formats/Collectives.h"
 #include "compiler/formats/NodeDef.h"
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
@@ -124,8 +125,10 @@ void addReachableFunctions(Graph &graph, std::string_view message, const Owner &
 Graph decodeGraph(std::string_view message, const Owner &owner) {
   Graph graph;
   graph.producer = decodeVersions(wire::bytesField(message, GraphVersions));
-  for (std::string_view node : wire::repeatedBytes(message, GraphNode))
+  std::vector<std::string_view> nodes = wire::repeatedBytes(message, GraphNode);
+  for (std::string_view node : nodes)
     addNode(graph.nodes, node, graph.producer, owner);
+  joinCollectives(graph.nodes, nodes);
   addReachableFunctions(graph, message, owner);
   return graph;
 }

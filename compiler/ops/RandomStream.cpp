@@ -60,7 +60,7 @@ RandomStream RandomStream::ofSeed(const Array &seed) {
   RandomStream mixer{sizeVector(builder, DType::UInt64, Size(mixingKey)),
                      convert(requireShape(seed, {2}, "the seed"), DType::UInt64)};
   Array mixed = mixer.anyIntegers(DType::UInt64, 2);
-  return {sliceAxis(mixed, 0, 0, 1), select(iota(builder, DType::Int32, 2) > 0, mixed, 0)};
+  return {sliceAxis(mixed, 0, 0, 1), select(iota(builder, DType::Int32, 2) > 0, mixed, 0), seed};
 }
 
 RandomStream RandomStream::reserve(const TfOp &op, const Size &blocks) {
@@ -138,6 +138,8 @@ Array RandomStream::sampleOnHost(StringRef kernel, DType dtype, const Size &samp
   GraphBuilder &builder = key.builder();
   SmallVector<Array> inputs = {key, counter, sizeScalar(builder, DType::Int64, samples)};
   llvm::append_range(inputs, parameters);
+  if (seed.value())
+    inputs.push_back(seed);
   NamedAttribute type("dtype", TypeAttr::get(typeOf(dtype, builder.context())));
   Size distributions = parameters.empty() ? 1 : parameters[0].size(0);
   return callHost(builder, kernel, inputs, type, HostResult(dtype, {samples, distributions}))[0];

@@ -33,6 +33,8 @@ public:
                      ArrayRef<Array> parameters) const;
 
   Array key, counter;
+  /// What those came from, if anything. One op of TensorFlow's takes a stream in no other form.
+  Array seed = {};
 
 private:
   Array words(const Size &count) const;

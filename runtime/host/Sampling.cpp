@@ -179,11 +179,12 @@ double binomial(const Call &call, int64_t position, double n, double p) {
 }
 
 /// For a distribution with one or two parameters. The stream has all of one's samples together.
-KernelMaker sampler(double (*draw)(const Call &, int64_t position, double, double)) {
-  return [draw](const Attributes &attributes) {
-    return [draw, dtype = attributes.dtype("dtype")](const Call &call) -> Results {
+KernelMaker sampler(double (*draw)(const Call &, int64_t position, double, double),
+                    size_t parameters) {
+  return [=](const Attributes &attributes) {
+    return [=, dtype = attributes.dtype("dtype")](const Call &call) -> Results {
       std::vector<double> first = widened<double>(call[3]);
-      std::vector<double> second = widened<double>(call.inputs.back());
+      std::vector<double> second = widened<double>(call[2 + parameters]);
       int64_t samples = scalarOf<int64_t>(call[2]), count = std::ssize(first);
       Tensor result = Tensor::allocate(dtype, {samples, count});
       std::vector<double> values(result.size());
@@ -201,8 +202,8 @@ KernelDefs samplingKernels() {
   return {
       {"TruncatedNormals", truncatedNormals},
       {"Permutation", [](const Attributes &) { return permutation; }},
-      {"Gammas", sampler(gammaVariate)},
-      {"Binomials", sampler(binomial)},
+      {"Gammas", sampler(gammaVariate, 1)},
+      {"Binomials", sampler(binomial, 2)},
   };
 }
 

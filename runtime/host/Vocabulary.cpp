@@ -9,18 +9,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path pathInside(const fs::path &folder, const std::string &filename) {
-  if (!folder.empty() && filename.find('\0') == std::string::npos) {
-    std::error_code noFolder, noFile;
-    fs::path root = fs::canonical(folder, noFolder), path = fs::canonical(root / filename, noFile);
-    if (!noFolder && !noFile && std::ranges::mismatch(root, path).in1 == root.end())
-      return path;
-  }
-  // One message for both, so that a model cannot find out which files exist elsewhere.
-  fail(Fault::Model, "the vocabulary file '{}' is missing, or is outside the model's folder",
-       filename.c_str());
-}
-
 std::vector<std::string_view> linesOf(std::string_view text, int64_t limit) {
   std::vector<std::string_view> lines;
   while (!text.empty() && std::ssize(lines) != limit) {
@@ -72,6 +60,18 @@ Tensor readColumn(std::span<const std::string_view> lines, int64_t column, DType
 }
 
 } // namespace
+
+fs::path pathInside(const fs::path &folder, const std::string &filename) {
+  if (!folder.empty() && filename.find('\0') == std::string::npos) {
+    std::error_code noFolder, noFile;
+    fs::path root = fs::canonical(folder, noFolder), path = fs::canonical(root / filename, noFile);
+    if (!noFolder && !noFile && std::ranges::mismatch(root, path).in1 == root.end())
+      return path;
+  }
+  // One message for both, so that a model cannot find out which files exist elsewhere.
+  fail(Fault::Model, "the vocabulary file '{}' is missing, or is outside the model's folder",
+       filename.c_str());
+}
 
 Tables::Contents readVocabulary(const fs::path &folder, const std::string &filename,
                                 const VocabularyFormat &format, DType keyType, DType valueType) {

@@ -16,6 +16,9 @@ struct VocabularyFormat {
 };
 
 /// Refuses a file that is not inside `folder`, once links are followed.
+std::filesystem::path pathInside(const std::filesystem::path &folder, const std::string &filename);
+
+/// Of a file that `pathInside` accepts.
 Tables::Contents readVocabulary(const std::filesystem::path &folder, const std::string &filename,
                                 const VocabularyFormat &format, DType keyType, DType valueType);
 

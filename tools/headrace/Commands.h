@@ -31,12 +31,12 @@ struct Flags {
   std::optional<std::string> checkpoint;
   std::optional<std::string> savedCheckpoint;
   std::optional<std::string> output;
-  std::optional<std::string> format;
   std::optional<std::string> expected;
   std::optional<size_t> calls;
   double tolerance = 1e-4;
   bool profile = false;
   bool json = false;
+  std::optional<std::string> format;
 };
 
 void inspect(const Flags &flags);

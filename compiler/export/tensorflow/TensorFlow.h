@@ -1,0 +1,15 @@
+/// The exports that stock TensorFlow runs.
+#pragma once
+
+#include "compiler/export/Destination.h"
+#include "compiler/export/Export.h"
+
+namespace headrace {
+
+/// One file, in which every weight is a constant. The node `init` sets up variables and tables.
+void exportGraphDef(const Export &work, const Destination &destination);
+
+/// A folder with one MetaGraph, and a checkpoint of the state and of the larger weights.
+void exportSavedModel(const Export &work, const Destination &destination);
+
+} // namespace headrace
