@@ -13,6 +13,8 @@ struct PipelineOptions {
   FormClustersOptions clustering;
   bool shards = false;
   OptimizeCollectivesOptions collectives;
+  /// Hand the clusters to a PJRT device, and compile for the CPU only what that leaves.
+  bool offloads = false;
 };
 
 /// A pass on the module, or on each of its functions.

@@ -70,7 +70,8 @@ fs::path Cache::pathOf(const Job &job) const {
                                 fmt::join(fed, ","), job.speculate, job.options.oplist,
                                 job.options.minClusterSize, job.target.cpu,
                                 job.target.vectorBytes(), job.target.l2Bytes);
-  key += fmt::format(" {} {} {}", job.reference, job.mutableVariables, userOps);
+  key += fmt::format(" {} {} {} {}", job.reference, job.mutableVariables, userOps,
+                     job.options.plugin.value_or(""));
   for (const Mesh &mesh : job.meshes)
     key += fmt::format(" {}", std::tuple(mesh.toString(), job.options.disabledOptimizations,
                                          job.options.narrowGroup));

@@ -170,8 +170,9 @@ private:
     return fits(*variant, job.inputs) ? std::move(variant) : nullptr;
   }
 
-  /// For the job's own shapes, since the sizes of blocks are numbers.
-  std::unique_ptr<format::VariantT> makeSharded(const Job &job) {
+  /// For the job's own shapes, since the sizes of a mesh's blocks and a device's tensors are
+  /// numbers.
+  std::unique_ptr<format::VariantT> makeExact(const Job &job) {
     std::unique_ptr<format::VariantT> variant = attempt(job);
     std::lock_guard lock(layoutsMutex);
     if (variant)
@@ -182,8 +183,8 @@ private:
   /// Tries the code that would serve the most calls well, then code that assumes less.
   std::unique_ptr<format::VariantT> makeVariant(const Request &request) override {
     Job job = jobFor(request, localTarget(), currentLayouts());
-    if (!job.meshes.empty())
-      return makeSharded(job);
+    if (!job.meshes.empty() || options().usesDevice())
+      return makeExact(job);
     std::vector<Shape> exact = std::exchange(job.shapes, generalize(request)), general = job.shapes;
     std::unique_ptr<format::VariantT> variant;
     try {

@@ -21,9 +21,24 @@ add_custom_command(
   COMMAND ${FLATC} --cpp --cpp-std c++17 --gen-object-api --no-warnings -o ${generated} ${schema}
   DEPENDS ${schema})
 
-headrace_sources(sources evaluator host program mesh executor model)
+# The PJRT header comes with the Python package xla-cpu-pjrt.
+if(HEADRACE_PYTHON)
+  execute_process(COMMAND ${HEADRACE_PYTHON} -c "import site; print(site.getsitepackages()[0])"
+                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE packages
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_path(PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${packages}/xla_plugins/xla_cpu_pjrt/include)
+if(PJRT_INCLUDE_DIR)
+  headrace_sources(pjrt device/pjrt)
+  set_source_files_properties(${pjrt} PROPERTIES COMPILE_OPTIONS "-isystem;${PJRT_INCLUDE_DIR}")
+else()
+  message(STATUS "PJRT is left out, since there is no pjrt_c_api.h; `make venv` installs it")
+  headrace_sources(pjrt device/absent)
+endif()
+
+headrace_sources(sources evaluator host program mesh device executor model)
 # Not an archive, from which the linker would leave out the files that only add host kernels.
-add_library(headrace_runtime OBJECT ${sources} ${generated}/Program_generated.h)
+add_library(headrace_runtime OBJECT ${sources} ${pjrt} ${generated}/Program_generated.h)
 target_include_directories(headrace_runtime SYSTEM PUBLIC ${generated})
 target_precompile_headers(headrace_runtime REUSE_FROM headrace_core)
 target_link_libraries(headrace_runtime PUBLIC headrace_core ${CMAKE_DL_LIBS} ${FARMHASH_LIBRARY})

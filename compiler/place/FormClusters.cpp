@@ -1,9 +1,8 @@
 #include "compiler/graph/Specialize.h"
-#include "compiler/ops/OpTable.h"
+#include "compiler/place/ClusterPolicy.h"
 #include "compiler/shard/Meshes.h"
 
 #include "mlir/Transforms/RegionUtils.h"
-#include "llvm/ADT/StringSet.h"
 
 namespace headrace {
 
@@ -11,57 +10,6 @@ namespace headrace {
 #include "Passes.h.inc"
 
 namespace {
-
-/// The TensorFlow op that `op` is, or is a part of.
-StringRef originOf(Operation *op) {
-  StringRef own = tf::nameOf(op);
-  return own.empty() ? tf::originOf(op->getLoc()) : own;
-}
-
-/// Which ops to compile.
-class Policy {
-public:
-  explicit Policy(ArrayRef<std::string> oplist) {
-    if (oplist.empty())
-      widest = Tier::All;
-    for (StringRef item : oplist) {
-      std::optional<Tier> tier = llvm::StringSwitch<std::optional<Tier>>(item)
-                                     .Case("tier1", Tier::Elementwise)
-                                     .Case("tier2", Tier::ReductionsAndLayout)
-                                     .Case("all", Tier::All)
-                                     .Default(std::nullopt);
-      item.consume_front("tf.");
-      if (tier)
-        widest = std::max(widest, tier);
-      else if (findOp(item))
-        names.insert(item);
-      else
-        fail(Fault::Input, "the oplist has '{}'; expected a supported op, tier1, tier2 or all",
-             item.str());
-    }
-  }
-
-  /// Why `op` runs on the host; empty if it is compiled.
-  std::string reasonFor(Operation *op) const {
-    if (auto reason = op->getAttrOfType<StringAttr>(hr::hostReasonAttr))
-      return reason.str();
-    const OpDef *definition = findOp(originOf(op));
-    if (!isa<hr::PrimitiveOp>(op) &&
-        (!definition || !definition->rewrite || definition->tier == Tier::Host ||
-         definition->effect != Effect::None))
-      return "it has no lowering";
-    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
-      if (isa<TensorType>(value.getType()) && !isIn(dtypeOf(value), Reals | Bools))
-        return fmt::format("no kernel takes {}", nameOf(dtypeOf(value)));
-    bool isListed = widest >= (definition ? std::min(definition->tier, Tier::All) : Tier::All) ||
-                    names.contains(originOf(op));
-    return isListed ? "" : "it is not in the oplist";
-  }
-
-private:
-  std::optional<Tier> widest;
-  llvm::StringSet<> names;
-};
 
 /// Sizes and what is known when the model loads are computed by neither side.
 bool needsPlacing(Operation *op) {
@@ -95,7 +43,7 @@ void leaveToHost(Operation *op, StringRef reason) {
 ///
 /// Host ops have even phases and compiled ops odd ones, each the earliest that its operands allow.
 /// No path leaves a phase and comes back to it, so clusters of one phase each form no cycle.
-SmallVector<SmallVector<Operation *>> sortIntoPhases(Block &block, const Policy &policy) {
+SmallVector<SmallVector<Operation *>> sortIntoPhases(Block &block, const ClusterPolicy &policy) {
   DenseMap<Operation *, unsigned> phaseOf;
   SmallVector<SmallVector<Operation *>> phases;
   unsigned lastEffect = 0;
@@ -136,7 +84,7 @@ struct FormClusters : HeadracePass<impl::FormClustersBase<FormClusters>> {
   using HeadracePass::HeadracePass;
 
   void transform() override {
-    Policy policy(oplist);
+    ClusterPolicy policy(oplist);
     SmallVector<Block *> blocks = {&getOperation().front()};
     for (Operation *op : collect(getOperation())) {
       // The message of a failed assertion is not worth compiling.
@@ -149,7 +97,7 @@ struct FormClusters : HeadracePass<impl::FormClustersBase<FormClusters>> {
       formClusters(*block, policy);
   }
 
-  void formClusters(Block &block, const Policy &policy) {
+  void formClusters(Block &block, const ClusterPolicy &policy) {
     for (ArrayRef<Operation *> ops : sortIntoPhases(block, policy)) {
       if (nodeCountOf(ops) < minClusterSize) {
         for (Operation *op : ops)

@@ -118,6 +118,7 @@ HR_API void hr_options_free(hr_options *options);
 ///   layout            list: "PATTERN=unsharded,model" lays out the inputs and variables that match
 ///   disable-optimization  list: of collectives; add-first, hoist, reduce-scatter or combine
 ///   narrow-group      most devices whose 16-bit floats are summed without going through float32
+///   device            where clusters run: "cpu", or "pjrt:" and the path of a PJRT plugin
 ///   cache-dir         the compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off
 ///   dump-ir           a folder for the IR after each pass that changed it
 HR_API hr_error *hr_options_set(hr_options *options, const char *name, const char *value);

@@ -173,6 +173,7 @@ def load(
     layouts: Mapping[str, str | Iterable[str | None]] | None = None,
     disable_optimization: _Names = (),
     narrow_group: int | None = None,
+    device: str | None = None,
     cache_dir: _Path | None = None,
 ) -> Model:
     """Opens a SavedModel, a GraphDef or a .hrx file. Nothing is compiled until it is needed.
@@ -192,6 +193,7 @@ def load(
             as "unsharded,model" or `(None, "model")`. A later pattern wins; the rest is inferred.
         disable_optimization: Of collectives: `add-first`, `hoist`, `reduce-scatter` or `combine`.
         narrow_group: Most devices whose 16-bit floats are summed without going through float32.
+        device: Where clusters run: "cpu", or "pjrt:" and the path of a PJRT plugin.
         cache_dir: The compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off.
     """
     lists = {
@@ -217,6 +219,8 @@ def load(
         options.append(("mesh", _mesh_text(mesh)))
     if narrow_group is not None:
         options.append(("narrow-group", str(narrow_group)))
+    if device is not None:
+        options.append(("device", device))
     if checkpoint_dir is not None:
         options.append(("checkpoint-dir", os.path.abspath(checkpoint_dir)))
     if cache_dir is not None:

@@ -1,5 +1,6 @@
 #include "runtime/api/Reports.h"
 
+#include "runtime/api/DeviceReport.h"
 #include "runtime/api/MeshReport.h"
 #include "runtime/model/Code.h"
 
@@ -43,8 +44,9 @@ Json specsJson(const std::vector<TensorSpec> &specs) {
 /// Whether the instruction computes something, and does not only steer.
 bool isStep(const format::InstructionT &instruction) {
   const format::ActionUnion &action = instruction.action;
-  return action.AsLaunch() || action.AsEvaluate() || action.AsCopy() || action.AsHost() ||
-         action.AsCollective();
+  if (const format::HostT *host = action.AsHost())
+    return host->kernel != device::leaveKernel;
+  return action.AsLaunch() || action.AsEvaluate() || action.AsCopy() || action.AsCollective();
 }
 
 /// `registers` is empty while sizes are unknown.
@@ -58,6 +60,8 @@ Json stepJson(const format::VariantT &variant, const format::InstructionT &instr
     step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
   } else if (const format::HostT *host = instruction.action.AsHost()) {
     step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
+    if (device::isStep(host->kernel))
+      step.update({{"name", host->kernel}, {"kind", "device"}});
   } else if (const format::CollectiveT *collective = instruction.action.AsCollective()) {
     step = {{"name", format::EnumNameCollectiveKind(collective->kind)},
             {"kind", "collective"},
@@ -203,6 +207,7 @@ std::string explainReport(const Call &call) {
                  {"loops", countJumps(*variant, format::JumpKind::Repeat)},
                  {"arena_bytes", arenaBytes ? Json(*arenaBytes) : Json()}};
   reportPlacement(report, call.model().info(), *variant, registers, arenaBytes);
+  reportDevice(report, *variant);
   return toText(report);
 }
 

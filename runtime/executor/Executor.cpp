@@ -1,6 +1,7 @@
 #include "runtime/executor/Executor.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Mesh.h"
 #include "runtime/mesh/Transport.h"
 #include "runtime/program/HostOps.h"
 
@@ -29,9 +30,14 @@ Executable::Executable(std::shared_ptr<const format::VariantT> variant, Constant
       constants(store.load(*this->variant, pool, device)) {
   for (const auto &instruction : this->variant->instructions) {
     host::Kernel &kernel = hostKernels.emplace_back();
-    if (const format::HostT *op = instruction->action.AsHost())
+    device::Step &step = deviceSteps.emplace_back();
+    const format::HostT *op = instruction->action.AsHost();
+    if (op && !device::isStep(op->kernel))
       kernel = withContext([&] { return host::makeKernel(op->kernel, fromFormat(op->attributes)); },
                            "node '{}' ({})", instruction->nodes.front(), op->op);
+    else if (op && (instruction->mesh < 0 ||
+                    Mesh::parse(this->variant->meshes[instruction->mesh]).contains(device)))
+      step = device::makeStep(this->variant, *instruction, constants, device);
   }
 }
 

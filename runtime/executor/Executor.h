@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/core/ThreadPool.h"
+#include "runtime/device/Steps.h"
 #include "runtime/executor/Arena.h"
 #include "runtime/executor/BufferPool.h"
 #include "runtime/executor/KernelLibrary.h"
@@ -20,6 +21,7 @@ struct Executable {
   KernelLibrary kernels;
   std::vector<Tensor> constants;
   std::vector<host::Kernel> hostKernels; ///< One for each instruction.
+  std::vector<device::Step> deviceSteps; ///< Likewise.
 };
 
 /// Places the variant's temporary buffers, one block for each in order, and returns the bytes that
@@ -97,7 +99,7 @@ private:
   // The instructions that run on the host, in HostInstructions.cpp.
   void executeOnHost(size_t index, const Frame &frame);
   void perform(const format::EvaluateT &action);
-  void perform(const format::HostT &action, const host::Kernel &kernel);
+  void perform(const format::HostT &action, size_t instruction);
   void perform(const format::AllocateT &action, const Frame &frame);
   void perform(const format::AssignT &action);
   void perform(const format::ReadSizesT &action);

@@ -23,6 +23,9 @@ void Executor::executeOnHost(size_t index, const Frame &frame) {
   using format::Action;
   const format::InstructionT &instruction = *variant().instructions[index];
   const format::ActionUnion &action = instruction.action;
+  // A cluster's errors name their own nodes.
+  if (executable->deviceSteps[index])
+    return perform(*action.AsHost(), index);
   auto dispatch = [&] {
     switch (action.type) {
     case Action::Evaluate:
@@ -34,7 +37,7 @@ void Executor::executeOnHost(size_t index, const Frame &frame) {
                           blocks[copy.target].data);
     }
     case Action::Host:
-      return perform(*action.AsHost(), executable->hostKernels[index]);
+      return perform(*action.AsHost(), index);
     case Action::Allocate:
       return perform(*action.AsAllocate(), frame);
     case Action::Assign:
@@ -91,12 +94,14 @@ void Executor::perform(const format::EvaluateT &action) {
   evaluate(fromFormat(*action.primitive), {operands, parameters}, tensorOf(*action.result));
 }
 
-void Executor::perform(const format::HostT &action, const host::Kernel &kernel) {
+void Executor::perform(const format::HostT &action, size_t instruction) {
   std::vector<Tensor> operands;
   operands.reserve(action.operands.size());
   for (const auto &view : action.operands)
     operands.push_back(tensorOf(*view));
-  std::vector<Tensor> results = kernel({operands, state.tables});
+  const device::Step &step = executable->deviceSteps[instruction];
+  std::vector<Tensor> results =
+      step ? step(operands, state) : executable->hostKernels[instruction]({operands, state.tables});
   if (results.size() != action.results.size())
     fail(Fault::Run, "it gives {} results; expected {}", results.size(), action.results.size());
   for (size_t index = 0; index < results.size(); ++index)
@@ -161,12 +166,17 @@ void Executor::perform(const format::ReadSizesT &action) {
 }
 
 void Executor::perform(const format::ReadVariableT &action) {
-  const Tensor &variable = *variables[action.variable];
+  Tensor &variable = *variables[action.variable];
+  const format::VariableUseT &use = *variant().variables[action.variable];
+  state.onDevice.fetch(use.name, variable);
+  if (use.written)
+    state.onDevice.forget(use.name);
   receive(*action.result, variable, variable.byteSize());
 }
 
 void Executor::perform(const format::WriteVariableT &action) {
   Tensor &variable = *variables[action.variable];
+  state.onDevice.forget(variant().variables[action.variable]->name);
   Memory old{variable.data, variable.owner, variable.byteSize()};
   DType oldType = variable.dtype, dtype = dtypeOf(action.value->buffer);
   Memory block = blocks[action.value->buffer];

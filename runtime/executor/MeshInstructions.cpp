@@ -27,6 +27,9 @@ bool mayFail(const format::VariantT &variant, const format::ActionUnion &action)
 bool changesState(const format::VariantT &variant, const format::ActionUnion &action) {
   if (const format::AllocateT *allocate = action.AsAllocate())
     return allocate->variable >= 0;
+  if (const format::HostT *step = action.AsHost(); step && device::isStep(step->kernel))
+    return step->kernel != device::readKernel &&
+           !device::attributeOf(*step, "variables").texts.empty();
   return action.AsWriteVariable() || (variant.writes_tables && action.AsHost());
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/device/Variables.h"
 #include "runtime/host/Tables.h"
 
 #include <shared_mutex>
@@ -19,6 +20,8 @@ struct State {
   /// Each has an `owner` and writable memory, in which a call updates it unless something else
   /// holds that owner too. One that a call misses is created, as zeros.
   std::map<std::string, Tensor, std::less<>> variables;
+  /// A device may have newer values, so fetch a variable before reading it on the host.
+  device::Variables onDevice;
   host::Tables tables;
   std::shared_mutex mutex;
 };

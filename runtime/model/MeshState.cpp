@@ -151,6 +151,7 @@ void MeshState::install(const std::string &name, const Layout &layout, const Blo
   SpreadVariable &variable = variables.at(name);
   variable = {{.dtype = variable.whole.dtype, .shape = variable.whole.shape}, layout};
   for (auto &[device, state] : states) {
+    state.onDevice.forget(name);
     auto block = blocks.find(device);
     // An executor would fill in a whole block for a variable that is missing.
     state.variables[name] =
@@ -166,6 +167,7 @@ Snapshot MeshState::snapshot() {
                .tablesDevice = tablesDevice};
   auto locks = lockStates<Reading>();
   for (auto &[device, state] : states) {
+    state.onDevice.fetchAll(state.variables);
     if (device == states.begin()->first || device == tablesDevice) {
       now.tables = state.tables;
       now.variables.begin()->second = state.variables.find(entropyVariable)->second;

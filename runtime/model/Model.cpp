@@ -157,6 +157,7 @@ Snapshot Model::snapshot() {
     return now;
   }
   std::shared_lock lock(live.mutex);
+  live.onDevice.fetchAll(live.variables);
   return {live.variables, live.tables, weights()};
 }
 
@@ -180,8 +181,10 @@ void Model::change(const Changes &wanted) {
     onMesh->change(changes);
   } else {
     live.tables = changes.appliedTo(live.tables);
-    for (const auto &[name, value] : changes.variables)
+    for (const auto &[name, value] : changes.variables) {
       live.variables[name] = value;
+      live.onDevice.forget(name);
+    }
   }
   if (next) {
     std::lock_guard replacing(weightsMutex);

@@ -50,6 +50,18 @@ void appendOptimizations(std::vector<std::string> &list, std::string_view value)
   list.insert(list.end(), names.begin(), names.end());
 }
 
+/// A name with no slash is left for the loader to search for.
+std::string pluginOf(std::string_view device) {
+  constexpr std::string_view prefix = "pjrt:";
+  if (device == "cpu")
+    return "";
+  if (!device.starts_with(prefix) || device == prefix)
+    fail(Fault::Input, "the option 'device' is '{}'; expected cpu, or pjrt: and a plugin's path",
+         device);
+  std::filesystem::path path = device.substr(prefix.size());
+  return path.has_parent_path() ? std::filesystem::absolute(path) : path;
+}
+
 } // namespace
 
 void Options::set(std::string_view name, std::string_view value) {
@@ -79,6 +91,8 @@ void Options::set(std::string_view name, std::string_view value) {
     appendOptimizations(disabledOptimizations, value);
   else if (name == "narrow-group")
     narrowGroup = parseCount(name, value, INT32_MAX);
+  else if (name == "device")
+    plugin = pluginOf(value);
   else if (name == "cache-dir")
     cacheDir = value;
   else if (name == "dump-ir")
@@ -87,7 +101,7 @@ void Options::set(std::string_view name, std::string_view value) {
     fail(Fault::Input,
          "there is no option '{}'; there are threads, tags, fetch, init, mutable, checkpoint-dir, "
          "cpu, oplist, min-cluster-size, mesh, layout, disable-optimization, narrow-group, "
-         "cache-dir and dump-ir",
+         "device, cache-dir and dump-ir",
          name);
 }
 

@@ -21,8 +21,12 @@ struct Options {
   std::vector<std::string> layouts; ///< Each as "PATTERN=LAYOUT".
   std::vector<std::string> disabledOptimizations;
   unsigned narrowGroup = 0;
+  /// The PJRT plugin that runs the clusters; empty for the CPU, and absent if nobody has chosen.
+  std::optional<std::string> plugin;
   std::optional<std::string> cacheDir;
   std::string dumpIr;
+
+  bool usesDevice() const { return plugin && !plugin->empty(); }
 
   void set(std::string_view name, std::string_view value);
 };

@@ -32,6 +32,19 @@ void checkMeshOptions(const ModelInfo &info, const Options &options) {
          info.meshes.empty() ? "without a mesh" : "for another mesh", options.mesh);
 }
 
+/// A file that was compiled for one plugin runs on any other.
+void applyDeviceOption(format::ProgramT &program, const Options &options) {
+  if (!options.plugin)
+    return;
+  bool isForDevice = false;
+  for (const auto &signature : program.signatures)
+    for (const auto &variant : signature->variants)
+      isForDevice |= device::usePlugin(*variant, *options.plugin);
+  if (isForDevice != options.usesDevice())
+    fail(Fault::Input, "the .hrx file was compiled for {}; compile the model again for this device",
+         isForDevice ? "a PJRT device" : "the CPU");
+}
+
 class StoredCode : public Code {
 public:
   StoredCode(const ProgramFile &file, ModelInfo about, SavedState saved, const Options &options)
@@ -106,6 +119,7 @@ std::shared_ptr<Model> openProgram(const std::filesystem::path &path, const Opti
   ProgramFile file = readProgramFile(path);
   ModelInfo info = infoOf(*file.program);
   checkMeshOptions(info, options);
+  applyDeviceOption(*file.program, options);
   SavedState saved = loadState(file, info);
   saved.file = absolute(path);
   return std::make_shared<Model>(

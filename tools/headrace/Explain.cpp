@@ -67,6 +67,8 @@ void explain(const Flags &flags) {
   summary.add({"host ops", std::to_string(report.at("host_ops").size())});
   summary.add({"conditionals", textOf(report.at("conditionals"))});
   summary.add({"working memory", sizeOf(report.at("arena_bytes"))});
+  if (!report.at("transfers").empty())
+    summary.add({"to and from the device", sizeOf(report.at("transfer_bytes"))});
   const bool isSharded = !report.at("meshes").empty();
   if (isSharded) {
     summary.add({"memory per device", sizeOf(report.at("bytes_per_device"))});
@@ -91,6 +93,12 @@ void explain(const Flags &flags) {
   for (const Report &op : report.at("host_ops"))
     hostOps.add({textOf(op.at("op")), textOf(op.at("node")), textOf(op.at("reason"))});
   hostOps.print("Host ops");
+
+  Table transfers("<><");
+  for (const Report &transfer : report.at("transfers"))
+    transfers.add({"to the " + textOf(transfer.at("to")), sizeOf(transfer.at("bytes")),
+                   textOf(transfer.at("node"))});
+  transfers.print("Transfers");
 
   Table variables("<><<");
   for (const Report &variable : report.at("variables"))

@@ -108,6 +108,7 @@ public:
                       "Of collectives: add-first, hoist, reduce-scatter or combine; repeatable"));
     option("narrow-group", "N", "Most devices that sum 16-bit floats without float32")
         ->each(parseCount);
+    option("device", "cpu|pjrt:PLUGIN", "Where clusters run; default: cpu");
     option("cache-dir", "DIR", "The compile cache, in place of HEADRACE_CACHE_DIR");
     return *this;
   }

@@ -3,6 +3,7 @@
 #include "compiler/builder/Host.h"
 #include "compiler/codegen/Nest.h"
 #include "compiler/codegen/emit/Emitter.h"
+#include "compiler/place/device/Steps.h"
 
 namespace headrace {
 namespace {
@@ -177,6 +178,8 @@ void Emitter::emit(hr::EvaluateOp op) {
 }
 
 void Emitter::emit(hr::HostOp op) {
+  if (isDeviceStep(op))
+    return emitDeviceStep(op);
   auto reason = op->getAttrOfType<StringAttr>(hr::hostReasonAttr);
   format::HostT action;
   action.kernel = op.getKernel();
@@ -233,7 +236,9 @@ void Emitter::emit(func::ReturnOp op) {
 }
 
 void emitVariant(func::FuncOp function, format::VariantT &variant) {
-  Emitter(function, variant).emitBlock(function.front());
+  Emitter emitter(function, variant);
+  emitter.emitBlock(function.front());
+  emitter.emitLeftToHost(function);
   emitLayouts(function, variant);
 }
 

@@ -13,6 +13,8 @@ public:
         constants(variant) {}
 
   void emitBlock(Block &block);
+  /// Says, for reports, which nodes a device has left to the host.
+  void emitLeftToHost(func::FuncOp function);
 
 private:
   // Instructions and buffers.
@@ -57,6 +59,9 @@ private:
   format::JumpT &jump(Operation *op, format::JumpKind kind, const Size &selector = 0);
   /// The next instruction, as the target of a jump.
   int32_t label();
+
+  // In EmitDevice.cpp.
+  void emitDeviceStep(hr::HostOp op);
 
   // The mesh, in EmitMesh.cpp.
   void emit(hr::CollectiveOp op);

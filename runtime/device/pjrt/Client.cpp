@@ -1,0 +1,148 @@
+// A `Plugin` over the PJRT C API.
+
+#include "runtime/device/Plugin.h"
+#include "runtime/device/pjrt/Api.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace headrace::device {
+namespace pjrt {
+namespace {
+
+PJRT_Buffer_Type bufferTypeOf(DType dtype) {
+  static const std::map<DType, PJRT_Buffer_Type> types = {
+      {DType::Bool, PJRT_Buffer_Type_PRED},   {DType::BFloat16, PJRT_Buffer_Type_BF16},
+      {DType::Float16, PJRT_Buffer_Type_F16}, {DType::Float32, PJRT_Buffer_Type_F32},
+      {DType::Float64, PJRT_Buffer_Type_F64}, {DType::Int8, PJRT_Buffer_Type_S8},
+      {DType::Int16, PJRT_Buffer_Type_S16},   {DType::Int32, PJRT_Buffer_Type_S32},
+      {DType::Int64, PJRT_Buffer_Type_S64},   {DType::UInt8, PJRT_Buffer_Type_U8},
+      {DType::UInt16, PJRT_Buffer_Type_U16},  {DType::UInt32, PJRT_Buffer_Type_U32},
+      {DType::UInt64, PJRT_Buffer_Type_U64}};
+  return types.at(dtype);
+}
+
+class Client : public Plugin {
+public:
+  explicit Client(const std::string &path) : api(path) {
+    auto start = [&] {
+      HR_PJRT_CALL(api, Plugin_Initialize);
+      client = HR_PJRT_CALL(api, Client_Create).client;
+    };
+    withContext(start, "it cannot start");
+    auto found = HR_PJRT_CALL(api, Client_AddressableDevices, .client = client);
+    devices = {found.addressable_devices, found.num_addressable_devices};
+    if (devices.empty())
+      fail(Fault::System, "it has no device");
+  }
+
+  std::shared_ptr<Array> send(const Tensor &tensor, int64_t device) override;
+  std::unique_ptr<Module> compile(const std::string &text) override;
+
+  PJRT_Device *deviceAt(int64_t index) const { return devices[index % devices.size()]; }
+
+  const Api api;
+
+private:
+  PJRT_Client *client = nullptr;
+  std::span<PJRT_Device *const> devices;
+};
+
+class Buffer : public Array {
+public:
+  Buffer(const Api &api, ArrayType type, PJRT_Buffer *buffer)
+      : Array(std::move(type)), api(api), buffer(buffer) {}
+  ~Buffer() override { HR_PJRT_FREE(api, Buffer_Destroy, .buffer = buffer); }
+
+  Tensor fetch() const override {
+    Tensor tensor = Tensor::allocate(type.dtype, type.shape);
+    if (tensor.size() == 0)
+      return tensor;
+    // A device may keep the dimensions in another order.
+    Shape minorToMajor(type.shape.size());
+    std::iota(minorToMajor.rbegin(), minorToMajor.rend(), 0);
+    PJRT_Buffer_MemoryLayout rows{
+        .struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
+        .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
+                  .minor_to_major = minorToMajor.data(),
+                  .minor_to_major_size = minorToMajor.size()},
+        .type = PJRT_Buffer_MemoryLayout_Type_Tiled};
+    api.await(HR_PJRT_CALL(api, Buffer_ToHostBuffer, .src = buffer, .host_layout = &rows,
+                           .dst = tensor.data, .dst_size = tensor.byteSize())
+                  .event);
+    return tensor;
+  }
+
+  const Api &api;
+  PJRT_Buffer *const buffer;
+};
+
+class LoadedExecutable : public Module {
+public:
+  LoadedExecutable(const Client &client, PJRT_LoadedExecutable *executable)
+      : client(client), executable(executable) {}
+  ~LoadedExecutable() override {
+    HR_PJRT_FREE(client.api, LoadedExecutable_Destroy, .executable = executable);
+  }
+
+  Arrays run(const Run &run) const override {
+    std::vector<PJRT_Buffer *> arguments(run.arguments.size()), outputs(run.results.size());
+    std::ranges::transform(run.arguments, arguments.begin(),
+                           [](Array *array) { return static_cast<Buffer *>(array)->buffer; });
+    PJRT_Buffer **argumentList = arguments.data(), **outputList = outputs.data();
+    PJRT_ExecuteOptions options{.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE,
+                                .non_donatable_input_indices = run.kept.data(),
+                                .num_non_donatable_input_indices = run.kept.size()};
+    PJRT_Event *done = nullptr;
+    HR_PJRT_CALL(client.api, LoadedExecutable_Execute, .executable = executable,
+                 .options = &options, .argument_lists = &argumentList, .num_devices = 1,
+                 .num_args = arguments.size(), .output_lists = &outputList,
+                 .device_complete_events = &done, .execute_device = client.deviceAt(run.device));
+    Arrays results;
+    for (size_t index = 0; index < outputs.size(); ++index)
+      results.push_back(std::make_shared<Buffer>(client.api, run.results[index], outputs[index]));
+    client.api.await(done);
+    return results;
+  }
+
+private:
+  const Client &client;
+  PJRT_LoadedExecutable *executable;
+};
+
+std::shared_ptr<Array> Client::send(const Tensor &tensor, int64_t device) {
+  auto sent =
+      HR_PJRT_CALL(api, Client_BufferFromHostBuffer, .client = client, .data = tensor.data,
+                   .type = bufferTypeOf(tensor.dtype), .dims = tensor.shape.data(),
+                   .num_dims = tensor.shape.size(),
+                   .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall,
+                   .device = deviceAt(device));
+  auto array = std::make_shared<Buffer>(api, ArrayType{tensor.dtype, tensor.shape}, sent.buffer);
+  api.await(sent.done_with_host_buffer);
+  return array;
+}
+
+std::unique_ptr<Module> Client::compile(const std::string &text) {
+  // XLA's CompileOptionsProto, which must not be empty: one replica and one partition, in an
+  // executable that is tied to no one device.
+  constexpr std::string_view options = "\x1a\x04\x20\x01\x28\x01\x20\x01", format = "mlir";
+  std::string code = text;
+  PJRT_Program program{.struct_size = PJRT_Program_STRUCT_SIZE,
+                       .code = code.data(),
+                       .code_size = code.size(),
+                       .format = format.data(),
+                       .format_size = format.size()};
+  return std::make_unique<LoadedExecutable>(
+      *this, HR_PJRT_CALL(api, Client_Compile, .client = client, .program = &program,
+                          .compile_options = options.data(), .compile_options_size = options.size())
+                 .executable);
+}
+
+} // namespace
+} // namespace pjrt
+
+std::unique_ptr<Plugin> openPjrtPlugin(const std::string &path) {
+  return std::make_unique<pjrt::Client>(path);
+}
+
+} // namespace headrace::device
