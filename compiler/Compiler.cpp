@@ -99,6 +99,7 @@ Compiled compile(const Job &job, bool specializesOnValues) {
     checkOutputTypes(entry, job.signature);
   compiled.speculated = entry->hasAttr(speculatedAttr);
   emitVariant(entry, variant);
+  device::usePlugin(variant, job.options.plugin.value_or(""));
   variant.code = emitLibrary(*module, runner, job);
   return compiled;
 }
@@ -106,6 +107,8 @@ Compiled compile(const Job &job, bool specializesOnValues) {
 } // namespace
 
 Compiled compile(const Job &job) {
+  if (job.options.usesDevice())
+    requireAllSizes(job);
   return specializingIfNeeded([&](bool onValues) { return compile(job, onValues); });
 }
 

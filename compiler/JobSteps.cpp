@@ -42,7 +42,17 @@ PipelineOptions pipelineOptionsOf(const Job &job) {
   OptimizeCollectivesOptions collectives{
       SmallVector<std::string>(ArrayRef(job.options.disabledOptimizations)),
       job.options.narrowGroup};
-  return {job.speculate, job.reference, clustering, !job.meshes.empty(), collectives};
+  return {job.speculate,       job.reference, clustering,
+          !job.meshes.empty(), collectives,   job.options.usesDevice()};
+}
+
+void requireAllSizes(const Job &job) {
+  for (auto [spec, shape] : llvm::zip(job.signature.inputs, job.shapes))
+    if (llvm::is_contained(shape, unknownSize))
+      fail(Fault::Input,
+           "input '{}' of signature '{}' has the shape {}, but StableHLO needs every size; give "
+           "it a shape",
+           spec.name, job.signature.name, describe(std::span<const int64_t>(shape)));
 }
 
 void checkOutputTypes(func::FuncOp function, const Signature &signature) {

@@ -11,6 +11,9 @@ OwningOpRef<ModuleOp> importJob(const Job &job, MLIRContext &context);
 
 PipelineOptions pipelineOptionsOf(const Job &job);
 
+/// Fails unless the size of each input is a number, as StableHLO needs.
+void requireAllSizes(const Job &job);
+
 /// Fails unless the function's results have the element types that the signature declares.
 void checkOutputTypes(func::FuncOp function, const Signature &signature);
 

@@ -40,12 +40,18 @@ Passes graphPasses(const PipelineOptions &options) {
   return passes;
 }
 
+std::unique_ptr<Pass> offloadingPass(const PipelineOptions &options) {
+  return createOffloadClusters({options.clustering.minClusterSize, options.clustering.oplist});
+}
+
 Passes compilingPasses(const PipelineOptions &options) {
   Passes passes = graphPasses(options);
   if (options.reference) {
     add(passes, createAssignBuffers());
     return passes;
   }
+  if (options.offloads)
+    add(passes, offloadingPass(options));
   add(passes, createPushStrides(), createMergeProducts());
   add(passes, createFormClusters(options.clustering), createMarkReplicas(), createReadForWrite());
   // Kernels, and the buffers between them.

@@ -26,6 +26,9 @@ Passes flatteningPasses();
 /// From that function, once its arguments have ranks, to optimized primitives that suit any device.
 Passes graphPasses(const PipelineOptions &options);
 
+/// From those primitives to a PJRT device's clusters, and what they leave to the host.
+std::unique_ptr<Pass> offloadingPass(const PipelineOptions &options);
+
 /// The graph's passes, and on from there to launches and their kernels.
 Passes compilingPasses(const PipelineOptions &options);
 

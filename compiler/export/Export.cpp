@@ -1,5 +1,6 @@
 #include "compiler/export/Export.h"
 
+#include "compiler/export/stablehlo/Folder.h"
 #include "compiler/export/tensorflow/TensorFlow.h"
 
 namespace headrace {
@@ -12,6 +13,8 @@ void exportModel(const Export &work, std::string_view format, const std::filesys
     return exportGraphDef(work, destination);
   if (format == "savedmodel")
     return exportSavedModel(work, destination);
+  if (format == "stablehlo")
+    return exportStableHlo(work, destination);
   fail(Fault::Input, "there is no format '{}'; there are graphdef, savedmodel and stablehlo",
        format);
 }

@@ -18,3 +18,12 @@ set_target_properties(interrupt PROPERTIES C_EXTENSIONS ON)
 
 add_executable(cpp-op Op.cpp)
 target_link_libraries(cpp-op PRIVATE headrace)
+
+if(PJRT_INCLUDE_DIR)
+  foreach(fault old_version next_version no_start no_compile)
+    add_library(pjrt-${fault} MODULE MockPlugin.c)
+    string(TOUPPER HR_${fault} name)
+    target_compile_definitions(pjrt-${fault} PRIVATE MOCK_FAULT=${name})
+    target_include_directories(pjrt-${fault} SYSTEM PRIVATE ${PJRT_INCLUDE_DIR})
+  endforeach()
+endif()

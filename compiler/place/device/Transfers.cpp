@@ -28,13 +28,6 @@ void insertBefore(OpBuilder &builder, Value value, ArrayRef<OpOperand *> uses) {
   }
 }
 
-bool onlyReportsFailure(Block *block) {
-  for (Operation *op = block->getParentOp(); op; op = op->getParentOp())
-    if (auto branch = dyn_cast<hr::BranchOp>(op); branch && branch.getAssertion())
-      return true;
-  return false;
-}
-
 void transfer(StringRef kernel, Value value, ArrayRef<OpOperand *> uses, Operation *step) {
   OpBuilder builder(value.getContext());
   insertBefore(builder, value, uses);
