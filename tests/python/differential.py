@@ -1,6 +1,7 @@
 """Runs a TensorFlow function eagerly and through Headrace in several ways, and compares."""
 
 import functools
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,9 @@ import headrace
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 2e-5}
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
+
+PLUGIN = Path(sysconfig.get_path("purelib"), "xla_plugins", "xla_cpu_pjrt", "xla_cpu_pjrt.so")
+DEVICE = f"pjrt:{PLUGIN}"
 
 # Options for `load`, and whether sizes stay unknown.
 MODES = {
@@ -73,7 +77,7 @@ class Traced:
         return headrace.load(self.path, fetch=self.fetch, cache_dir="", **options)
 
     def run(self, inputs, mode="exact"):
-        options, symbolic = MODES[mode]
+        options, symbolic = ({"device": DEVICE}, False) if mode == "device" else MODES[mode]
         model = self.load(**options)
         named = {f"x{i}": a for i, a in enumerate(inputs) if f"x{i}" in model.inputs}
         if symbolic:
@@ -122,11 +126,11 @@ def kinds(traced, *inputs, **options):
     return [kernel["kind"] for kernel in kernels(traced, *inputs, **options)]
 
 
-def compare_failure(function, inputs, folder, *mentions):
+def compare_failure(function, inputs, folder, *mentions, modes=MODES):
     with pytest.raises((tf.errors.OpError, ValueError)):
         eager(function, inputs)
     traced = Traced(function, inputs, folder)
-    for mode in MODES:
+    for mode in modes:
         with pytest.raises((headrace.RunError, headrace.InputError)) as caught:
             traced.run(inputs, mode)
         assert all(word in str(caught.value) for word in mentions), (mode, caught.value)

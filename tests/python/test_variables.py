@@ -15,7 +15,7 @@ def variable(name, *shape, **options):
     return tf.Variable(sample("float32", *shape, seed=ord(name[0])), name=name, **options)
 
 
-def follow(step, variables, folder, inputs=(X, -X, X * 0.5, X)):
+def follow(step, variables, folder, inputs=(X, -X, X * 0.5, X), device=None):
     """Compares calls of `step`, and returns the names of the variables updated in place."""
     root = tf.Module()
     root.state = list(variables)
@@ -23,19 +23,18 @@ def follow(step, variables, folder, inputs=(X, -X, X * 0.5, X)):
         lambda x: {f"y{i}": y for i, y in enumerate(tf.nest.flatten(step(x)))}, autograph=False
     ).get_concrete_function(tf.TensorSpec([None, *inputs[0].shape[1:]], inputs[0].dtype, "x"))
     tf.saved_model.save(root, str(folder / "model"), function)
-    models = [
-        headrace.load(folder / "model"),
-        headrace.load(folder / "model", min_cluster_size=999),
-    ]
-    models[0].compile(folder / "model.hrx")
-    models.append(headrace.load(folder / "model.hrx"))
+    models = [headrace.load(folder / "model", device=device)]
+    if not device:
+        models[0].compile(folder / "model.hrx")
+        models.append(headrace.load(folder / "model", min_cluster_size=999))
+        models.append(headrace.load(folder / "model.hrx"))
     # An answer must stay as it is while later calls change the variables.
     answers = [([model(x=x) for model in models], function(tf.constant(x))) for x in inputs]
     for call, (ours, theirs) in enumerate(answers):
         for way, outputs in enumerate(ours):
             for name, wanted in theirs.items():
                 assert_same(outputs[name], wanted.numpy(), f"{name} of call {call}, way {way}", 8)
-    listed = headrace.load(folder / "model").explain(x=inputs[0])["variables"]
+    listed = headrace.load(folder / "model", device=device).explain(x=inputs[0])["variables"]
     return {entry["name"] for entry in listed if entry["updated_in_place"]}
 
 

@@ -36,6 +36,13 @@ bool onlyHandsOn(Operation *op) {
          asStep(op, device::fetchKernel);
 }
 
+json::Object specOf(Value value) {
+  json::Array shape;
+  for (int64_t size : cast<ShapedType>(value.getType()).getShape())
+    shape.push_back(ShapedType::isStatic(size) ? json::Value(size) : nullptr);
+  return json::Object{{"dtype", nameOf(dtypeOf(value))}, {"shape", std::move(shape)}};
+}
+
 class Describer {
 public:
   Describer(const Export &work, const Job &job, const OptimizedGraph &graph, ExportedFiles &files)
@@ -69,7 +76,9 @@ public:
 
 private:
   void addCluster(hr::HostOp step) {
-    json::Array arguments, failures;
+    json::Array arguments, results, failures;
+    for (Value result : step.getResults())
+      results.push_back(specOf(result));
     for (Value operand : step.getInputs())
       arguments.push_back(originOf(operand));
     for (Attribute message : listIn(step, "failures"))
@@ -83,6 +92,7 @@ private:
     clusters.push_back(json::Object{
         {"file", files.addModule(step.getSettings().getAs<StringAttr>("module").getValue())},
         {"arguments", std::move(arguments)},
+        {"results", std::move(results)},
         {"failures", std::move(failures)}});
   }
 
@@ -91,11 +101,7 @@ private:
   }
 
   json::Object originOf(Value value) {
-    json::Array shape;
-    for (int64_t size : cast<ShapedType>(value.getType()).getShape())
-      shape.push_back(ShapedType::isStatic(size) ? json::Value(size) : nullptr);
-    json::Object origin{{"dtype", nameOf(dtypeOf(value))}, {"shape", std::move(shape)}};
-
+    json::Object origin = specOf(value);
     while (onlyHandsOn(value.getDefiningOp()) && !weights.front().contains(value))
       value = value.getDefiningOp()->getOperand(0);
     Operation *op = value.getDefiningOp();
