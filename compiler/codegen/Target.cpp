@@ -29,7 +29,7 @@ Target hostTarget() {
 
 } // namespace
 
-Target Target::named(std::string_view name) {
+Target Target::named(std::string_view name, std::string_view triple) {
   if (name == "native")
     return hostTarget();
   StringRef cpu = name == "avx2" ? "x86-64-v3" : name == "avx512" ? "x86-64-v4" : name;

@@ -15,16 +15,19 @@ struct Target {
   std::string cpu = "x86-64-v3";
   int64_t l2Bytes = 512 << 10;
 
-  /// "native", "avx2", "avx512", or any x86-64 CPU that LLVM knows.
-  static Target named(std::string_view name);
+  /// "native", "avx2", "avx512", "neon", or any x86-64 or AArch64 CPU that LLVM knows. A `triple`
+  /// says which architecture is meant, and its baseline is the CPU of an empty `name`.
+  static Target named(std::string_view name, std::string_view triple = {});
 
   /// The target of the module that holds `op`; AVX2 if it names none.
   static Target of(mlir::Operation *op);
   void attachTo(mlir::Operation *module) const;
 
-  int64_t vectorBytes() const { return int64_t{16} << static_cast<int>(isa); }
+  bool isArm() const { return isa == format::Isa::Neon; }
+  bool hasFma() const { return isa != format::Isa::Sse2; }
+  int64_t vectorBytes() const { return isArm() ? 16 : int64_t{16} << static_cast<int>(isa); }
   int64_t lanes(int64_t elementBytes) const { return vectorBytes() / elementBytes; }
-  int64_t vectorRegisters() const { return isa == format::Isa::Avx512 ? 32 : 16; }
+  int64_t vectorRegisters() const { return isa == format::Isa::Avx512 || isArm() ? 32 : 16; }
 };
 
 } // namespace headrace

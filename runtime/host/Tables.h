@@ -3,6 +3,7 @@
 #include "runtime/core/Tensor.h"
 
 #include <filesystem>
+#include <functional>
 #include <map>
 
 namespace headrace::host {
@@ -31,6 +32,8 @@ public:
 
   /// The model's folder, outside which no vocabulary file is read. If it is empty, none is.
   std::filesystem::path folder;
+  /// Those that a .hrx file holds, by their paths in the folder that it was compiled from.
+  std::map<std::string, std::function<Tensor()>> assets;
   /// Where the caller lets the model write checkpoints; or empty.
   std::filesystem::path checkpointFolder;
 

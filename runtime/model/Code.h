@@ -14,6 +14,7 @@ struct SavedState {
   /// What else the model's checkpoint holds, which every later one repeats.
   std::vector<checkpoint::SavedTensor> otherEntries;
   std::filesystem::path file; ///< The model may read what lies in this file's folder.
+  std::map<std::string, std::function<Tensor()>> assets; ///< As `host::Tables` has them.
 };
 
 /// What the instances of a model share: its signatures, and the variants that serve them. None of

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +17,7 @@ struct Options {
   std::vector<std::string> mutablePatterns;
   std::string checkpointDir; ///< Absolute, or empty.
   std::vector<std::string> cpus;
+  std::string triple;
   std::vector<std::string> oplist;
   unsigned minClusterSize = 1;
   std::string mesh;
@@ -24,7 +27,10 @@ struct Options {
   /// The PJRT plugin that runs the clusters; empty for the CPU, and absent if nobody has chosen.
   std::optional<std::string> plugin;
   std::optional<std::string> cacheDir;
+  std::optional<uint64_t> cacheLimit; ///< In bytes.
   std::string dumpIr;
+  /// Told what a compile is about to do.
+  std::function<void(std::string_view step)> progress;
 
   bool usesDevice() const { return plugin && !plugin->empty(); }
 
