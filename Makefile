@@ -2,22 +2,27 @@
 #
 #   make demo     build the command and run a small trained model; needs no Python packages
 #   make build    build the libraries, the tools and the examples
+#   make install  put the command, the libraries and the headers under PREFIX, /usr/local by default
 #   make venv     also build the Python package, for build/venv/bin/python
+#   make wheel    build a wheel that needs only NumPy, in build/dist
+#   make aarch64  cross-compile the runtime, and a command that runs .hrx files, in build/aarch64
 #   make test     run every test
 #   make lint     check formatting, naming and types; `make format` fixes what it can
 #   make bench    race the other engines, and write the docs' tables and chart
 
 BUILD ?= build
 PYTHON ?= python3
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
+RUNTIME_PACKAGES := libflatbuffers-dev nlohmann-json3-dev libcli11-dev libfmt-dev libprotozero-dev \
+  libsnappy-dev libzip-dev libxxhash-dev libisal-dev libre2-dev libfarmhash-dev libutf8proc-dev \
+  libjpeg62-turbo-dev libpng-dev libgif-dev libeigen3-dev
 BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22 \
-  liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev libprotozero-dev \
-  libflatbuffers-dev flatbuffers-compiler nlohmann-json3-dev libcli11-dev libfmt-dev \
-  libsnappy-dev libzip-dev libxxhash-dev libisal-dev \
-  libre2-dev libfarmhash-dev libutf8proc-dev libjpeg62-turbo-dev libpng-dev libgif-dev \
-  libeigen3-dev
+  liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev flatbuffers-compiler \
+  $(RUNTIME_PACKAGES)
 TEST_PACKAGES := libgtest-dev python3-dev python3-venv libopenmpi-dev openmpi-bin iproute2
+TEST_PACKAGES += pkgconf qemu-user
 LINT_PACKAGES := clang-tidy-22 clang-format-22
 
 VENV := $(abspath $(BUILD))/venv
@@ -29,7 +34,8 @@ C_SOURCES = $(shell find . \( -path './build*' -o -path './.?*' \) -prune -o -ty
   \( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp' \) -print)
 
 .NOTPARALLEL:
-.PHONY: build demo venv test lint format bench build-packages test-packages lint-packages
+.PHONY: build demo install venv wheel aarch64 test lint format bench
+.PHONY: build-packages test-packages lint-packages
 
 build: build-packages
 	$(CONFIGURE) > /dev/null
@@ -43,13 +49,29 @@ demo: build-packages
 	@echo
 	$(HEADRACE) bench examples/spiral/model --inputs examples/spiral/inputs.json
 
+install: build
+	cmake --install $(BUILD) --prefix $(PREFIX) --strip
+
 venv: $(VENV)/requirements.txt
 	$(CONFIGURE) -DHEADRACE_TESTS=ON -DHEADRACE_PYTHON=$(VENV)/bin/python > /dev/null
 	$(COMPILE)
 	echo $(abspath $(BUILD))/python > \
 	  "$$($(VENV)/bin/python -c 'import site; print(site.getsitepackages()[0])')/headrace.pth"
 
-test: venv
+# auditwheel copies in the system's libraries. MPI stays out, since it must be the launcher's own.
+wheel: venv
+	rm -rf $(BUILD)/dist
+	$(VENV)/bin/pip wheel --disable-pip-version-check --quiet --no-deps --no-build-isolation \
+	  --config-settings build-dir=$(BUILD) --wheel-dir $(BUILD)/dist/plain .
+	PATH=$(VENV)/bin:$$PATH auditwheel repair --exclude 'libmpi.so.*' --wheel-dir $(BUILD)/dist \
+	  $(BUILD)/dist/plain/*.whl
+	rm -r $(BUILD)/dist/plain
+
+aarch64: build-packages $(BUILD)/aarch64/sysroot/complete
+	cmake --preset aarch64 -B $(BUILD)/aarch64 --log-level=WARNING > /dev/null
+	cmake --build $(BUILD)/aarch64 --parallel $(JOBS)
+
+test: venv wheel aarch64
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD)
 
 # clang-tidy reads the generated and precompiled headers, so this needs a build.
@@ -93,6 +115,10 @@ $(VENV)/requirements.txt: requirements.txt | test-packages
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
 	cp $< $@
+
+$(BUILD)/aarch64/sysroot/complete:
+	scripts/make-sysroot.sh arm64 $(@D) libstdc++-12-dev $(RUNTIME_PACKAGES)
+	touch $@
 
 $(VENV)/peers.txt: bench/requirements.txt $(VENV)/requirements.txt
 	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<

@@ -26,7 +26,9 @@ endfunction()
 # A shared library that exports the C API and nothing else.
 function(headrace_api_library target)
   add_library(${target} SHARED ${ARGN})
-  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(${target} PROPERTIES SOVERSION 0)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                              $<INSTALL_INTERFACE:include>)
   target_link_libraries(${target} PRIVATE headrace_api headrace_runtime)
   headrace_export_api_only(${target})
 endfunction()

@@ -27,7 +27,7 @@ headrace_tablegen(dialect/Tf.td TfOps.cpp.inc -gen-op-defs)
 headrace_tablegen(Passes.td Passes.h.inc -gen-pass-decls -name=Headrace)
 
 set(backends ${LLVM_TARGETS_TO_BUILD})
-list(REMOVE_ITEM backends X86)
+list(REMOVE_ITEM backends X86 AArch64)
 list(TRANSFORM backends REPLACE ".+" "HR_LEAVE_OUT(\\0)\n")
 list(JOIN backends "" backends)
 file(CONFIGURE OUTPUT generated/OtherBackends.inc CONTENT "${backends}")

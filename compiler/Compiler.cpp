@@ -67,7 +67,7 @@ std::vector<uint8_t> emitLibrary(ModuleOp module, PassRunner &runner, const Job 
   for (const std::exception_ptr &error : errors)
     if (error)
       std::rethrow_exception(error);
-  return linkLibrary(objects);
+  return linkLibrary(objects, job.target);
 }
 
 Compiled compile(const Job &job, bool specializesOnValues) {

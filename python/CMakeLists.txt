@@ -20,3 +20,7 @@ foreach(module ${modules})
   cmake_path(GET module FILENAME name)
   file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
 endforeach()
+
+# In a wheel, the package's folder is the prefix.
+set_target_properties(headrace-python PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+install(TARGETS headrace-python LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

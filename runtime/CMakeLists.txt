@@ -23,11 +23,12 @@ add_custom_command(
 
 # The PJRT header comes with the Python package xla-cpu-pjrt.
 if(HEADRACE_PYTHON)
-  execute_process(COMMAND ${HEADRACE_PYTHON} -c "import site; print(site.getsitepackages()[0])"
+  execute_process(COMMAND ${HEADRACE_PYTHON} -c "import sys; print(*sys.path, sep=';')"
                   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE packages
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
 endif()
-find_path(PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${packages}/xla_plugins/xla_cpu_pjrt/include)
+find_path(PJRT_INCLUDE_DIR pjrt_c_api.h HINTS ${packages}
+          PATH_SUFFIXES xla_plugins/xla_cpu_pjrt/include)
 if(PJRT_INCLUDE_DIR)
   headrace_sources(pjrt device/pjrt)
   set_source_files_properties(${pjrt} PROPERTIES COMPILE_OPTIONS "-isystem;${PJRT_INCLUDE_DIR}")
@@ -80,3 +81,7 @@ target_precompile_headers(headrace_api REUSE_FROM headrace_core)
 target_link_libraries(headrace_api PRIVATE headrace_runtime nlohmann_json::nlohmann_json)
 
 headrace_api_library(headrace-runtime OpenModel.cpp)
+add_dependencies(headrace-runtime headrace-extras)
+if(MPI_C_FOUND)
+  add_dependencies(headrace-runtime headrace-mpi)
+endif()

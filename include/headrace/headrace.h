@@ -112,6 +112,7 @@ HR_API void hr_options_free(hr_options *options);
 ///   mutable           list: patterns, as in the shell, of variables that are not to be frozen
 ///   checkpoint-dir    the only folder in which the model's own ops may write checkpoints
 ///   cpu               list: CPUs to compile for; default: this one
+///   triple            "aarch64-linux-gnu" or "x86_64-linux-gnu"; default CPU: its baseline
 ///   oplist            list: ops to compile, by name or as tier1, tier2, all; commas separate
 ///   min-cluster-size  smaller clusters run on the host
 ///   mesh              run sharded over devices such as "batch=2,model=2": threads, or MPI ranks

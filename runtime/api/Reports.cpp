@@ -233,7 +233,7 @@ std::string profileReport(Call &call, size_t runs) {
     steps.back()["count"] = count;
     steps.back()["seconds"] = seconds[seconds.size() / 2];
   }
-  constexpr std::array isaNames = {"sse2", "avx2", "avx512"};
+  constexpr std::array isaNames = {"sse2", "avx2", "avx512", "neon"};
   return toText({{"isa", isaNames.at(static_cast<size_t>(variant.isa))},
                  {"threads", call.model().code().devicePool(0).size()},
                  {"steps", steps}});

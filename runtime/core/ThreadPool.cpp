@@ -1,6 +1,7 @@
 #include "runtime/core/ThreadPool.h"
 
-#include <immintrin.h>
+#include "runtime/core/Processor.h"
+
 #include <pthread.h>
 
 #include <chrono>
@@ -23,7 +24,7 @@ template <typename Done>
 bool spinUntil(Done done) {
   auto deadline = std::chrono::steady_clock::time_point::max();
   for (unsigned spins = 1; !done(); ++spins) {
-    _mm_pause();
+    processor::pause();
     if (spins % 64 != 0)
       continue;
     auto now = std::chrono::steady_clock::now();
@@ -36,11 +37,11 @@ bool spinUntil(Done done) {
 
 } // namespace
 
-FlushDenormals::FlushDenormals() : saved(_mm_getcsr()) {
-  _mm_setcsr(saved | _MM_FLUSH_ZERO_ON | _MM_DENORMALS_ZERO_ON);
+FlushDenormals::FlushDenormals() : saved(processor::floatMode()) {
+  processor::setFloatMode(saved | processor::flushDenormals);
 }
 
-FlushDenormals::~FlushDenormals() { _mm_setcsr(saved); }
+FlushDenormals::~FlushDenormals() { processor::setFloatMode(saved); }
 
 struct ThreadPool::Crew {
   /// The tasks that nobody has taken yet. Taking one proves that its job is still the current one.

@@ -9,7 +9,14 @@
 
 namespace headrace {
 
+#ifdef __aarch64__
 std::string missingFeatures(format::Isa isa) {
+  return isa == format::Isa::Neon ? "" : "the x86-64 instruction set";
+}
+#else
+std::string missingFeatures(format::Isa isa) {
+  if (isa == format::Isa::Neon)
+    return "the AArch64 instruction set";
   std::string missing;
   // The builtin takes only literals.
 #define HR_NEED(feature)                                                                           \
@@ -30,6 +37,7 @@ std::string missingFeatures(format::Isa isa) {
 #undef HR_NEED
   return missing;
 }
+#endif
 
 KernelLibrary::KernelLibrary(const format::VariantT &variant)
     : file(variant.kernels.empty() ? -1 : memfd_create("headrace-kernels", MFD_CLOEXEC)),

@@ -110,7 +110,7 @@ Kernel importFile(const Attributes &attributes) {
     // A table that came with a compiled model does not need its file any more.
     if (!call.tables.find(handleOf(call)))
       initializeStatic(call, name,
-                       readVocabulary(call.tables.folder, scalarOf<std::string>(call[1]), format,
+                       readVocabulary(call.tables, scalarOf<std::string>(call[1]), format,
                                       name.keyType, name.valueType));
     return {};
   };

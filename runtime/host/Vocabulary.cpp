@@ -73,11 +73,17 @@ fs::path pathInside(const fs::path &folder, const std::string &filename) {
        filename.c_str());
 }
 
-Tables::Contents readVocabulary(const fs::path &folder, const std::string &filename,
-                                const VocabularyFormat &format, DType keyType, DType valueType) {
+Tensor readAsset(const fs::path &folder, const std::string &filename) {
   std::shared_ptr<const MappedFile> file = MappedFile::open(pathInside(folder, filename));
+  return Tensor::fromBytes(DType::UInt8, {std::ssize(file->bytes())}, file->bytes(), file);
+}
+
+Tables::Contents readVocabulary(const Tables &model, const std::string &filename,
+                                const VocabularyFormat &format, DType keyType, DType valueType) {
+  auto asset = model.assets.find(fs::path(filename).lexically_normal());
+  Tensor file = asset != model.assets.end() ? asset->second() : readAsset(model.folder, filename);
   auto read = [&] {
-    std::vector<std::string_view> lines = linesOf(file->bytes(), format.size);
+    std::vector<std::string_view> lines = linesOf({static_cast<const char *>(file.data), file.byteSize()}, format.size);
     return Tables::Contents{readColumn(lines, format.keyColumn, keyType, format),
                             readColumn(lines, format.valueColumn, valueType, format)};
   };

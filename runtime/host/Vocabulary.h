@@ -18,8 +18,11 @@ struct VocabularyFormat {
 /// Refuses a file that is not inside `folder`, once links are followed.
 std::filesystem::path pathInside(const std::filesystem::path &folder, const std::string &filename);
 
-/// Of a file that `pathInside` accepts.
-Tables::Contents readVocabulary(const std::filesystem::path &folder, const std::string &filename,
+/// The bytes of a file that `pathInside` accepts.
+Tensor readAsset(const std::filesystem::path &folder, const std::string &filename);
+
+/// Of a file that the model holds, or has in its folder.
+Tables::Contents readVocabulary(const Tables &model, const std::string &filename,
                                 const VocabularyFormat &format, DType keyType, DType valueType);
 
 } // namespace headrace::host

@@ -2,8 +2,8 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Machine.h"
+#include "runtime/core/Processor.h"
 
-#include <immintrin.h>
 #include <pthread.h>
 
 #include <atomic>
@@ -48,7 +48,7 @@ private:
     constexpr microseconds beforeYielding{20}, beforeSleeping{1000};
     auto start = std::chrono::steady_clock::now();
     for (unsigned spins = 1; !done(); ++spins) {
-      _mm_pause();
+      processor::pause();
       if (spins % 32 != 0)
         continue;
       auto waited = std::chrono::steady_clock::now() - start;

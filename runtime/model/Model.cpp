@@ -132,6 +132,7 @@ void Model::start(State &state, const std::atomic<bool> *cancelled) {
   if (onMesh)
     state.variables[std::string(entropyVariable)] = onMesh->entropy().copy();
   state.tables.folder = saved.file.parent_path();
+  state.tables.assets = saved.assets;
   state.tables.checkpointFolder = shared->options().checkpointDir;
   for (const checkpoint::SavedTable &table : saved.tables)
     withContext([&] { state.tables.import(table.name, {table.keys.read(), table.values.read()}); },

@@ -79,6 +79,8 @@ void Options::set(std::string_view name, std::string_view value) {
     checkpointDir = value.empty() ? "" : std::filesystem::absolute(value).string();
   else if (name == "cpu")
     cpus.emplace_back(value);
+  else if (name == "triple")
+    triple = value;
   else if (name == "oplist")
     appendItems(oplist, value);
   else if (name == "min-cluster-size")
@@ -100,7 +102,7 @@ void Options::set(std::string_view name, std::string_view value) {
   else
     fail(Fault::Input,
          "there is no option '{}'; there are threads, tags, fetch, init, mutable, checkpoint-dir, "
-         "cpu, oplist, min-cluster-size, mesh, layout, disable-optimization, narrow-group, "
+         "cpu, triple, oplist, min-cluster-size, mesh, layout, disable-optimization, narrow-group, "
          "device, cache-dir and dump-ir",
          name);
 }

@@ -1,5 +1,6 @@
 #include "runtime/model/StoredState.h"
 
+#include "runtime/host/Vocabulary.h"
 #include "runtime/model/Variables.h"
 
 #include <algorithm>
@@ -33,6 +34,31 @@ void storeTables(const SavedState &saved, const Snapshot &snapshot, format::Prog
     stored->name = name;
     stored->keys = store(table.keys, &contents.keys, segments);
     stored->values = store(table.values, &contents.values, segments);
+  }
+}
+
+bool readsFiles(const format::ProgramT &program) {
+  for (const auto &signature : program.signatures)
+    for (const auto &variant : signature->variants)
+      for (const auto &instruction : variant->instructions)
+        if (const format::HostT *op = instruction->action.AsHost();
+            op && op->kernel == "InitializeTableFromTextFile")
+          return true;
+  return false;
+}
+
+/// A call may compute the name of the file that it reads, so all are kept.
+void storeAssets(const std::filesystem::path &folder, format::ProgramT &program,
+                 SegmentWriter &segments) {
+  std::error_code noAssets;
+  std::set<std::string> names;
+  for (const auto &entry :
+       std::filesystem::recursive_directory_iterator(folder / "assets", noAssets))
+    if (entry.is_regular_file())
+      names.insert(entry.path().lexically_relative(folder));
+  for (const std::string &name : names) {
+    Tensor bytes = host::readAsset(folder, name);
+    program.assets.push_back(store({name}, &bytes, segments));
   }
 }
 
@@ -86,6 +112,8 @@ void storeState(const Code &code, const Snapshot &snapshot, format::ProgramT &pr
   for (const auto &[name, value] : unlisted)
     program.state.emplace_back(store({name}, &value, segments))->is_mutable = true;
   storeTables(saved, snapshot, program, segments);
+  if (readsFiles(program))
+    storeAssets(saved.file.parent_path(), program, segments);
 
   for (const SavedTensor &entry :
        std::span(saved.otherEntries).first(keepsAll ? saved.otherEntries.size() : 0)) {
@@ -121,6 +149,8 @@ SavedState loadState(ProgramFile &file, ModelInfo &info) {
   for (const auto &table : program.tables)
     saved.tables.push_back(
         {table->name, load(*table->keys, constants), load(*table->values, constants)});
+  for (const auto &asset : program.assets)
+    saved.assets[asset->name] = load(*asset, constants).read;
   if (!program.object_graph.empty()) {
     Tensor graph = Tensor::allocate(DType::String, {});
     graph.elements<std::string>()[0].assign(program.object_graph.begin(),

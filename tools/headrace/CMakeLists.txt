@@ -8,7 +8,8 @@ find_library(ZIP_LIBRARY zip REQUIRED)
 headrace_sources(sources .)
 add_executable(headrace-cli ${sources})
 set_target_properties(headrace-cli PROPERTIES OUTPUT_NAME headrace)
-target_link_libraries(headrace-cli PRIVATE headrace CLI11::CLI11 fmt::fmt
+target_link_libraries(headrace-cli PRIVATE
+                      $<IF:$<BOOL:${HEADRACE_COMPILER}>,headrace,headrace-runtime> CLI11::CLI11 fmt::fmt
                       nlohmann_json::nlohmann_json Threads::Threads ${ZIP_LIBRARY})
 
 # These run once and are mostly library templates, which take far longer to optimize than to run.

@@ -98,6 +98,7 @@ public:
     repeatable(option("mutable", "PATTERN", "Variables that stay assignable, repeatable"));
     option("threads", "N", "Most threads that run the model")->each(parseCount);
     repeatable(option("cpu", "NAME", "A CPU to compile for, repeatable; default: this one"));
+    option("triple", "TRIPLE", "aarch64-linux-gnu or x86_64-linux-gnu, for any CPU of that kind");
     repeatable(option("oplist", "OPS", "Ops to compile: names, or tier1, tier2, all"));
     option("min-cluster-size", "N", "Smaller clusters run on the host")
         ->check(CLI::TypeValidator<unsigned>(""));

@@ -59,6 +59,7 @@ struct Loops {
   }
 };
 
+#ifdef __x86_64__
 template <auto Loop, typename... Arguments>
 [[gnu::target("avx2,fma")]] auto withAvx2(Arguments... arguments) {
   return Loop(arguments...);
@@ -68,10 +69,12 @@ template <auto Loop, typename... Arguments>
 [[gnu::target("avx512f")]] auto withAvx512(Arguments... arguments) {
   return Loop(arguments...);
 }
+#endif
 
 } // namespace
 
 PeakLoops PeakLoops::of(std::string_view isa) {
+#ifdef __x86_64__
   if (isa == "avx512")
     return {withAvx512<Loops<64>::multiplyAdd>,
             withAvx512<Loops<64>::read, const std::byte *, size_t, size_t>,
@@ -80,6 +83,7 @@ PeakLoops PeakLoops::of(std::string_view isa) {
     return {withAvx2<Loops<32>::multiplyAdd>,
             withAvx2<Loops<32>::read, const std::byte *, size_t, size_t>,
             withAvx2<Loops<32>::copy, std::byte *, size_t, size_t>};
+#endif
   return {Loops<16>::multiplyAdd, Loops<16>::read, Loops<16>::copy};
 }
 

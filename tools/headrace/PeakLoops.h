@@ -10,7 +10,7 @@ struct PeakLoops {
   /// Memory is aligned to this, and comes in multiples of it.
   static constexpr size_t granule = 512;
 
-  /// For "sse2", "avx2" or "avx512".
+  /// For "sse2", "avx2", "avx512" or "neon".
   static PeakLoops of(std::string_view isa);
 
   /// Works for some tens of microseconds, and returns how many operations it did.

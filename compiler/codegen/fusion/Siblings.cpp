@@ -94,6 +94,26 @@ bool precedesCheck(hr::FusionOp checked, hr::FusionOp update) {
   return leadsTo<hr::WriteVariableOp>(update, 0) && leadsTo<hr::ReadSizesOp>(checked, nearby);
 }
 
+/// Whether the group would put a new value of `tensor` in the memory of the old one.
+bool overwrites(hr::FusionOp group, Value tensor) {
+  if (tensor.getDefiningOp<hr::ReadVariableOp>())
+    return leadsTo<hr::WriteVariableOp>(group, 0);
+  return llvm::any_of(*group.getBody(), [&](Operation &op) {
+    return hr::updatesInPlace(&op) && withoutReshapes(op.getOperand(0)) == tensor;
+  });
+}
+
+/// Whether `first`, moved down to `second`, would read what a group between them overwrites.
+bool passesUpdate(hr::FusionOp first, hr::FusionOp second) {
+  for (Value input : inputsOf(first))
+    for (Operation *user : allUsersOf(input))
+      if (auto group = dyn_cast<hr::FusionOp>(user->getParentOp());
+          group && group->getBlock() == first->getBlock() && first->isBeforeInBlock(group) &&
+          group->isBeforeInBlock(second) && overwrites(group, input))
+        return true;
+  return false;
+}
+
 bool canJoin(hr::FusionOp first, hr::FusionOp second) {
   // More streams than this outrun the prefetchers and the registers.
   constexpr size_t mostResults = 4;
@@ -105,7 +125,7 @@ bool canJoin(hr::FusionOp first, hr::FusionOp second) {
   return ops <= mostOpsInGroup && first.getNumResults() + second.getNumResults() <= mostResults &&
          sharesLoops(first, second) && llvm::all_of(first.getResults(), isInStep) &&
          !seesUpdate(first, second) && !seesUpdate(second, first) && canMeet(first, second) &&
-         !precedesCheck(first, second) && !precedesCheck(second, first);
+         !passesUpdate(first, second) && !precedesCheck(first, second) && !precedesCheck(second, first);
 }
 
 hr::FusionOp join(hr::FusionOp first, hr::FusionOp second) {

@@ -30,10 +30,14 @@ std::unique_ptr<llvm::TargetMachine> machineFor(const Target &target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
   // The code uses only what the runtime checks for; the exact CPU just tunes it.
-  constexpr std::array<StringLiteral, 3> levels = {"x86-64", "x86-64-v3", "x86-64-v4"};
-  llvm::Triple triple("x86_64-unknown-linux-gnu");
+  constexpr std::array<StringLiteral, 4> levels = {"x86-64", "x86-64-v3", "x86-64-v4", "generic"};
+  llvm::Triple triple(target.isArm() ? "aarch64-unknown-linux-gnu" : "x86_64-unknown-linux-gnu");
   std::string problem;
   const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(triple, problem);
   if (!backend)

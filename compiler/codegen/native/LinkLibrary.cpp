@@ -49,9 +49,9 @@ std::string writeFile(const fs::path &path, std::string_view bytes) {
   return path;
 }
 
-void link(const fs::path &output, std::vector<std::string> arguments) {
+void link(const Target &target, const fs::path &output, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"ld.lld", "-shared", "--threads=1", "--no-mmap-output-file",
-                                       "-m", "elf_x86_64", "-z", "noexecstack", "-o", output});
+                                       "-m", target.isArm() ? "aarch64linux" : "elf_x86_64", "-z", "noexecstack", "-o", output});
   SmallVector<const char *> words =
       llvm::map_to_vector(arguments, [](const std::string &word) { return word.c_str(); });
   std::string messages;
@@ -65,7 +65,7 @@ void link(const fs::path &output, std::vector<std::string> arguments) {
 
 } // namespace
 
-std::vector<uint8_t> linkLibrary(ArrayRef<std::string> objects) {
+std::vector<uint8_t> linkLibrary(ArrayRef<std::string> objects, const Target &target) {
   SmallString<128> created;
   if (std::error_code error = llvm::sys::fs::createUniqueDirectory("headrace", created))
     fail(Fault::System, "cannot make a temporary folder for the linker: {}", error.message());
@@ -84,11 +84,11 @@ std::vector<uint8_t> linkLibrary(ArrayRef<std::string> objects) {
   // An empty library of the same name makes the loader bring in the real one, and needs no
   // development files on this machine.
   for (const std::string &library : libraries) {
-    link(folder / library,
+    link(target, folder / library,
          {"-soname", library, "--format=binary", writeFile(folder / "empty", "")});
     inputs.push_back(folder / library);
   }
-  link(folder / "kernels.so", inputs);
+  link(target, folder / "kernels.so", inputs);
   std::shared_ptr<const MappedFile> library = MappedFile::open(folder / "kernels.so");
   return {library->bytes().begin(), library->bytes().end()};
 }

@@ -13,6 +13,6 @@ void registerTranslations(DialectRegistry &registry);
 std::string emitObject(ModuleOp module, const Target &target);
 
 /// Links the objects into a shared one, which may need libm and nothing else of its own.
-std::vector<uint8_t> linkLibrary(ArrayRef<std::string> objects);
+std::vector<uint8_t> linkLibrary(ArrayRef<std::string> objects, const Target &target);
 
 } // namespace headrace

@@ -13,3 +13,7 @@ llvm::PassPluginLibraryInfo getPollyPluginInfo() { return {}; }
   extern "C" void LLVMInitialize##Backend##AsmParser() {}
 
 #include "OtherBackends.inc"
+
+// Kernels have no inline assembly.
+extern "C" void LLVMInitializeX86AsmParser() {}     // NOLINT(readability-identifier-naming)
+extern "C" void LLVMInitializeAArch64AsmParser() {} // NOLINT(readability-identifier-naming)

@@ -40,14 +40,15 @@ Value extremum(Number a, Number b, bool isMaximum) {
 }
 
 /// The replacement for `op`, or null.
-Value select(Operation *op, bool hasFma) {
+Value select(Operation *op, const Target &target) {
+  bool hasFma = target.hasFma();
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   auto operand = [&](unsigned index) { return Number(builder, op->getOperand(index)); };
   if (isa<arith::AddFOp, arith::SubFOp>(op) && hasFma)
     return fuseMultiply(operand(0), operand(1), isa<arith::SubFOp>(op));
   if (isa<math::FmaOp>(op) && !hasFma)
     return operand(0) * operand(1) + operand(2);
-  if (isa<arith::MaximumFOp, arith::MinimumFOp>(op))
+  if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) && !target.isArm())
     return extremum(operand(0), operand(1), isa<arith::MaximumFOp>(op));
   if (isa<hr::LogisticOp>(op)) {
     Number denominator = operand(0).op<math::ExpOp>(Value(-operand(0))) + 1;
@@ -60,9 +61,9 @@ struct SelectArithmetic : HeadracePass<impl::SelectArithmeticBase<SelectArithmet
   void transform() override {
     if (!getOperation()->hasAttr(kernelKindAttr))
       return;
-    bool hasFma = Target::of(getOperation()).isa >= format::Isa::Avx2;
+    Target target = Target::of(getOperation());
     for (Operation *op : collect(getOperation())) {
-      if (Value replacement = select(op, hasFma)) {
+      if (Value replacement = select(op, target)) {
         op->getResult(0).replaceAllUsesWith(replacement);
         op->erase();
       }

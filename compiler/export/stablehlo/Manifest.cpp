@@ -147,7 +147,7 @@ private:
         .Case<hr::BranchOp, hr::LoopOp>([](Operation *) {
           return "it decides whether ops on the host run, or carries values that stay there";
         })
-        .Default("");
+        .Default(std::string());
   }
 
   const Export &work;

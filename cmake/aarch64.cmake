@@ -1,0 +1,17 @@
+# Cross-compiles the runtime against the libraries that scripts/make-sysroot.sh has unpacked in the
+# build folder.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_TRY_COMPILE_PLATFORM_VARIABLES CMAKE_SYSROOT)
+if(NOT CMAKE_SYSROOT)
+  set(CMAKE_SYSROOT ${CMAKE_BINARY_DIR}/sysroot)
+endif()
+foreach(language C CXX)
+  set(CMAKE_${language}_COMPILER_TARGET aarch64-linux-gnu)
+endforeach()
+set(CMAKE_EXE_LINKER_FLAGS_INIT -fuse-ld=lld)
+set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+foreach(kind INCLUDE LIBRARY PACKAGE)
+  set(CMAKE_FIND_ROOT_PATH_MODE_${kind} ONLY)
+endforeach()
+set(CMAKE_DISABLE_FIND_PACKAGE_MPI ON)

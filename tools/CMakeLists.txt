@@ -1,2 +1,0 @@
-add_subdirectory(headrace)
-add_subdirectory(headrace-opt)
