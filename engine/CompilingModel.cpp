@@ -26,8 +26,7 @@ std::vector<Shape> shapesOf(const Request &request) {
 /// Best first.
 std::vector<Target> targetsOf(const Options &options) {
   std::vector<Target> targets;
-  for (const std::string &name :
-       options.cpus.empty() ? std::vector<std::string>{""} : options.cpus)
+  for (const std::string &name : options.cpus.empty() ? std::vector<std::string>{""} : options.cpus)
     targets.push_back(Target::named(name, options.triple));
   std::ranges::sort(targets, std::greater(), &Target::isa);
   return targets;

@@ -1,7 +1,8 @@
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(Snappy REQUIRED)
 find_package(Threads REQUIRED)
+# Debian's CMake package for Snappy has absolute paths, which are wrong in a sysroot.
+find_library(SNAPPY_LIBRARY snappy REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_library(FARMHASH_LIBRARY farmhash REQUIRED)
@@ -11,7 +12,7 @@ headrace_sources(sources core checkpoint)
 add_library(headrace_core STATIC ${sources})
 headrace_export_headers(headrace_core)
 target_link_libraries(headrace_core PUBLIC fmt::fmt Threads::Threads
-                                    PRIVATE Snappy::snappy ${ISAL_LIBRARY} ${XXHASH_LIBRARY})
+                                    PRIVATE ${SNAPPY_LIBRARY} ${ISAL_LIBRARY} ${XXHASH_LIBRARY})
 target_precompile_headers(headrace_core PRIVATE Precompiled.h)
 
 set(schema ${CMAKE_CURRENT_SOURCE_DIR}/program/Program.fbs)

@@ -22,9 +22,10 @@ constexpr StringLiteral cpuAttr = "hr.cpu", isaAttr = "hr.isa", l2Attr = "hr.l2_
 int64_t usualL2Bytes(Isa isa) { return isa == Isa::Avx512 ? 1 << 20 : 512 << 10; }
 
 Target hostTarget() {
-  Isa isa = missingFeatures(Isa::Neon).empty() ? Isa::Neon : missingFeatures(Isa::Avx512).empty() ? Isa::Avx512
-            : missingFeatures(Isa::Avx2).empty() ? Isa::Avx2
-                                                 : Isa::Sse2;
+  Isa isa = missingFeatures(Isa::Neon).empty()     ? Isa::Neon
+            : missingFeatures(Isa::Avx512).empty() ? Isa::Avx512
+            : missingFeatures(Isa::Avx2).empty()   ? Isa::Avx2
+                                                   : Isa::Sse2;
   int64_t l2Bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
   return {isa, llvm::sys::getHostCPUName().str(), l2Bytes > 0 ? l2Bytes : usualL2Bytes(isa)};
 }

@@ -175,6 +175,7 @@ def load(
     narrow_group: int | None = None,
     device: str | None = None,
     cache_dir: _Path | None = None,
+    dump_ir: _Path | None = None,
 ) -> Model:
     """Opens a SavedModel, a GraphDef or a .hrx file. Nothing is compiled until it is needed.
 
@@ -195,6 +196,7 @@ def load(
         narrow_group: Most devices whose 16-bit floats are summed without going through float32.
         device: Where clusters run: "cpu", or "pjrt:" and the path of a PJRT plugin.
         cache_dir: The compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off.
+        dump_ir: A folder for the IR after each pass that changed it.
     """
     lists = {
         "tags": tags,
@@ -225,4 +227,6 @@ def load(
         options.append(("checkpoint-dir", os.path.abspath(checkpoint_dir)))
     if cache_dir is not None:
         options.append(("cache-dir", os.path.abspath(cache_dir) if cache_dir else ""))
+    if dump_ir is not None:
+        options.append(("dump-ir", os.path.abspath(dump_ir)))
     return Model(_LoadedModel(os.fspath(path), options))

@@ -83,7 +83,8 @@ Tables::Contents readVocabulary(const Tables &model, const std::string &filename
   auto asset = model.assets.find(fs::path(filename).lexically_normal());
   Tensor file = asset != model.assets.end() ? asset->second() : readAsset(model.folder, filename);
   auto read = [&] {
-    std::vector<std::string_view> lines = linesOf({static_cast<const char *>(file.data), file.byteSize()}, format.size);
+    std::vector<std::string_view> lines =
+        linesOf({static_cast<const char *>(file.data), file.byteSize()}, format.size);
     return Tables::Contents{readColumn(lines, format.keyColumn, keyType, format),
                             readColumn(lines, format.valueColumn, valueType, format)};
   };

@@ -13,6 +13,10 @@ find_package(Threads REQUIRED)
 add_executable(cancel-call Cancel.cpp)
 target_link_libraries(cancel-call PRIVATE headrace Threads::Threads)
 
+add_executable(count-allocations Allocations.c)
+set_target_properties(count-allocations PROPERTIES C_EXTENSIONS ON ENABLE_EXPORTS ON)
+target_link_libraries(count-allocations PRIVATE headrace-runtime)
+
 add_library(interrupt MODULE Interrupt.c)
 set_target_properties(interrupt PROPERTIES C_EXTENSIONS ON)
 

@@ -2,20 +2,15 @@
 
 import re
 import runpy
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from programs import assert_classifies, run
+
 ROOT = Path(__file__).resolve().parents[2]
 C_CHECKS = re.findall(r"CHECK\((\w+)\),", (ROOT / "tests" / "c" / "Api.c").read_text())
-
-
-def run(*words, status=0):
-    done = subprocess.run(words, capture_output=True, text=True)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
 
 
 @pytest.fixture(scope="module")
@@ -23,13 +18,6 @@ def compiled(command, spiral, tmp_path_factory):
     path = tmp_path_factory.mktemp("compiled") / "spiral.hrx"
     command("compile", spiral.model, "--output", path)
     return path
-
-
-def assert_classifies(printed, spiral):
-    found = re.findall(r"point (\d) is on arm (\d) \((.*)\)", printed)
-    assert [(point, arm) for point, arm, _ in found] == [("0", "0"), ("1", "1"), ("2", "2")]
-    certainties = [float(certainty) for *_, certainty in found]
-    assert certainties == pytest.approx(spiral.probabilities.diagonal(), abs=2e-4)
 
 
 def test_make_demo_prints_the_result_and_the_time(build_dir):

@@ -139,10 +139,10 @@ def test_signatures_share_their_state(stateful, command, tmp_path):
 
 def test_a_graph_def_sets_up_its_own_state(stateful, command, tmp_path):
     original = tf.saved_model.load(str(stateful))
+    answers = [call(original, signature, inputs) for signature, inputs in STEPS]
     with open_session(export(command, stateful, tmp_path / "all.pb", to="graphdef")) as session:
-        for signature, inputs in STEPS:
+        for (signature, inputs), wanted in zip(STEPS, answers, strict=True):
             feed = {f"{signature}/{name}:0": value for name, value in inputs.items()}
-            wanted = call(original, signature, inputs)
             got = session.run({name: f"{signature}/{name}:0" for name in wanted}, feed)
             for name, value in wanted.items():
                 assert_same(got[name], value, name)
@@ -168,7 +168,7 @@ def test_an_export_starts_from_a_checkpoint_and_saves_its_own(stateful, command,
 
 
 def test_numbers_without_a_seed_differ_from_load_to_load(command, tmp_path):
-    noise = (lambda: {"y": tf.random.uniform([8])}, {})
+    noise = (lambda: {"y": tf.raw_ops.RandomUniform(shape=[8], dtype="float32")}, {})
     source = save(tmp_path / "source", tf.Module(), noise=noise)
     exported = export(command, source, tmp_path / "exported")
     models = [load(str(exported)) for load in [tf.saved_model.load, headrace.load] * 2]
@@ -227,7 +227,7 @@ def test_checks_become_assertions_that_come_before_a_write(command, tmp_path):
 
     source = save(tmp_path / "source", root, step=(step, {"x": ([None], "float32")}))
     loaded = tf.saved_model.load(str(export(command, source, tmp_path / "exported")))
-    for size, words in [(2, "two|three"), (4, r"node 'three'.*\[4\]")]:
+    for size, words in [(2, "two|three"), (4, r"node .*three.*\[4\]")]:
         with pytest.raises(tf.errors.InvalidArgumentError, match=words):
             call(loaded, "step", {"x": sample("float32", size)})
     assert call(loaded, "step", {"x": sample("float32", 3)})["steps"] == 1
@@ -238,7 +238,9 @@ def test_an_input_that_is_compiled_in_must_keep_its_value(tmp_path):
     exported = Exported(Traced(tf.transpose, inputs, tmp_path), inputs, symbolic=False)
     assert_same(exported.in_tensorflow()[0], inputs[0].T, "transposed")
     exported.inputs["x1"] = np.int32([0, 1])
-    with pytest.raises(tf.errors.InvalidArgumentError, match="input 'x1' does not have the value"):
+    with pytest.raises(
+        tf.errors.InvalidArgumentError, match="input .*x1.* does not have the value"
+    ):
         exported.in_tensorflow()
 
 

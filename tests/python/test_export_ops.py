@@ -20,6 +20,10 @@ CALLS_PER_OP = int(os.environ.get("HEADRACE_EXPORT_CALLS", "1"))
 OPS_PER_GRAPH = 16
 # A mesh needs every size, and has tests of its own.
 NAMES = [op for op in CASES if not op.startswith(("Relayout", "CopyToMesh"))]
+# The ranks and lengths of what these give depend on which sizes are 1.
+NEED_SIZES = ["Squeeze", "BroadcastGradientArgs"]
+NAMES = [op for op in NAMES if op not in NEED_SIZES]
+GROUPS = [NAMES[first : first + OPS_PER_GRAPH] for first in range(0, len(NAMES), OPS_PER_GRAPH)]
 
 
 def check(function, inputs, wanted, folder, tolerances=None, symbolic=True):
@@ -33,14 +37,17 @@ def check(function, inputs, wanted, folder, tolerances=None, symbolic=True):
 def chosen_calls(op):
     dtypes, calls = CASES[op]
     dtypes = [dtype for dtype in dtypes if has_kernel(op, dtype)] or dtypes
+    if op in ("Erf", "Erfc"):
+        # TensorFlow's own float64 kernels give NaN at the infinities.
+        dtypes = [dtype for dtype in dtypes if dtype != "float64"]
     dice = random.Random(op)
     for dtype in dice.choices(dtypes, k=CALLS_PER_OP):
         yield from dice.sample(available := list(calls(dtype)), min(len(available), 1))
 
 
-@pytest.mark.parametrize("first", range(0, len(NAMES), OPS_PER_GRAPH), ids=NAMES.__getitem__)
-def test_ops(first, tmp_path):
-    calls = [(op, call) for op in NAMES[first : first + OPS_PER_GRAPH] for call in chosen_calls(op)]
+@pytest.mark.parametrize("ops", [*GROUPS, NEED_SIZES], ids=lambda ops: ops[0])
+def test_ops(ops, tmp_path):
+    calls = [(op, call) for op in ops for call in chosen_calls(op)]
     wanted, tolerances = [], []
     for op, call in calls:
         answers = eager(call.plain or call.function, call.inputs)
@@ -51,7 +58,8 @@ def test_ops(first, tmp_path):
         inputs = iter(inputs)
         return [c.function(*itertools.islice(inputs, len(c.inputs))) for _, c in calls]
 
-    check(all_calls, [a for _, call in calls for a in call.inputs], wanted, tmp_path, tolerances)
+    inputs = [a for _, call in calls for a in call.inputs]
+    check(all_calls, inputs, wanted, tmp_path, tolerances, symbolic=ops is not NEED_SIZES)
 
 
 def growing_list(x):

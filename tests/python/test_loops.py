@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
-from differential import assert_same, compare, compare_failure, eager, sample
+from differential import assert_same, compare, compare_failure, eager, kernels, sample
 from test_tf1_control_flow import old_graph
 
 v1 = tf.compat.v1
@@ -26,7 +26,7 @@ def trip_of(dumps):
     first = min(dumps.glob("*-form-clusters.mlir"))
     latest = max(path for path in dumps.iterdir() if path < first)
     lines, around = [], {}
-    for line in latest.read_text().splitlines():
+    for line in re.findall(r"^ *[^ ^].*", latest.read_text(), re.MULTILINE):
         indent = len(line) - len(line.lstrip())
         around = {depth: op for depth, op in around.items() if depth < indent}
         if list(around.values())[-1:] == ["loop"]:
@@ -180,8 +180,8 @@ def test_weights_that_are_an_input_are_packed_once(tmp_path):
         return repeat(3, step, h)
 
     inputs = [H, U, sample("float32", 2, 37, 6) / 3]
-    report = compare(function, inputs, tmp_path, tolerance=4).load().explain(*inputs)
-    schedules = [k["schedule"] for k in report["kernels"] if k["kind"] == "contraction"]
+    report = kernels(compare(function, inputs, tmp_path, tolerance=4), *inputs)
+    schedules = [k["schedule"] for k in report if k["kind"] == "contraction"]
     assert len(schedules) == 2 and "packed in each call" not in str(schedules)
 
 
@@ -209,7 +209,7 @@ def test_joined_weights_are_split(check):
         def step(i, h):
             return [tf.tanh(tf.concat([h[:, :2], x[i], h, x[i]], 1) @ w)]
 
-        return repeat(tf.shape(x)[0], step, H)
+        return repeat(tf.shape(x)[0], step, H, invariants=[ANY])
 
     exact, _ = check(function, X, sample("float32", 18, 6) / 4)
     assert exact.count("hr.contract") == 2 and "hr.concat" not in exact
@@ -231,9 +231,9 @@ def test_products_are_computed_in_blocks_before_an_early_exit(check):
 def test_no_row_after_an_early_exit_is_gathered(check):
     def function(tokens):
         def step(i, h, done):
-            return i + 1, tf.tanh(tf.gather(U, tokens[i]) @ U + h), tokens[i, 0] == 0
+            return i + 1, tf.tanh(tf.gather(U, tokens[i]) @ U + h), tf.equal(tokens[i, 0], 0)
 
-        more = lambda i, h, done: (i < tf.shape(tokens)[0]) & ~done  # noqa: E731
+        more = lambda i, h, done: (i < tf.shape(tokens)[0]) & tf.logical_not(done)  # noqa: E731
         return tf.while_loop(more, step, (0, H, False))
 
     assert all("hr.gather" in trip for trip in check(function, count([[1, 2], [0, 3], [99, 99]])))
@@ -286,9 +286,10 @@ def test_weights_that_the_loop_writes_stay_in_it(tmp_path):
 
 
 def attend(query, cache):
-    heads = tf.transpose(tf.reshape(cache, [2, -1, 2, 3]), [0, 2, 1, 3])
-    scores = tf.nn.softmax(tf.matmul(tf.reshape(query, [2, 2, 1, 3]), heads, transpose_b=True))
-    return tf.reshape(scores @ heads, [2, 6])
+    batch = tf.shape(query)[0]
+    heads = tf.transpose(tf.reshape(cache, [batch, -1, 2, 3]), [0, 2, 1, 3])
+    scores = tf.nn.softmax(tf.matmul(tf.reshape(query, [-1, 2, 1, 3]), heads, transpose_b=True))
+    return tf.reshape(scores @ heads, [batch, 6])
 
 
 def test_a_cache_grows_in_place(check):
@@ -352,6 +353,9 @@ def test_a_keras_step_has_one_product(name, tmp_path):
 def test_dynamic_rnn_has_one_product(tmp_path):
     class Cell:
         state_size = output_size = 6
+
+        def zero_state(self, batch, dtype):
+            return tf.zeros([batch, 6], dtype)
 
         def __call__(self, x, state):
             state = tf.tanh(tf.concat([x, state], 1) @ np.concatenate([W, U]) + B)

@@ -136,7 +136,7 @@ def test_what_the_device_cannot_compile_runs_on_the_host(tmp_path):
     def function(x):
         def step(i, x):
             buckets = tf.strings.to_hash_bucket_fast(tf.strings.as_string(tf.argmax(x, 1)), 7)
-            return i + 1, tf.tanh(x + tf.cast(buckets, tf.float32)[:, None])
+            return i + 1, tf.tanh(x + tf.cast(buckets, tf.float32)[:, None] / 7)
 
         y = tf.while_loop(lambda i, _: i < 3, step, (0, x))[1]
         return y, tf.exp(tf.boolean_mask(y, y > 0.5), name="late"), tf.abs(tf.complex(x, y))

@@ -214,3 +214,22 @@ def test_feature_columns(tmp_path):
         for batch in (examples, examples[1:2], examples * 7):
             got = model(x=np.array(batch, object))["y"]
             assert_same(got, session.run(result, {given: batch}), f"{len(batch)} examples")
+
+
+def test_a_compiled_model_holds_the_files_that_its_calls_read(tmp_path):
+    (tmp_path / "words.txt").write_bytes(b"c\nb\na\n")
+    asset = tf.saved_model.Asset(str(tmp_path / "words.txt"))
+
+    def function(words):
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.string, value_dtype=tf.int64, shared_name="t")
+        columns = {"key_index": -2, "value_index": -1}
+        tf.raw_ops.InitializeTableFromTextFileV2(table_handle=table, filename=asset, **columns)
+        missing = tf.constant(-5, tf.int64)
+        found = tf.raw_ops.LookupTableFindV2(table_handle=table, keys=words, default_value=missing)
+        return {"found": found}
+
+    save(tmp_path / "model", function, {"words": WORDS}, asset)
+    (tmp_path / "elsewhere").mkdir()
+    headrace.load(tmp_path / "model").compile(tmp_path / "elsewhere" / "model.hrx")
+    found = headrace.load(tmp_path / "elsewhere" / "model.hrx")(words=WORDS)["found"]
+    assert found.tolist() == [2, 1, 0, -5, -5, -5, -5]

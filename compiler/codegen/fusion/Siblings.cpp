@@ -96,8 +96,8 @@ bool precedesCheck(hr::FusionOp checked, hr::FusionOp update) {
 
 /// Whether the group would put a new value of `tensor` in the memory of the old one.
 bool overwrites(hr::FusionOp group, Value tensor) {
-  if (tensor.getDefiningOp<hr::ReadVariableOp>())
-    return leadsTo<hr::WriteVariableOp>(group, 0);
+  if (tensor.getDefiningOp<hr::ReadVariableOp>() && leadsTo<hr::WriteVariableOp>(group, 0))
+    return true;
   return llvm::any_of(*group.getBody(), [&](Operation &op) {
     return hr::updatesInPlace(&op) && withoutReshapes(op.getOperand(0)) == tensor;
   });
@@ -125,7 +125,8 @@ bool canJoin(hr::FusionOp first, hr::FusionOp second) {
   return ops <= mostOpsInGroup && first.getNumResults() + second.getNumResults() <= mostResults &&
          sharesLoops(first, second) && llvm::all_of(first.getResults(), isInStep) &&
          !seesUpdate(first, second) && !seesUpdate(second, first) && canMeet(first, second) &&
-         !passesUpdate(first, second) && !precedesCheck(first, second) && !precedesCheck(second, first);
+         !passesUpdate(first, second) && !precedesCheck(first, second) &&
+         !precedesCheck(second, first);
 }
 
 hr::FusionOp join(hr::FusionOp first, hr::FusionOp second) {
@@ -143,7 +144,8 @@ SmallVector<hr::FusionOp> neighboursOf(hr::FusionOp group) {
     if (hr::isKnown(input) || !readsInStep(group, input))
       continue;
     found.insert(input.getDefiningOp());
-    for (Operation *user : ArrayRef(allUsersOf(input)).take_front(mostUsers))
+    SmallVector<Operation *> users = allUsersOf(input);
+    for (Operation *user : ArrayRef(users).take_front(mostUsers))
       if (auto other = dyn_cast<hr::FusionOp>(user->getParentOp()); other && isPointwise(other))
         found.insert(other);
   }

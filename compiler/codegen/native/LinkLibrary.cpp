@@ -51,7 +51,8 @@ std::string writeFile(const fs::path &path, std::string_view bytes) {
 
 void link(const Target &target, const fs::path &output, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"ld.lld", "-shared", "--threads=1", "--no-mmap-output-file",
-                                       "-m", target.isArm() ? "aarch64linux" : "elf_x86_64", "-z", "noexecstack", "-o", output});
+                                       "-m", target.isArm() ? "aarch64linux" : "elf_x86_64", "-z",
+                                       "noexecstack", "-o", output});
   SmallVector<const char *> words =
       llvm::map_to_vector(arguments, [](const std::string &word) { return word.c_str(); });
   std::string messages;

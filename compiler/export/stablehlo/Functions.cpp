@@ -2,6 +2,7 @@
 
 #include "compiler/export/stablehlo/Primitives.h"
 
+#include "compiler/export/Rounding.h"
 #include "runtime/core/Error.h"
 
 namespace headrace::hlo {
@@ -98,15 +99,6 @@ Term castTo(DType dtype, Term x) {
   if (isHalf(x.dtype()) || isHalf(dtype))
     x = convert(x, DType::Float32);
   return isIn(x.dtype(), Floats) && isIn(dtype, Ints) ? toInteger(x, dtype) : convert(x, dtype);
-}
-
-bool isRounded(Value value) {
-  return llvm::any_of(value.getUsers(), [](Operation *user) {
-    return isa<hr::ElementwiseOp>(user) &&
-           (isIn(dtypeOf(user->getResult(0)), Ints) ||
-            llvm::is_contained({Function::Floor, Function::Ceil, Function::Round},
-                               hr::functionOf(user)));
-  });
 }
 
 /// XLA multiplies by a constant's inverse, and a GPU's float32 quotient may be off in the last

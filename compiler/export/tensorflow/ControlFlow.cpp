@@ -15,6 +15,10 @@ SmallVector<PartialShape> shapesOf(Operation *op) {
                              [](Type type) { return PartialShape(declaredShapeOf(type)); });
 }
 
+bool communicates(Operation *op) {
+  return op->walk([](hr::CollectiveOp) { return WalkResult::interrupt(); }).wasInterrupted();
+}
+
 std::string formOf(StringRef op, Effect effect) {
   return (effect == Effect::None ? "Stateless" : "") + op.str();
 }
@@ -106,7 +110,9 @@ Outputs Raiser::raise(hr::LoopOp op) {
                        Setting::list("output_shapes", shapes),
                        {"cond", test.finish(context.library, "test")},
                        {"body", step.finish(context.library, "step")},
-                       {lowers, true}};
+                       // Inlined, each device's loop is a frame of its own, and collectives in
+                       // different frames never meet.
+                       {lowers, !communicates(op)}};
   if (effect == Effect::Writes)
     settings.emplace_back("parallel_iterations", 1);
   return run(formOf("While", effect), inputs, settings, effect);

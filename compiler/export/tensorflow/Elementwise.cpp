@@ -1,6 +1,7 @@
 // The rows of the function table.
 
 #include "compiler/builder/ComplexNumbers.h"
+#include "compiler/export/Rounding.h"
 #include "compiler/export/tensorflow/Raiser.h"
 
 namespace headrace::raising {
@@ -66,6 +67,13 @@ bool isFloat(Value value, double number) {
 bool isRelu(hr::ElementwiseOp op) {
   return hr::functionOf(op) == Function::Max && tf::originOf(op.getLoc()).starts_with("Relu") &&
          isFloat(op.getInputs()[1], 0);
+}
+
+/// Whether the op is a division that TensorFlow would make inexact, as it does not `DivNoNan`.
+bool needsExactQuotient(hr::ElementwiseOp op) {
+  auto divisor = dyn_cast_or_null<FloatAttr>(hr::splatOf(op.getInputs().back()));
+  return hr::functionOf(op) == Function::Div && divisor && !divisor.getValue().isZero() &&
+         isRounded(op);
 }
 
 /// The vector that the op adds along the last axis of a product; or null.
@@ -145,7 +153,7 @@ Output Raiser::raise(hr::ElementwiseOp op) {
     return x[0];
   if (dtype == DType::Bool && (function == Function::And || function == Function::Or))
     return scope->add(function == Function::And ? "LogicalAnd" : "LogicalOr", x).front();
-  return scope->typed(opFor(function, dtype), x);
+  return scope->typed(needsExactQuotient(op) ? "DivNoNan" : opFor(function, dtype), x);
 }
 
 } // namespace headrace::raising

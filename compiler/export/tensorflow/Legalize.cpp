@@ -93,6 +93,43 @@ Replacement legalizeOp(hr::ScatterOp op, GraphBuilder &builder) {
   return only(sliceAxis(scatter(function, padAxis(x, 0, 1, 0), shifted, updates), 0, 1, x.size(0)));
 }
 
+/// Applies `change` to each axis in turn, as the middle one of three.
+Array axisByAxis(Array x, function_ref<Array(const Array &, size_t axis)> change) {
+  for (size_t axis = 0; axis < x.shape().size(); ++axis) {
+    Sizes shape = x.shape();
+    ArrayRef<Size> sizes = shape;
+    x = change(reshape(x, {productOf(sizes.take_front(axis)), shape[axis],
+                           productOf(sizes.drop_front(axis + 1))}),
+               axis);
+    shape[axis] = x.size(1);
+    x = reshape(x, shape);
+  }
+  return x;
+}
+
+/// TensorFlow's kernels for slices and padding stop at these ranks.
+constexpr int64_t mostSlicedAxes = 8, mostPaddedAxes = 6;
+
+Replacement legalizeOp(hr::SliceOp op, GraphBuilder &builder) {
+  if (op.getType().getRank() <= mostSlicedAxes)
+    return std::nullopt;
+  Sizes starts = sizesOf(op.getStarts()), shape = shapeOf(op);
+  return only(axisByAxis({builder, op.getInput()}, [&](const Array &x, size_t axis) {
+    return slice(x, {0, starts[axis], 0}, {x.size(0), shape[axis], x.size(2)},
+                 {1, op.getStrides()[axis], 1});
+  }));
+}
+
+Replacement legalizeOp(hr::PadOp op, GraphBuilder &builder) {
+  if (op.getType().getRank() <= mostPaddedAxes)
+    return std::nullopt;
+  Sizes before = sizesOf(op.getBefore()), shape = shapeOf(op);
+  return only(axisByAxis({builder, op.getInput()}, [&](const Array &x, size_t axis) {
+    return pad(x, {builder, op.getValue()}, {0, before[axis], 0},
+               {0, shape[axis] - before[axis] - x.size(1), 0});
+  }));
+}
+
 Replacement legalizeOp(hr::HostOp op, GraphBuilder &builder) {
   if (op.getKernel() != "MarkIndices")
     return legalizeBoxes(op, builder);
@@ -108,7 +145,7 @@ Replacement legalizeOp(Operation *op, GraphBuilder &builder) {
     if (Array result(builder, op->getResult(0)); result.elementCount() == 0)
       return only(zeros(builder, result.dtype(), result.shape()));
   return TypeSwitch<Operation *, Replacement>(op)
-      .Case<hr::ElementwiseOp, hr::ContractOp, hr::ScatterOp, hr::HostOp>(
+      .Case<hr::ElementwiseOp, hr::ContractOp, hr::ScatterOp, hr::SliceOp, hr::PadOp, hr::HostOp>(
           [&](auto known) { return legalizeOp(known, builder); })
       .Case<hr::ConvolveOp, hr::PoolOp>([&](auto known) { return legalizeWindow(known, builder); })
       .Default(std::nullopt);

@@ -74,6 +74,15 @@ void reorder(Value value, int64_t axis, Block &entry) {
     present(*use, {builder, value}, axis);
 }
 
+bool isCheckedEqual(const Size &a, const Size &b, Operation *before) {
+  for (Operation *op = before; op; op = op->getPrevNode())
+    if (auto check = dyn_cast<hr::CheckOp>(op);
+        check && hr::relationOf(check) == format::Relation::Equal &&
+        llvm::is_contained({Sizes{a, b}, Sizes{b, a}}, sizesOf(check.getOperands())))
+      return true;
+  return false;
+}
+
 /// The op that makes the next trip's `carried` by appending to this one's; or null.
 hr::ConcatOp extensionOf(BlockArgument carried, hr::LoopOp loop) {
   auto op = nextOf(carried).get().getDefiningOp<hr::ConcatOp>();
@@ -89,7 +98,8 @@ hr::ConcatOp extensionOf(BlockArgument carried, hr::LoopOp loop) {
   if (!restated || restated.getInput() != carried || std::ssize(shape) != op.getType().getRank())
     return nullptr;
   shape[op.getAxis()] = shapeOf(carried)[op.getAxis()];
-  return shape == shapeOf(old) ? op : nullptr;
+  auto isSame = [&](const Size &a, const Size &b) { return a == b || isCheckedEqual(a, b, op); };
+  return llvm::all_of_zip(shape, shapeOf(old), isSame) ? op : nullptr;
 }
 
 void growInPlace(BlockArgument carried, hr::ConcatOp extension, hr::LoopOp loop) {

@@ -115,7 +115,9 @@ private:
     auto isLater = [&](Operation *user) {
       return !isInside(user) && first->isBeforeInBlock(inBlock(user));
     };
-    return read.getType() != write.getValue().getType() || reaches(read, isLater) ? nullptr : read;
+    if (read.getType() != write.getValue().getType() || reaches(read, isLater))
+      return nullptr;
+    return read;
   }
 
   static bool isBarrier(Operation *op) { return !isa<hr::PrimitiveOp>(op) && hlo::mayFail(op); }

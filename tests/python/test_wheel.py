@@ -1,0 +1,85 @@
+"""The wheel from `make wheel`, in a virtual environment of its own."""
+
+import json
+import re
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from programs import assert_classifies, run
+
+# What the manylinux standard lets a wheel take from the system.
+SYSTEM = r"(ld-linux.*|lib(c|m|z|gcc_s|stdc\+\+)|linux-vdso)\.so"
+
+
+@pytest.fixture(scope="module")
+def environment(build_dir, tmp_path_factory):
+    (wheel,) = build_dir.glob("dist/*.whl")
+    assert wheel.stat().st_size < 60_000_000
+    folder = tmp_path_factory.mktemp("environment")
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
+    run(*pip, "install", "--no-deps", "--no-index", wheel)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for part in Path(sysconfig.get_path("purelib")).glob("numpy*"):
+        (packages / part.name).symlink_to(part)
+    return folder
+
+
+def python(environment, script, *arguments):
+    """With no other program on the path, so no compiler and no linker."""
+    words = [environment / "bin" / "python", "-c", script, *arguments]
+    return run(*words, cwd=environment, env={"HEADRACE_CACHE_DIR": ""}).stdout
+
+
+def test_it_needs_only_numpy(environment, spiral):
+    script = """if True:
+        import importlib.metadata, json, sys, headrace
+        assert [need[:5] for need in importlib.metadata.requires("headrace")] == ["numpy"]
+        outputs = headrace.load(sys.argv[1])(points=json.loads(sys.argv[2]))
+        print(json.dumps({name: value.tolist() for name, value in outputs.items()}))"""
+    spiral.check(json.loads(python(environment, script, spiral.model, spiral.points.tolist())))
+
+
+def test_the_command_is_in_it(environment, spiral, graphs):
+    command = environment / "bin" / "headrace"
+    run(command, "verify", spiral.model, "--inputs", spiral.inputs, "--expected", spiral.expected)
+    assert "nowhere" in run(command, "inspect", "nowhere", status=1).stderr
+
+    # This op is in the module of extras.
+    lower = graphs.write(graphs.placeholder("x", "string"), graphs.node("y", "StringLower", ["x"]))
+    (environment / "x.json").write_text('{"inputs": {"x": ["LOUD"]}}')
+    assert "loud" in run(command, "run", lower, "--inputs", environment / "x.json").stdout
+
+
+def test_it_brings_its_libraries(environment):
+    (package,) = environment.glob("lib/*/site-packages/headrace")
+    binaries = [package / "bin" / "headrace", *package.glob("*.so"), *package.glob("lib/*.so*")]
+    assert len(binaries) == 6
+    for binary in binaries:
+        if binary.name != "libheadrace-mpi.so":
+            for line in run("ldd", binary).stdout.splitlines():
+                assert str(environment) in line or re.search(SYSTEM, line), (binary, line)
+
+
+@pytest.mark.parametrize("imports", ["headrace, tensorflow", "tensorflow, headrace"])
+def test_it_shares_a_process_with_tensorflow(imports, environment, spiral):
+    script = f"""if True:
+        import sys
+        sys.path.append(sys.argv[2])
+        import {imports}
+        assert headrace.__file__.startswith(sys.prefix)
+        model = headrace.load(sys.argv[1])
+        assert headrace.verify(model, points=[[0.11, 0.1]])["matches"]
+        print(tensorflow.function(tensorflow.square, jit_compile=True)(3.0).numpy())"""
+    assert python(environment, script, spiral.model, sysconfig.get_path("purelib")) == "9.0\n"
+
+
+def test_cmake_finds_the_c_package_in_it(environment, spiral, tmp_path):
+    prefix = python(environment, "import headrace; print(*headrace.__path__, end='')")
+    source = spiral.folder.parent / "embedded"
+    run("cmake", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    assert_classifies(run(tmp_path / "classify", tmp_path / "spiral.hrx").stdout, spiral)
