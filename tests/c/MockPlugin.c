@@ -31,6 +31,12 @@ static PJRT_Error *listDevices(PJRT_Client_AddressableDevices_Args *args) {
   return NULL;
 }
 
+static PJRT_Error *namePlatform(PJRT_Client_PlatformName_Args *args) {
+  args->platform_name = "mock";
+  args->platform_name_size = strlen(args->platform_name);
+  return NULL;
+}
+
 static PJRT_Error *compile(PJRT_Client_Compile_Args *args) {
   static PJRT_Error error = {"the mock knows no StableHLO"};
   return &error;
@@ -47,6 +53,7 @@ GetPjrtApi(void) { // NOLINT(readability-identifier-naming)
       .PJRT_Error_Message = describeError,
       .PJRT_Plugin_Initialize = initialize,
       .PJRT_Client_Create = createClient,
+      .PJRT_Client_PlatformName = namePlatform,
       .PJRT_Client_AddressableDevices = listDevices,
       .PJRT_Client_Compile = compile,
   };

@@ -239,7 +239,7 @@ def test_an_input_that_is_compiled_in_must_keep_its_value(tmp_path):
     assert_same(exported.in_tensorflow()[0], inputs[0].T, "transposed")
     exported.inputs["x1"] = np.int32([0, 1])
     with pytest.raises(
-        tf.errors.InvalidArgumentError, match="input .*x1.* does not have the value"
+        tf.errors.InvalidArgumentError, match="x1.* does not have the value"
     ):
         exported.in_tensorflow()
 

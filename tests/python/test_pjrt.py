@@ -132,6 +132,17 @@ def test_random_program(seed, tmp_path):
     follow(step, variables, tmp_path, [sample("float32", 3, WIDTH)] * 3, device=DEVICE)
 
 
+def test_a_product_sees_each_update_of_large_weights(tmp_path):
+    w = tf.Variable(sample("float32", 256, 256) / 16, name="w")
+
+    def step(x):
+        y = x @ w
+        w.assign(w * -0.5)
+        return y
+
+    assert follow(step, [w], tmp_path, [sample("float32", 128, 256)] * 3, device=DEVICE) == {"w"}
+
+
 def test_what_the_device_cannot_compile_runs_on_the_host(tmp_path):
     def function(x):
         def step(i, x):

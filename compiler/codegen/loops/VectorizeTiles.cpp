@@ -59,7 +59,7 @@ public:
 private:
   bool isNearlySquare() const {
     auto fits = [&](const Size &side) {
-      return side.number() > lanes / 4 && side.number() <= lanes;
+      return side.number() > std::max<int64_t>(lanes / 4, 1) && side.number() <= lanes;
     };
     return fits(rows) && fits(columns);
   }

@@ -3,6 +3,8 @@
 #include "runtime/device/Plugin.h"
 #include "runtime/device/pjrt/Api.h"
 
+#include <protozero/pbf_writer.hpp>
+
 #include <algorithm>
 #include <numeric>
 
@@ -20,6 +22,28 @@ PJRT_Buffer_Type bufferTypeOf(DType dtype) {
       {DType::UInt16, PJRT_Buffer_Type_U16},  {DType::UInt32, PJRT_Buffer_Type_U32},
       {DType::UInt64, PJRT_Buffer_Type_U64}};
   return types.at(dtype);
+}
+
+/// XLA's CompileOptionsProto, which must not be empty: one replica and one partition, in an
+/// executable that is tied to no one device.
+std::string compileOptionsFor(std::string_view platform) {
+  enum { BuildOptions = 3, IsPortable = 4, Overrides = 7, Replicas = 4, Partitions = 5 };
+  enum { OverrideName = 1, OverrideValue = 2, ValueFlag = 2 };
+  std::string message;
+  protozero::pbf_writer options(message);
+  {
+    protozero::pbf_writer build(options, BuildOptions);
+    build.add_int64(Replicas, 1);
+    build.add_int64(Partitions, 1);
+  }
+  options.add_bool(IsPortable, true);
+  if (platform == "cpu") {
+    // With XNNPACK, a product keeps using the old values of an argument that has the same address.
+    protozero::pbf_writer entry(options, Overrides);
+    entry.add_string(OverrideName, "xla_cpu_use_xnnpack");
+    protozero::pbf_writer(entry, OverrideValue).add_bool(ValueFlag, false);
+  }
+  return message;
 }
 
 class Client : public Plugin {
@@ -123,9 +147,9 @@ std::shared_ptr<Array> Client::send(const Tensor &tensor, int64_t device) {
 }
 
 std::unique_ptr<Module> Client::compile(const std::string &text) {
-  // XLA's CompileOptionsProto, which must not be empty: one replica and one partition, in an
-  // executable that is tied to no one device.
-  constexpr std::string_view options = "\x1a\x04\x20\x01\x28\x01\x20\x01", format = "mlir";
+  auto platform = HR_PJRT_CALL(api, Client_PlatformName, .client = client);
+  std::string options = compileOptionsFor({platform.platform_name, platform.platform_name_size});
+  constexpr std::string_view format = "mlir";
   std::string code = text;
   PJRT_Program program{.struct_size = PJRT_Program_STRUCT_SIZE,
                        .code = code.data(),
