@@ -8,6 +8,7 @@
 #   make aarch64  cross-compile the runtime, and a command that runs .hrx files, in build/aarch64
 #   make test     run every test
 #   make lint     check formatting, naming and types; `make format` fixes what it can
+#   make docs     write the pages that are generated: the ops and the passes
 #   make bench    race the other engines, and write the docs' tables and chart
 
 BUILD ?= build
@@ -34,7 +35,7 @@ C_SOURCES = $(shell find . \( -path './build*' -o -path './.?*' \) -prune -o -ty
   \( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp' \) -print)
 
 .NOTPARALLEL:
-.PHONY: build demo install venv wheel aarch64 test lint format bench
+.PHONY: build demo install venv wheel aarch64 test lint format docs bench
 .PHONY: build-packages test-packages lint-packages
 
 build: build-packages
@@ -89,6 +90,10 @@ format: lint-packages $(VENV)/requirements.txt
 	@clang-format-22 -i $(C_SOURCES)
 	$(VENV)/bin/ruff check --fix-only
 	$(VENV)/bin/ruff format
+
+docs: build
+	$(BUILD)/bin/headrace-opt --document-ops > docs/ops.md
+	$(PYTHON) scripts/document_passes.py > docs/passes.md
 
 bench: venv $(VENV)/peers.txt $(CASES)/complete
 	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json

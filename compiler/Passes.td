@@ -17,6 +17,10 @@ def MergeIfOps : ModulePass<"merge-if-ops"> {
 
 def FormRegions : ModulePass<"form-regions"> {
   let summary = "Turn If, Case and While into regions, which use values from outside directly";
+  let description = [{
+    What they only pass on, such as handles and weights, is no longer carried, and what nothing
+    needs is dropped.
+  }];
 }
 
 def DecomposeUpdates : FunctionPass<"decompose-updates"> {
@@ -60,6 +64,9 @@ def PushStrides : FunctionPass<"push-strides"> {
 
 def MergeProducts : FunctionPass<"merge-products"> {
   let summary = "Make one product of those that project one tensor for other products";
+  let description = [{
+    Query, key and value become one product, whose parts are read where they lie.
+  }];
 }
 
 def FoldScales : FunctionPass<"fold-scales"> {
@@ -72,22 +79,38 @@ def FoldScales : FunctionPass<"fold-scales"> {
 
 def CountTrips : FunctionPass<"count-trips"> {
   let summary = "Give a loop one counter, and use its range to simplify sizes and remove checks";
+  let description = [{
+    A loop is *counted* if its test limits a counter, and *exact* if nothing else can end it. A
+    check that every trip passes goes; in an exact loop, one that may fail tests the last trip,
+    before the first.
+  }];
 }
 
 def GrowInPlace : FunctionPass<"grow-in-place"> {
   let summary = "Carry a value that each trip extends with that axis first, and append to it";
+  let description = [{ Products absorb the transpose. }];
 }
 
 def HoistInvariants : FunctionPass<"hoist-invariants"> {
   let summary = "Compute before a loop what is the same in each trip";
+  let description = [{
+    Expansions of small tensors stay. What can fail leaves only an exact loop, and a branch skips it
+    all if the count is zero.
+  }];
 }
 
 def HoistProducts : FunctionPass<"hoist-products"> {
   let summary = "Multiply the rows that many trips take by their weights at once";
+  let description = [{
+    The per-row ops around the product go with it, and `concat([x, h]) @ W` is split first. If the
+    length is unknown or the rows take over 16 MB, the loop refills a block of them; before an early
+    exit, at most 24 trips ahead.
+  }];
 }
 
 def SinkProducts : FunctionPass<"sink-products"> {
   let summary = "Compute a product that only fills a list once, after the loop";
+  let description = [{ The loop must be exact. }];
 }
 
 //===----------------------------------------------------------------------===//
@@ -176,6 +199,9 @@ def MarkReplicas : FunctionPass<"mark-replicas"> {
 
 def PrepareProducts : FunctionPass<"prepare-products"> {
   let summary = "Give products the form that their generator takes, and pack their weights";
+  let description = [{
+    A 3x3 convolution for which Winograd's method is faster gets transformed weights.
+  }];
 }
 
 def PackInvariants : FunctionPass<"pack-invariants"> {
@@ -188,6 +214,11 @@ def SplitReductions : FunctionPass<"split-reductions"> {
 
 def FusePrimitives : FunctionPass<"fuse-primitives"> {
   let summary = "Group each cluster's primitives into kernels";
+  let description = [{
+    A product takes its epilogue, and writes its part of a concatenation in place. Pointwise groups
+    over the same elements become one with several results. A chain whose stages feed only each
+    other runs band by band. A costly producer is never recomputed under a broadcast.
+  }];
 }
 
 //===----------------------------------------------------------------------===//

@@ -16,7 +16,7 @@ from differential import Traced, assert_same, compare, eager, frozen, kinds, sam
 ROOT = Path(__file__).parents[2]
 JOBS = re.findall(
     r"^\| `[\w-]+` \| `([\w-]+)` \| `(\w+\.pbtxt)` \|",
-    (ROOT / "docs" / "passes.md").read_text(),
+    (ROOT / "docs" / "tensorflow-passes.md").read_text(),
     re.M,
 )
 
