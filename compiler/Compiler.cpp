@@ -10,9 +10,17 @@
 #include "compiler/import/Import.h"
 
 #include "mlir/IR/Threading.h"
+#include "llvm/ADT/ScopeExit.h"
 
 namespace headrace {
 namespace {
+
+/// An empty `step` says that the compile is over.
+void announce(const Job &job, std::string_view step) {
+  if (job.options.progress && !job.reference)
+    job.options.progress(
+        step.empty() ? "" : fmt::format("compiling '{}': {}", job.signature.name, step));
+}
 
 /// Ends the function after `count` nodes, with the tensors that the rest would have used.
 void truncate(func::FuncOp function, ArrayRef<Operation *> nodes, size_t count) {
@@ -49,6 +57,7 @@ SmallVector<ModuleOp> dealKernels(ModuleOp module, size_t mostParts) {
 }
 
 std::vector<uint8_t> emitLibrary(ModuleOp module, PassRunner &runner, const Job &job) {
+  announce(job, "generating machine code");
   // A few parts for each thread even out their work, and each has a fixed cost in LLVM.
   SmallVector<ModuleOp> parts = dealKernels(module, job.threads == 1 ? 1 : 4 * job.threads);
   if (parts.empty())
@@ -71,6 +80,7 @@ std::vector<uint8_t> emitLibrary(ModuleOp module, PassRunner &runner, const Job 
 }
 
 Compiled compile(const Job &job, bool specializesOnValues) {
+  announce(job, "importing the graph");
   Workspace workspace(job.model, job.threads);
   OwningOpRef<ModuleOp> module = importJob(job, workspace.context);
   // An initializer or a reference would only come between the pages of the code that runs.
@@ -94,6 +104,7 @@ Compiled compile(const Job &job, bool specializesOnValues) {
   variant.inputs = specialize(entry, job.inputs, job.shapes, specializesOnValues);
   runner.note("specialize");
 
+  announce(job, fmt::format("turning {} nodes into kernels", compiled.nodeCount));
   runner.run(compilingPasses(pipelineOptionsOf(job)));
   if (!job.stopAfter)
     checkOutputTypes(entry, job.signature);
@@ -109,6 +120,7 @@ Compiled compile(const Job &job, bool specializesOnValues) {
 Compiled compile(const Job &job) {
   if (job.options.usesDevice())
     requireAllSizes(job);
+  llvm::scope_exit finish([&] { announce(job, ""); });
   return specializingIfNeeded([&](bool onValues) { return compile(job, onValues); });
 }
 

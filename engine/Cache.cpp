@@ -26,15 +26,6 @@ std::string buildNotes() {
   return notes;
 }
 
-fs::path defaultFolder() {
-  if (const char *folder = std::getenv("HEADRACE_CACHE_DIR"))
-    return folder;
-  if (const char *caches = std::getenv("XDG_CACHE_HOME"); caches && *caches)
-    return fs::path(caches) / "headrace";
-  const char *home = std::getenv("HOME");
-  return home && *home ? fs::path(home) / ".cache" / "headrace" : fs::path();
-}
-
 std::set<std::string_view> opsOf(const formats::Graph &graph) {
   std::set<std::string_view> ops;
   for (const auto &[name, node] : graph.nodes)
@@ -48,14 +39,14 @@ std::set<std::string_view> opsOf(const formats::Graph &graph) {
 } // namespace
 
 Cache::Cache(const formats::SourceModel &model, const Options &options)
-    : folder(options.cacheDir ? fs::path(*options.cacheDir) : defaultFolder()) {
+    : folder(options), isOn(!folder.path().empty()) {
   for (std::string_view name : opsOf(model.graph)) {
     const host::UserOp *op = host::findUserOp(name);
     if (!op)
       continue;
     // Nothing else can tell whether a rule for shapes is still the same.
     if (op->shapes && op->version.empty())
-      folder.clear();
+      isOn = false;
     userOps += fmt::format("{}\n", std::tuple(op->name, op->declaration, op->version,
                                               op->isStateful, op->shapes != nullptr));
   }
@@ -79,30 +70,34 @@ fs::path Cache::pathOf(const Job &job) const {
     for (const auto &[name, layout] : *layouts)
       key += fmt::format(" {}",
                          std::tuple(layouts == &job.inputLayouts, name, layout.mesh, layout.axes));
-  return folder / (fingerprint(key) + ".variant");
+  return folder.pathOf(key);
 }
 
 std::unique_ptr<format::VariantT> Cache::load(const Job &job) const {
   // Someone who asks for the IR wants to see it made.
-  if (folder.empty() || !job.options.dumpIr.empty())
+  if (!isOn || !job.options.dumpIr.empty())
     return nullptr;
   try {
-    return std::move(readProgramFile(pathOf(job)).program->signatures.at(0)->variants.at(0));
+    fs::path path = pathOf(job);
+    ProgramFile file = readProgramFile(path);
+    CacheFolder::markUsed(path);
+    return std::move(file.program->signatures.at(0)->variants.at(0));
   } catch (const std::exception &) {
     return nullptr;
   }
 }
 
 void Cache::store(const Job &job, const format::VariantT &variant) const {
-  if (folder.empty())
+  if (!isOn)
     return;
   format::ProgramT program;
   program.signatures.emplace_back(toFormat(job.signature))->variants.push_back(deepCopy(variant));
   try {
     // Entries are native code, which nobody else may replace.
-    if (fs::create_directories(folder))
-      fs::permissions(folder, fs::perms::owner_all);
+    if (fs::create_directories(folder.path()))
+      fs::permissions(folder.path(), fs::perms::owner_all);
     writeProgramFile(pathOf(job), program);
+    folder.trim();
   } catch (const std::runtime_error &) { // NOLINT(bugprone-empty-catch): the next run compiles.
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/Compiler.h"
+#include "runtime/model/CacheFolder.h"
 
 namespace headrace {
 
@@ -17,8 +18,9 @@ public:
 private:
   std::filesystem::path pathOf(const Job &job) const;
 
-  std::filesystem::path folder; ///< Empty when the cache is off.
-  std::string userOps;          ///< What the code depends on of those that the model has.
+  CacheFolder folder;
+  bool isOn;
+  std::string userOps; ///< What the code depends on of those that the model has.
 };
 
 } // namespace headrace

@@ -1,6 +1,7 @@
 #include "compiler/formats/Fetches.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Spelling.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -73,8 +74,10 @@ std::vector<std::string> defaultFetches(const Graph &graph) {
     candidates.resize(mostShown);
     candidates.emplace_back("...");
   }
-  fail(Fault::Input, "cannot fetch '{}': the graph has no such node{}{}", fetch,
-       candidates.empty() ? "" : "; it ends in ", fmt::join(candidates, ", "));
+  fail(Fault::Input, "cannot fetch '{}': the graph has no such node{}{}{}", fetch,
+       candidates.empty() ? "" : "; it ends in ", fmt::join(candidates, ", "),
+       didYouMean(fetch.substr(0, fetch.rfind(':')), graph.nodes,
+                  [](const auto &entry) -> std::string_view { return entry.first; }));
 }
 
 TensorSpec resolveFetch(const std::string &fetch, const Graph &graph) {

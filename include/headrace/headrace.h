@@ -44,6 +44,10 @@ HR_API void hr_error_free(hr_error *error);
 /// For the callbacks of an op to return. The message is copied.
 HR_API hr_error *hr_error_create(hr_error_kind kind, const char *message);
 
+/// The one of `names` that someone who wrote `typed` most likely meant, or NULL. The library's own
+/// errors suggest names in this way.
+HR_API const char *hr_closest_name(const char *typed, const char *const *names, size_t count);
+
 //===-- Tensors -------------------------------------------------------------------------------===//
 
 /// Element types, numbered as in TensorFlow.
@@ -121,8 +125,15 @@ HR_API void hr_options_free(hr_options *options);
 ///   narrow-group      most devices whose 16-bit floats are summed without going through float32
 ///   device            where clusters run: "cpu", or "pjrt:" and the path of a PJRT plugin
 ///   cache-dir         the compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off
+///   cache-limit       the most that it holds, such as "500MB", in place of HEADRACE_CACHE_LIMIT
 ///   dump-ir           a folder for the IR after each pass that changed it
 HR_API hr_error *hr_options_set(hr_options *options, const char *name, const char *value);
+
+/// Called on the thread that compiles, with a line that says what it is about to do, and with ""
+/// when it has finished. It must not use the model.
+typedef void (*hr_progress_callback)(const char *step, void *user);
+/// `user` must outlive the models that are loaded with these options, and their calls and clones.
+HR_API void hr_options_set_progress(hr_options *options, hr_progress_callback callback, void *user);
 
 typedef struct hr_model hr_model;
 
@@ -265,10 +276,18 @@ HR_API hr_error *hr_model_inspect(hr_model *model, char **json);
 HR_API hr_error *hr_call_explain(hr_call *call, char **json);
 /// Runs the call `runs` times on a clone, and reports the median time of each kernel and host op.
 HR_API hr_error *hr_call_profile(hr_call *call, size_t runs, char **json);
+/// Runs the call `runs` times on a clone, and reports when each kernel, host op and loop ran on
+/// each of this process's devices, in the Trace Event format that Perfetto opens.
+HR_API hr_error *hr_call_trace(hr_call *call, size_t runs, char **json);
 /// Compares compiled code with the reference evaluator on the bound inputs. Floats may differ by
 /// `tolerance` times the largest finite magnitude in the reference's tensor. The state is
 /// unchanged.
 HR_API hr_error *hr_call_verify(hr_call *call, double tolerance, char **json);
+
+/// The folder, size and limit of the compile cache that `options`, which may be NULL, choose.
+HR_API hr_error *hr_cache_inspect(const hr_options *options, char **json);
+/// Removes its entries, and nothing else in its folder.
+HR_API hr_error *hr_cache_clear(const hr_options *options);
 
 //===-- Ops of one's own ----------------------------------------------------------------------===//
 

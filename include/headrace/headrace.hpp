@@ -150,11 +150,22 @@ public:
     detail::check(hr_options_set(get(), name.c_str(), value.c_str()));
     return *this;
   }
+  Options &setProgress(hr_progress_callback callback, void *user = nullptr) {
+    hr_options_set_progress(get(), callback, user);
+    return *this;
+  }
   hr_options *get() const { return handle.get(); }
 
 private:
   detail::Owner<hr_options, hr_options_free> handle{hr_options_create()};
 };
+
+inline std::string inspectCache(const Options &options = {}) {
+  return detail::report(hr_cache_inspect, options.get());
+}
+inline void clearCache(const Options &options = {}) {
+  detail::check(hr_cache_clear(options.get()));
+}
 
 class Call;
 
@@ -297,6 +308,7 @@ public:
 
   std::string explain() { return detail::report(hr_call_explain, get()); }
   std::string profile(size_t runs) { return detail::report(hr_call_profile, get(), runs); }
+  std::string trace(size_t runs) { return detail::report(hr_call_trace, get(), runs); }
   std::string verify(double tolerance) { return detail::report(hr_call_verify, get(), tolerance); }
   hr_call *get() const { return handle.get(); }
 

@@ -1,5 +1,7 @@
 """One exception for each `hr_error_kind`."""
 
+import difflib
+from collections.abc import Collection
 from typing import Any
 
 
@@ -43,6 +45,14 @@ class UnknownNameError(InputError, KeyError):
     """Also a KeyError, since it comes from a mapping."""
 
     __str__ = InputError.__str__  # KeyError's would put the message in quotes.
+
+
+def unknown_name(role: str, name: object, names: Collection[str]) -> UnknownNameError:
+    known = ", ".join([*map(repr, names)][:8]) or "none"
+    more = ", ..." if len(names) > 8 else ""
+    close = difflib.get_close_matches(str(name), names, n=1, cutoff=0.75)
+    note = f"\nnote: did you mean {close[0]!r}?" if close else ""
+    return UnknownNameError(f"there is no {role} {name!r}; the model has {known}{more}{note}")
 
 
 # The extension looks its exceptions up here.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from . import _native
-from ._errors import UnknownNameError
+from ._errors import unknown_name
 from ._variables import Variables
 
 _Path = str | os.PathLike[str]
@@ -98,7 +98,7 @@ class _Signatures(Mapping[str, Signature]):
 
     def __getitem__(self, name: str) -> Signature:
         if name not in self._by_name:
-            raise UnknownNameError(f"there is no signature {name!r}; the model has {[*self]}")
+            raise unknown_name("signature", name, self)
         return self._by_name[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -175,6 +175,7 @@ def load(
     narrow_group: int | None = None,
     device: str | None = None,
     cache_dir: _Path | None = None,
+    cache_limit: int | str | None = None,
     dump_ir: _Path | None = None,
 ) -> Model:
     """Opens a SavedModel, a GraphDef or a .hrx file. Nothing is compiled until it is needed.
@@ -196,6 +197,7 @@ def load(
         narrow_group: Most devices whose 16-bit floats are summed without going through float32.
         device: Where clusters run: "cpu", or "pjrt:" and the path of a PJRT plugin.
         cache_dir: The compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off.
+        cache_limit: The most that it holds, in bytes or as "500MB"; by default 1 GB.
         dump_ir: A folder for the IR after each pass that changed it.
     """
     lists = {
@@ -221,6 +223,8 @@ def load(
         options.append(("mesh", _mesh_text(mesh)))
     if narrow_group is not None:
         options.append(("narrow-group", str(narrow_group)))
+    if cache_limit is not None:
+        options.append(("cache-limit", str(cache_limit)))
     if device is not None:
         options.append(("device", device))
     if checkpoint_dir is not None:

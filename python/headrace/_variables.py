@@ -6,7 +6,7 @@ from typing import Any
 import numpy.typing as npt
 
 from . import _native
-from ._errors import UnknownNameError
+from ._errors import unknown_name
 
 
 class Variables(Mapping[str, npt.NDArray[Any]]):
@@ -22,9 +22,7 @@ class Variables(Mapping[str, npt.NDArray[Any]]):
 
     def _place(self, name: str) -> int:
         if name not in self._places:
-            known = ", ".join([*map(repr, self)][:8]) or "none"
-            more = ", ..." if len(self) > 8 else ""
-            raise UnknownNameError(f"there is no variable {name!r}; the model has {known}{more}")
+            raise unknown_name("variable", name, self)
         return self._places[name]
 
     def __getitem__(self, name: str) -> npt.NDArray[Any]:

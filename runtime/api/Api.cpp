@@ -2,6 +2,8 @@
 
 #include "runtime/api/Handles.h"
 #include "runtime/api/Reports.h"
+#include "runtime/core/Spelling.h"
+#include "runtime/model/CacheFolder.h"
 #include "runtime/model/Code.h"
 
 #include <cstring>
@@ -46,6 +48,15 @@ std::vector<Request> requestsOf(const std::shared_ptr<Model> &model, hr_call *co
   return requests;
 }
 
+Options optionsOf(const hr_options *options) { return options ? options->options : Options(); }
+
+/// A warm call with the same inputs, whose runs leave the model's state alone.
+Call scratchOf(hr_call *call) {
+  Call scratch = required(call, "call")->call.onClone();
+  scratch.run(); // Its memory is cold, and it has yet to copy the variables that it updates.
+  return scratch;
+}
+
 template <typename Report>
 hr_error *report(char **json, Report make) {
   return guarded([&] {
@@ -74,6 +85,16 @@ hr_error *hr_error_create(hr_error_kind kind, const char *message) {
   return guarded([&] { throw Error(static_cast<Fault>(kind), required(message, "message")); });
 }
 
+const char *hr_closest_name(const char *typed, const char *const *names, size_t count) {
+  std::optional<size_t> closest;
+  hr_error_free(guarded([&] {
+    std::span given(required(names, "names"), count);
+    closest = closestName(required(typed, "typed"),
+                          std::vector<std::string_view>(given.begin(), given.end()));
+  }));
+  return closest ? names[*closest] : nullptr;
+}
+
 const char *hr_dtype_name(hr_dtype dtype) {
   std::optional<DType> known = dtypeFromCode(dtype);
   return known ? nameOf(*known) : "unknown";
@@ -96,11 +117,18 @@ hr_error *hr_options_set(hr_options *options, const char *name, const char *valu
   });
 }
 
+void hr_options_set_progress(hr_options *options, hr_progress_callback callback, void *user) {
+  options->options.progress = nullptr;
+  if (callback)
+    options->options.progress = [=](std::string_view step) {
+      callback(std::string(step).c_str(), user);
+    };
+}
+
 hr_error *hr_model_load(const char *path, const hr_options *options, hr_model **model) {
   return guarded([&] {
     *required(model, "model") = nullptr;
-    *model =
-        new hr_model(openModel(required(path, "path"), options ? options->options : Options()));
+    *model = new hr_model(openModel(required(path, "path"), optionsOf(options)));
   });
 }
 
@@ -259,9 +287,15 @@ hr_error *hr_call_explain(hr_call *call, char **json) {
 
 hr_error *hr_call_profile(hr_call *call, size_t runs, char **json) {
   return report(json, [&] {
-    Call scratch = required(call, "call")->call.onClone();
-    scratch.run(); // Its memory is cold, and it has yet to copy the variables that it updates.
+    Call scratch = scratchOf(call);
     return profileReport(scratch, runs);
+  });
+}
+
+hr_error *hr_call_trace(hr_call *call, size_t runs, char **json) {
+  return report(json, [&] {
+    Call scratch = scratchOf(call);
+    return traceReport(scratch, runs);
   });
 }
 
@@ -271,4 +305,12 @@ hr_error *hr_call_verify(hr_call *call, double tolerance, char **json) {
     Model &model = call->call.model();
     return verifyReport(model.code().verify(request, model.snapshot(), tolerance));
   });
+}
+
+hr_error *hr_cache_inspect(const hr_options *options, char **json) {
+  return report(json, [&] { return cacheReport(optionsOf(options)); });
+}
+
+hr_error *hr_cache_clear(const hr_options *options) {
+  return guarded([&] { CacheFolder(optionsOf(options)).clear(); });
 }

@@ -137,7 +137,8 @@ public:
                {"node", instruction.nodes.empty() ? "" : instruction.nodes.front()},
                {"cause", collective->cause},
                {"mesh", place},
-               {"in_loop", static_cast<bool>(repeats[index])}});
+               {"in_loop", static_cast<bool>(repeats[index])},
+               {"step", index}});
       if (isTransfer)
         entry["target_mesh"] = collective->target_mesh < 0 ? Json() : Json(collective->target_mesh);
     }

@@ -1,24 +1,19 @@
 #include "runtime/api/Reports.h"
 
 #include "runtime/api/DeviceReport.h"
+#include "runtime/api/GraphReport.h"
 #include "runtime/api/MeshReport.h"
+#include "runtime/api/Steps.h"
+#include "runtime/model/CacheFolder.h"
 #include "runtime/model/Code.h"
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <set>
 
 namespace headrace {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-/// Names come from the model, and need not be UTF-8.
-std::string toText(const Json &json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 Json shapeJson(const PartialShape &shape) {
   if (!shape)
@@ -39,38 +34,6 @@ Json specsJson(const std::vector<TensorSpec> &specs) {
     entry["shape"] = shapeJson(spec.shape);
   }
   return list;
-}
-
-/// Whether the instruction computes something, and does not only steer.
-bool isStep(const format::InstructionT &instruction) {
-  const format::ActionUnion &action = instruction.action;
-  if (const format::HostT *host = action.AsHost())
-    return host->kernel != device::leaveKernel;
-  return action.AsLaunch() || action.AsEvaluate() || action.AsCopy() || action.AsCollective();
-}
-
-/// `registers` is empty while sizes are unknown.
-Json stepJson(const format::VariantT &variant, const format::InstructionT &instruction,
-              std::span<const int64_t> registers, int64_t count = 1) {
-  Json step = {{"name", "copy"}, {"kind", "copy"}, {"schedule", ""}};
-  if (const format::LaunchT *launch = instruction.action.AsLaunch()) {
-    const format::KernelT &kernel = *variant.kernels[launch->kernel];
-    step = {{"name", kernel.symbol}, {"kind", kernel.kind}, {"schedule", kernel.schedule}};
-  } else if (const format::EvaluateT *host = instruction.action.AsEvaluate()) {
-    step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
-  } else if (const format::HostT *host = instruction.action.AsHost()) {
-    step = {{"name", host->op}, {"kind", "host"}, {"schedule", ""}};
-    if (device::isStep(host->kernel))
-      step.update({{"name", host->kernel}, {"kind", "device"}});
-  } else if (const format::CollectiveT *collective = instruction.action.AsCollective()) {
-    step = {{"name", format::EnumNameCollectiveKind(collective->kind)},
-            {"kind", "collective"},
-            {"schedule", collective->cause}};
-  }
-  step["nodes"] = instruction.nodes;
-  step["flops"] = registers.empty() ? Json() : Json(registers[instruction.flops] * count);
-  step["bytes"] = registers.empty() ? Json() : Json(registers[instruction.bytes] * count);
-  return step;
 }
 
 /// Says how many of the step's bytes it writes, and how many are weights.
@@ -208,6 +171,7 @@ std::string explainReport(const Call &call) {
                  {"arena_bytes", arenaBytes ? Json(*arenaBytes) : Json()}};
   reportPlacement(report, call.model().info(), *variant, registers, arenaBytes);
   reportDevice(report, *variant);
+  reportGraph(report, call.signature(), *variant, registers);
   return toText(report);
 }
 
@@ -230,6 +194,7 @@ std::string profileReport(Call &call, size_t runs) {
     steps.push_back(
         stepJson(variant, *variant.instructions[index], call.executor().sizes(), count));
     splitBytes(steps.back(), variant, *variant.instructions[index], call.executor().sizes(), count);
+    steps.back()["id"] = index;
     steps.back()["count"] = count;
     steps.back()["seconds"] = seconds[seconds.size() / 2];
   }
@@ -237,6 +202,19 @@ std::string profileReport(Call &call, size_t runs) {
   return toText({{"isa", isaNames.at(static_cast<size_t>(variant.isa))},
                  {"threads", call.model().code().devicePool(0).size()},
                  {"steps", steps}});
+}
+
+std::string cacheReport(const Options &options) {
+  CacheFolder folder(options);
+  uint64_t entries = 0, bytes = 0;
+  for (const CacheFolder::Entry &entry : folder.entries()) {
+    entries += !entry.isPartial;
+    bytes += entry.bytes;
+  }
+  return toText({{"folder", folder.path().empty() ? Json() : Json(absolute(folder.path()))},
+                 {"entries", entries},
+                 {"bytes", bytes},
+                 {"limit", folder.limit()}});
 }
 
 std::string verifyReport(const Verification &verification) {

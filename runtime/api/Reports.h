@@ -1,4 +1,4 @@
-/// The JSON behind `inspect`, `explain`, `bench --profile` and `verify`.
+/// The JSON behind `inspect`, `explain`, `bench`, `verify` and `cache`.
 #pragma once
 
 #include "runtime/model/Call.h"
@@ -11,6 +11,11 @@ std::string inspectReport(const Model &model);
 std::string explainReport(const Call &call);
 
 std::string profileReport(Call &call, size_t runs);
+
+/// In the Trace Event format.
+std::string traceReport(Call &call, size_t runs);
+
+std::string cacheReport(const Options &options);
 
 std::string verifyReport(const Verification &verification);
 

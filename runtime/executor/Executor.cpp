@@ -185,17 +185,21 @@ void Executor::runLocked(const Frame &frame) {
 }
 
 void Executor::runInstructions(const Frame &frame) {
-  using Clock = std::chrono::steady_clock;
   for (size_t index = 0; index < launches.size();) {
-    if (frame.timings.empty()) {
+    if (frame.timings.empty() && frame.traces.empty()) {
       index = execute(index, frame);
       continue;
     }
-    Timing &timing = frame.timings[index];
-    Clock::time_point start = Clock::now();
+    Trace::Event event{index, Trace::Clock::now()};
     index = execute(index, frame);
-    timing.seconds += std::chrono::duration<double>(Clock::now() - start).count();
-    ++timing.count;
+    event.end = Trace::Clock::now();
+    if (!frame.timings.empty()) {
+      Timing &timing = frame.timings[event.instruction];
+      timing.seconds += std::chrono::duration<double>(event.end - event.start).count();
+      ++timing.count;
+    } else if (auto &events = frame.traces.front().events; events.size() < events.capacity()) {
+      events.push_back(event);
+    }
   }
 }
 

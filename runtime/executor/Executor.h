@@ -10,6 +10,8 @@
 #include "runtime/program/Constants.h"
 #include "runtime/program/Guards.h"
 
+#include <chrono>
+
 namespace headrace {
 
 /// A variant with its code and constants loaded. It never changes, so threads share it.
@@ -35,6 +37,16 @@ struct Timing {
   int64_t count = 0; ///< How often it ran.
 };
 
+/// The instructions that one device has run, in order. It grows no further than its capacity.
+struct Trace {
+  using Clock = std::chrono::steady_clock;
+  struct Event {
+    size_t instruction;
+    Clock::time_point start, end;
+  };
+  std::vector<Event> events;
+};
+
 class Transport;
 
 /// Runs an Executable on one device for one caller, whose working memory it holds.
@@ -49,6 +61,8 @@ public:
     const std::atomic<bool> *cancelled = nullptr;
     /// If this is not empty, it has an entry for each instruction to add to.
     std::span<Timing> timings;
+    /// If this is not empty, the first is this device's, and those of later devices follow.
+    std::span<Trace> traces;
   };
 
   /// `state` must outlive this. So must `transport`, which says what device of a mesh this is.

@@ -100,7 +100,11 @@ void MeshExecutor::runOnThreads(const Executor::Frame &frame) {
         memory = BufferPool().acquire(dtype, elements);
       return memory.data;
     };
-    member.executor.runLocked({frame.inputs, placeOutput, frame.cancelled});
+    member.executor.runLocked({frame.inputs,
+                               placeOutput,
+                               frame.cancelled,
+                               {},
+                               frame.traces.subspan(frame.traces.empty() ? 0 : device)});
   });
 }
 

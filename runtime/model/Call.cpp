@@ -1,6 +1,7 @@
 #include "runtime/model/Call.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Spelling.h"
 #include "runtime/model/Code.h"
 #include "runtime/model/Narrow.h"
 
@@ -18,8 +19,8 @@ size_t findSpec(const std::vector<TensorSpec> &specs, std::string_view name, con
              (spec.tensor.size() == name.size() || spec.tensor.substr(name.size()) == ":0");
     });
   if (found == specs.end())
-    fail(Fault::Input, "signature '{}' has no {} '{}'; it has {}", signature.name, role, name,
-         listNames(specs));
+    fail(Fault::Input, "signature '{}' has no {} '{}'; it has {}{}", signature.name, role, name,
+         listNames(specs), didYouMean(name, specs, &TensorSpec::name));
   return found - specs.begin();
 }
 
@@ -204,7 +205,7 @@ void Call::getReady() {
     chooseExecutor();
 }
 
-void Call::run(std::vector<Timing> *timings) {
+void Call::run(std::vector<Timing> *timings, std::span<Trace> traces) {
   hasRun = false;
   cancelled->store(false, std::memory_order_relaxed);
   if (!devices)
@@ -219,7 +220,7 @@ void Call::run(std::vector<Timing> *timings) {
     timings->assign(variant.instructions.size(), {});
   current->run({request.inputs,
                 [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
-                cancelled.get(), timings ? *timings : std::span<Timing>()});
+                cancelled.get(), timings ? *timings : std::span<Timing>(), traces});
   for (size_t index = 0; index < outputs.size(); ++index)
     executor().readShape(*variant.outputs[index], outputs[index].shape);
   hasRun = true;

@@ -36,8 +36,9 @@ public:
   /// The bound inputs, which must all have values.
   const Request &valuesRequest() const;
 
-  /// If `timings` is given, it gets an entry for each instruction.
-  void run(std::vector<Timing> *timings = nullptr);
+  /// If `timings` is given, it gets an entry for each instruction. Or else `traces` may have
+  /// one for each of this process's devices, to add to.
+  void run(std::vector<Timing> *timings = nullptr, std::span<Trace> traces = {});
 
   /// Stops a run at the next trip of a loop. Any thread may call this.
   void cancel() const { *cancelled = true; }

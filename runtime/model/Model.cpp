@@ -1,6 +1,7 @@
 #include "runtime/model/Model.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Spelling.h"
 #include "runtime/executor/Flags.h"
 #include "runtime/model/Code.h"
 #include "runtime/model/MeshState.h"
@@ -55,7 +56,8 @@ size_t Model::findSignature(std::string_view name) const {
     name = all.size() == 1 ? std::string_view(all[0].name) : "serving_default";
   auto found = std::ranges::find(all, name, &Signature::name);
   if (found == all.end())
-    fail(Fault::Input, "the model has no signature '{}'; it has {}", name, listNames(all));
+    fail(Fault::Input, "the model has no signature '{}'; it has {}{}", name, listNames(all),
+         didYouMean(name, all, &Signature::name));
   if (auto problem = about.problems.find(found->name); problem != about.problems.end())
     fail(Fault::Unsupported, "signature '{}' cannot run: {}", name, problem->second);
   return found - all.begin();

@@ -4,6 +4,7 @@
 #include "runtime/core/Mesh.h"
 
 #include <charconv>
+#include <cmath>
 #include <filesystem>
 #include <sstream>
 
@@ -18,6 +19,23 @@ unsigned parseCount(std::string_view name, std::string_view value, unsigned most
     fail(Fault::Input, "the option '{}' is '{}'; expected a number from 1 to {}", name, value,
          most);
   return count;
+}
+
+/// "1500", "1.5 kB", "200M"
+uint64_t parseBytes(std::string_view name, std::string_view value) {
+  double bytes = 0;
+  const char *last = std::to_address(value.end());
+  auto [end, error] = std::from_chars(std::to_address(value.begin()), last, bytes);
+  std::string_view unit(end, last);
+  unit.remove_prefix(unit.starts_with(' '));
+  unit.remove_suffix(unit.ends_with('B'));
+  constexpr std::string_view prefixes = "kMGT";
+  size_t power = unit.size() == 1 ? prefixes.find(unit == "K" ? "k" : unit) + 1 : 0;
+  bytes *= std::pow(1000, power);
+  if (error != std::errc() || (!unit.empty() && power == 0) || !(bytes >= 0 && bytes < 0x1p63))
+    fail(Fault::Input, "the option '{}' is '{}'; expected a size such as 500MB or 2GB", name,
+         value);
+  return std::llround(bytes);
 }
 
 void appendItems(std::vector<std::string> &list, std::string_view value) {
@@ -97,13 +115,15 @@ void Options::set(std::string_view name, std::string_view value) {
     plugin = pluginOf(value);
   else if (name == "cache-dir")
     cacheDir = value;
+  else if (name == "cache-limit")
+    cacheLimit = parseBytes(name, value);
   else if (name == "dump-ir")
     dumpIr = value;
   else
     fail(Fault::Input,
          "there is no option '{}'; there are threads, tags, fetch, init, mutable, checkpoint-dir, "
          "cpu, triple, oplist, min-cluster-size, mesh, layout, disable-optimization, narrow-group, "
-         "device, cache-dir and dump-ir",
+         "device, cache-dir, cache-limit and dump-ir",
          name);
 }
 

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/Assembly.h"
 #include "runtime/core/Error.h"
+#include "runtime/core/Spelling.h"
 #include "runtime/model/MeshState.h"
 #include "runtime/model/TensorBytes.h"
 #include "runtime/program/Blocks.h"
@@ -53,9 +54,10 @@ const checkpoint::SavedTensor &findVariable(const Code &code, std::string_view n
   if (found != listed.end())
     return *found;
   constexpr size_t mostShown = 8;
-  fail(Fault::Input, "the model has no variable '{}'; it has {}{}", name,
+  fail(Fault::Input, "the model has no variable '{}'; it has {}{}{}", name,
        listNames(listed.first(std::min(listed.size(), mostShown))),
-       listed.size() > mostShown ? ", ..." : "");
+       listed.size() > mostShown ? ", ..." : "",
+       didYouMean(name, listed, &checkpoint::SavedTensor::name));
 }
 
 checkpoint::SavedTensor sourceOf(const checkpoint::SavedTensor &variable,

@@ -1,0 +1,111 @@
+#include "runtime/model/CacheFolder.h"
+
+#include "runtime/core/Error.h"
+#include "runtime/core/Hash.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace headrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view entrySuffix = ".variant", partialSuffix = ".partial";
+
+fs::path defaultFolder() {
+  if (const char *folder = std::getenv("HEADRACE_CACHE_DIR"))
+    return folder;
+  if (const char *caches = std::getenv("XDG_CACHE_HOME"); caches && *caches)
+    return fs::path(caches) / "headrace";
+  const char *home = std::getenv("HOME");
+  return home && *home ? fs::path(home) / ".cache" / "headrace" : fs::path();
+}
+
+uint64_t defaultLimit() {
+  Options options{.cacheLimit = 1'000'000'000};
+  if (const char *limit = std::getenv("HEADRACE_CACHE_LIMIT"); limit && *limit)
+    withContext([&] { options.set("cache-limit", limit); }, "HEADRACE_CACHE_LIMIT");
+  return *options.cacheLimit;
+}
+
+/// Removes the hexadecimal digits that `name` starts with, and counts them.
+size_t takeDigits(std::string_view &name) {
+  size_t count = std::min(name.find_first_not_of("0123456789abcdef"), name.size());
+  name.remove_prefix(count);
+  return count;
+}
+
+bool take(std::string_view &name, std::string_view start) {
+  if (!name.starts_with(start))
+    return false;
+  name.remove_prefix(start.size());
+  return true;
+}
+
+/// FINGERPRINT.variant, or that with the .NUMBER.partial of `writeAtomically`.
+bool isEntryName(std::string_view name) {
+  constexpr size_t fingerprintDigits = 32;
+  return takeDigits(name) == fingerprintDigits && take(name, entrySuffix) &&
+         (name.empty() || (take(name, ".") && takeDigits(name) > 0 && name == partialSuffix));
+}
+
+/// Another process may have been first.
+void removeEntry(const CacheFolder::Entry &entry) {
+  std::error_code error;
+  if (fs::remove(entry.path, error); error)
+    fail(Fault::System, "cannot remove '{}': {}", entry.path.string(), error.message());
+}
+
+} // namespace
+
+CacheFolder::CacheFolder(const Options &options)
+    : folder(options.cacheDir ? fs::path(*options.cacheDir) : defaultFolder()),
+      mostBytes(options.cacheLimit ? *options.cacheLimit : defaultLimit()) {}
+
+fs::path CacheFolder::pathOf(std::string_view key) const {
+  return folder / fingerprint(key).append(entrySuffix);
+}
+
+void CacheFolder::markUsed(const fs::path &entry) {
+  std::error_code ignored; // A cache may be read-only.
+  fs::last_write_time(entry, fs::file_time_type::clock::now(), ignored);
+}
+
+std::vector<CacheFolder::Entry> CacheFolder::entries() const {
+  std::vector<Entry> found;
+  std::error_code error;
+  fs::directory_iterator files(folder, error);
+  if (error && error != std::errc::no_such_file_or_directory)
+    fail(Fault::System, "cannot read the cache '{}': {}", folder.string(), error.message());
+  for (const fs::directory_entry &file : files) {
+    if (!isEntryName(file.path().filename().native()) ||
+        !fs::is_regular_file(file.symlink_status(error)))
+      continue;
+    std::error_code noSize, noTime;
+    Entry entry{file.path(), file.file_size(noSize), file.last_write_time(noTime),
+                file.path().native().ends_with(partialSuffix)};
+    if (!noSize && !noTime)
+      found.push_back(std::move(entry));
+  }
+  std::ranges::sort(found, std::greater(), &Entry::used);
+  return found;
+}
+
+void CacheFolder::trim() const {
+  auto abandoned = fs::file_time_type::clock::now() - std::chrono::hours(1);
+  uint64_t newerBytes = 0;
+  for (const Entry &entry : entries()) {
+    // An entry that could never fit does not push out the others.
+    if (entry.isPartial ? entry.used < abandoned
+                        : entry.bytes > mostBytes || (newerBytes += entry.bytes) > mostBytes)
+      removeEntry(entry);
+  }
+}
+
+void CacheFolder::clear() const {
+  for (const Entry &entry : entries())
+    removeEntry(entry);
+}
+
+} // namespace headrace
