@@ -19,6 +19,7 @@ constexpr double secondsToMeasure = 1;
 constexpr size_t fewestCalls = 10;
 constexpr size_t mostCalls = 100'000;
 constexpr size_t mostProfiledCalls = 1000;
+constexpr size_t mostTracedCalls = 10;
 /// Ranks must all make as many calls, so none can go by its own clock.
 constexpr size_t callsOfRanks = 50;
 
@@ -81,6 +82,11 @@ void bench(const Flags &flags) {
   if (flags.profile) {
     const size_t runs = std::min(times.size(), mostProfiledCalls);
     report.update(Report::parse(withProgress("profiling", [&] { return call.profile(runs); })));
+  }
+  if (flags.trace) {
+    const size_t runs = std::min(times.size(), mostTracedCalls);
+    writeAtomically(rank.index == 0 ? *flags.trace : fmt::format("{}.{}", *flags.trace, rank.index),
+                    withProgress("tracing", [&] { return call.trace(runs); }));
   }
   if (rank.index != 0)
     return;

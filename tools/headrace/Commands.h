@@ -36,6 +36,9 @@ struct Flags {
   double tolerance = 1e-4;
   bool profile = false;
   bool json = false;
+  bool clear = false;
+  std::optional<std::string> html;
+  std::optional<std::string> trace;
   std::optional<std::string> format;
 };
 
@@ -46,5 +49,6 @@ void explain(const Flags &flags);
 void verify(const Flags &flags);
 void compile(const Flags &flags);
 void exportModel(const Flags &flags);
+void cache(const Flags &flags);
 
 } // namespace headrace::cli

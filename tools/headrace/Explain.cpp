@@ -1,6 +1,8 @@
+#include "Files.h"
 #include "Inputs.h"
+#include "Page.h"
 #include "Progress.h"
-#include "Report.h"
+#include "Roofline.h"
 
 #include <fmt/core.h>
 
@@ -48,18 +50,7 @@ void printSharding(const Report &report) {
   collectives.print("Collectives");
 }
 
-} // namespace
-
-void explain(const Flags &flags) {
-  const Model model = loadModel(flags);
-  Inputs inputs(flags, Inputs::ShapeMeans::ShapeOnly);
-  Call call = inputs.bindToCall(model);
-  const Report report = Report::parse(withProgress("compiling", [&] { return call.explain(); }));
-  if (flags.json) {
-    printJson(report);
-    return;
-  }
-
+void printExplanation(const Report &report) {
   fmt::print("Signature {} on {}\n", textOf(report.at("signature")), textOf(report.at("cpu")));
   Table summary("<>");
   summary.add({"clusters", std::to_string(report.at("clusters").size())});
@@ -107,6 +98,32 @@ void explain(const Flags &flags) {
                    variable.at("updated_in_place") == true ? "updated in place" : ""});
   variables.print("Variables");
   printSharding(report);
+  if (report.contains("profile"))
+    printProfile(report.at("profile"));
+}
+
+} // namespace
+
+void explain(const Flags &flags) {
+  constexpr size_t callsToProfile = 10;
+  const Model model = loadModel(flags);
+  Inputs inputs(flags,
+                flags.profile ? Inputs::ShapeMeans::RandomValues : Inputs::ShapeMeans::ShapeOnly);
+  Call call = inputs.bindToCall(model);
+  Report report = Report::parse(withProgress("compiling", [&] { return call.explain(); }));
+  if (flags.profile) {
+    report["profile"] = Report::parse(withProgress(
+        "profiling", [&] { return call.profile(flags.calls.value_or(callsToProfile)); }));
+    if (model.rank().index != 0)
+      return;
+    withProgress("measuring the machine", [&] { addRoofline(report["profile"]); });
+  }
+  if (flags.html)
+    writeAtomically(*flags.html, pageOf(flags.model, report));
+  if (flags.json)
+    printJson(report);
+  else if (!flags.html)
+    printExplanation(report);
 }
 
 } // namespace headrace::cli

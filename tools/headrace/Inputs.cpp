@@ -3,7 +3,10 @@
 #include "Failure.h"
 #include "Files.h"
 #include "Npy.h"
+#include "Progress.h"
 #include "Text.h"
+
+#include <algorithm>
 
 namespace headrace::cli {
 namespace {
@@ -38,11 +41,17 @@ Side inputSide(std::span<Call> calls) {
 
 } // namespace
 
-Model loadModel(const Flags &flags) {
+Options optionsOf(const Flags &flags) {
   Options options;
   for (const auto &[name, value] : flags.options)
     options.set(name, value);
-  Model model(flags.model, options);
+  options.setProgress(Progress::noteStep);
+  return options;
+}
+
+Model loadModel(const Flags &flags) {
+  const Progress progress("loading");
+  Model model(flags.model, optionsOf(flags));
   if (flags.checkpoint)
     model.restoreCheckpoint(*flags.checkpoint);
   return model;
@@ -85,6 +94,8 @@ void Inputs::bind(std::span<Call> calls) {
               {input.name, withContext(quote(input.path), [&] { return decodeNpy(bytes); })});
   }
   for (const auto &[name, shape] : flags.shapes) {
+    if (shapeMeans == ShapeMeans::RandomValues && std::ranges::count(shape, -1) > 0)
+      fail("input {} needs every size, as the model is to run", quote(name));
     // This comes first even for values, so that a wrong shape is refused before it is allocated.
     for (Call *call : callsWithInput(calls, name))
       call->setInputShape(name.c_str(), shape);

@@ -5,6 +5,7 @@
 
 namespace headrace::cli {
 
+Options optionsOf(const Flags &flags);
 Model loadModel(const Flags &flags);
 
 /// What --inputs, --input and --shape supply, each overriding the one before. It owns the memory

@@ -1,5 +1,7 @@
 #include "Commands.h"
 #include "Failure.h"
+#include "Help.h"
+#include "Terminal.h"
 #include "Text.h"
 
 #include <CLI/CLI.hpp>
@@ -73,15 +75,22 @@ public:
           const char *help)
       : parser(app.add_subcommand(name, help)), flags(flags) {
     parser->callback([action, &flags] { action(flags); });
+    parser->group("Commands")->footer(examplesOf(name));
+  }
+
+  Command &loads() {
+    group = "Model and inputs";
     parser->add_option("MODEL", flags.model, "A SavedModel, a GraphDef or a .hrx file")->required();
     repeatable(option("tags", "A,B", "The MetaGraph; default: the only one, or serve"));
     repeatable(option("fetch", "NODE:0", "A GraphDef's output, repeatable; default: its sinks"));
     repeatable(
         option("init", "NODE", "A GraphDef's node to run before the first call, repeatable"));
+    return *this;
   }
 
   /// For the commands that compile a signature.
   Command &compiles(UnknownSizes unknownSizes) {
+    loads();
     text("--signature", "NAME", "Default: serving_default, or the only one", flags.signature);
     text("--inputs", "FILE", "A .npz file, or JSON as for TensorFlow Serving", flags.inputsFile);
     repeatable(value("--input", "NAME=FILE.npy", "One input, repeatable",
@@ -96,12 +105,16 @@ public:
     text("--checkpoint", "PREFIX", "Start from this checkpoint", flags.checkpoint);
     option("checkpoint-dir", "DIR", "Where the model's own ops may write checkpoints");
     repeatable(option("mutable", "PATTERN", "Variables that stay assignable, repeatable"));
+    group = "Compiling";
     option("threads", "N", "Most threads that run the model")->each(parseCount);
     repeatable(option("cpu", "NAME", "A CPU to compile for, repeatable; default: this one"));
     option("triple", "TRIPLE", "aarch64-linux-gnu or x86_64-linux-gnu, for any CPU of that kind");
     repeatable(option("oplist", "OPS", "Ops to compile: names, or tier1, tier2, all"));
     option("min-cluster-size", "N", "Smaller clusters run on the host")
         ->check(CLI::TypeValidator<unsigned>(""));
+    option("device", "cpu|pjrt:PLUGIN", "Where clusters run; default: cpu");
+    caches();
+    group = "Sharding";
     option("mesh", "batch=2,model=2", "Run sharded, over threads or the ranks of mpirun");
     repeatable(option("layout", "PATTERN=unsharded,model",
                       "The layout of the inputs and variables that match, repeatable"));
@@ -109,8 +122,13 @@ public:
                       "Of collectives: add-first, hoist, reduce-scatter or combine; repeatable"));
     option("narrow-group", "N", "Most devices that sum 16-bit floats without float32")
         ->each(parseCount);
-    option("device", "cpu|pjrt:PLUGIN", "Where clusters run; default: cpu");
+    group = ownGroup;
+    return *this;
+  }
+
+  Command &caches() {
     option("cache-dir", "DIR", "The compile cache, in place of HEADRACE_CACHE_DIR");
+    option("cache-limit", "SIZE", "The most that it holds, such as 500MB; default: 1GB");
     return *this;
   }
 
@@ -127,7 +145,11 @@ public:
   /// A flag whose values `store` checks and keeps.
   CLI::Option *value(const std::string &name, const char *placeholder, const char *help,
                      const std::function<void(const std::string &)> &store) {
-    return parser->add_option(name)->description(help)->type_name(placeholder)->each(store);
+    return parser->add_option(name)
+        ->group(group)
+        ->description(help)
+        ->type_name(placeholder)
+        ->each(store);
   }
 
   CLI::Option *text(const char *name, const char *placeholder, const char *help,
@@ -147,12 +169,16 @@ public:
 private:
   static void repeatable(CLI::Option *option) { option->take_all(); }
 
+  /// CLI11's, which has --help and so comes first.
+  static constexpr const char *ownGroup = "Options";
+
+  const char *group = ownGroup;
   CLI::App *parser;
   Flags &flags;
 };
 
 void declareCommands(CLI::App &app, Flags &flags) {
-  Command(app, flags, "inspect", inspect, "List signatures, variables and ops").reports();
+  Command(app, flags, "inspect", inspect, "List signatures, variables and ops").loads().reports();
 
   Command runner(app, flags, "run", run, "Run a signature");
   runner.compiles(UnknownSizes::Refused).repeats("Call this many times and keep the last outputs");
@@ -164,16 +190,19 @@ void declareCommands(CLI::App &app, Flags &flags) {
           throw CLI::ValidationError("expected a name ending in .npz or .json, not " + quote(path));
       });
 
-  Command(app, flags, "bench", bench, "Time loading, compiling and calling")
-      .compiles(UnknownSizes::Refused)
+  Command timer(app, flags, "bench", bench, "Time loading, compiling and calling");
+  timer.compiles(UnknownSizes::Refused)
       .repeats("Calls to time; default: about a second's worth")
-      .reports()
-      ->add_flag("--profile", flags.profile, "Also show each kernel against its roofline");
+      .reports();
+  timer->add_flag("--profile", flags.profile, "Also show each kernel against its roofline");
+  timer.text("--trace", "FILE.json", "Also write a timeline that Perfetto opens", flags.trace);
 
-  Command(app, flags, "explain", explain, "Show what the compiler decided")
-      .compiles(UnknownSizes::Allowed)
-      .reports()
-      .option("dump-ir", "DIR", "Keep the IR after each pass that changed it");
+  Command explainer(app, flags, "explain", explain, "Show what the compiler decided");
+  explainer.compiles(UnknownSizes::Allowed).reports();
+  explainer.text("--html", "FILE", "Draw it in a web page that needs no other file", flags.html);
+  explainer->add_flag("--profile", flags.profile, "Also run the model, and time each step");
+  explainer.repeats("Calls to time; default: 10")->get_option("--calls")->needs("--profile");
+  explainer.option("dump-ir", "DIR", "Keep the IR after each pass that changed it");
 
   Command verifier(app, flags, "verify", verify, "Compare with the reference evaluator");
   verifier.compiles(UnknownSizes::Refused).reports();
@@ -193,15 +222,60 @@ void declareCommands(CLI::App &app, Flags &flags) {
       ->check(CLI::IsMember({"graphdef", "savedmodel", "stablehlo"}));
   exporter.text("--output", "PATH", "The file or folder to write", flags.output)->required();
   exporter.option("dump-ir", "DIR", "Keep the IR after each pass that changed it");
+
+  Command(app, flags, "cache", cache, "Show or clear the compile cache")
+      .caches()
+      .reports()
+      ->add_flag("--clear", flags.clear, "Remove its entries, and nothing else");
 }
 
-/// A message keeps its line breaks, but no other control characters.
-void printError(const char *message) {
-  std::fflush(stdout);
-  std::fputs("error: ", stderr);
-  std::istringstream lines(message);
-  for (std::string line; std::getline(lines, line);)
-    std::fprintf(stderr, "%s\n", printable(line).c_str());
+std::string describeUnknownFlag(const CLI::App &app, const CLI::App &command,
+                                const std::string &word) {
+  const std::string flag = word.substr(0, word.find('='));
+  const std::string problem = fmt::format("{} has no flag {}", command.get_name(), quote(flag));
+  std::string others;
+  for (const CLI::App *other : app.get_subcommands({}))
+    if (other->get_option_no_throw(flag))
+      others += (others.empty() ? "" : ", ") + other->get_name();
+  if (!others.empty())
+    return fmt::format("{}\nnote: it is a flag of {}", problem, others);
+  std::vector<std::string> names;
+  for (const CLI::Option *option : command.get_options())
+    names.insert(names.end(), option->get_lnames().begin(), option->get_lnames().end());
+  return problem +
+         didYouMean(flag.substr(std::min(flag.find_first_not_of('-'), flag.size())), names, "--");
+}
+
+/// A word that is not understood comes first, as it is the likely cause of anything missing.
+std::string describeBadUsage(const CLI::App &app, const CLI::ParseError &error) {
+  const CLI::App &command = app.get_subcommands().empty() ? app : *app.get_subcommands().front();
+  const std::vector<std::string> strays = app.remaining(/*recurse=*/true);
+  std::string problem = error.what();
+  if (!strays.empty() && strays.front().starts_with('-') && strays.front() != "--") {
+    problem = describeUnknownFlag(app, app.remaining().empty() ? command : app, strays.front());
+  } else if (!app.remaining().empty() && &command == &app) {
+    std::vector<std::string> names;
+    for (const CLI::App *known : app.get_subcommands({}))
+      names.push_back(known->get_name());
+    problem = "there is no command " + quote(strays.front()) + didYouMean(strays.front(), names);
+  }
+  return fmt::format("{}\nnote: `headrace {}--help` lists the {}, with examples", problem,
+                     &command == &app ? "" : command.get_name() + " ",
+                     &command == &app ? "commands" : "flags");
+}
+
+/// Last first, as CLI11 takes them. It would give "--flag=" the next word in place of an empty one.
+std::vector<std::string> wordsOf(int argc, char **argv) {
+  std::vector<std::string> words;
+  for (int i = argc - 1; i > 0; --i) {
+    std::string word = argv[i];
+    if (word.starts_with("--") && word.find('=') == word.size() - 1) {
+      words.emplace_back();
+      word.pop_back();
+    }
+    words.push_back(std::move(word));
+  }
+  return words;
 }
 
 int runCommandLine(int argc, char **argv) {
@@ -209,16 +283,18 @@ int runCommandLine(int argc, char **argv) {
   CLI::App app("Runs TensorFlow models without TensorFlow.", "headrace");
   app.set_version_flag("--version", fmt::format("headrace {}", hr_version()));
   app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(32);
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   declareCommands(app, flags);
+  app.footer(examplesOf(app.get_name()));
   try {
-    app.parse(argc, argv);
+    app.parse(wordsOf(argc, argv));
     if (app.get_subcommands().empty())
       throw CLI::RequiredError("a command");
   } catch (const CLI::Success &request) {
     return app.exit(request);
   } catch (const CLI::ParseError &error) {
-    printError(
-        fmt::format("{}\nnote: --help lists the commands and their flags", error.what()).c_str());
+    printError(describeBadUsage(app, error));
     return exitBadUsage;
   }
   if (std::fflush(stdout) != 0)

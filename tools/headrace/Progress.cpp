@@ -1,25 +1,42 @@
 #include "Progress.h"
 
-#include <unistd.h>
+#include "Terminal.h"
+#include "Text.h"
 
 #include <condition_variable>
-#include <cstdio>
 #include <mutex>
 
 namespace headrace::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::mutex stepMutex;
+std::string compilerStep;
+
+} // namespace
+
+void Progress::noteStep(const char *step, void *user) {
+  const std::lock_guard lock(stepMutex);
+  compilerStep = printable(step);
+}
 
 Progress::Progress(std::string activity) {
-  if (!isatty(STDERR_FILENO))
+  if (!isTerminal(stderr))
     return;
   ticker = std::jthread([activity = std::move(activity)](const std::stop_token &stop) {
-    std::mutex mutex;
-    std::unique_lock lock(mutex);
+    const auto start = std::chrono::steady_clock::now();
     std::condition_variable_any alarm;
+    std::unique_lock lock(stepMutex);
     const auto stopped = [&] { return stop.stop_requested(); };
-    int seconds = 0;
-    while (!alarm.wait_for(lock, stop, std::chrono::seconds(1), stopped))
-      std::fprintf(stderr, "\r%s... %d s", activity.c_str(), ++seconds);
-    if (seconds > 0)
+    bool isShown = false;
+    for (; !alarm.wait_for(lock, stop, isShown ? 250ms : 1000ms, stopped); isShown = true) {
+      // Wrapping is off meanwhile, as only one row can be drawn over.
+      std::fprintf(stderr, "\r\033[K\033[?7l%s... %d s\033[?7h",
+                   (compilerStep.empty() ? activity : compilerStep).c_str(),
+                   static_cast<int>((std::chrono::steady_clock::now() - start) / 1s));
+    }
+    if (isShown)
       std::fputs("\r\033[K", stderr);
   });
 }

@@ -5,10 +5,13 @@
 
 namespace headrace::cli {
 
-/// While it lives, and once a second has passed, shows "compiling... 3 s" on a terminal's stderr.
+/// While it lives, and once a second has passed, shows "running... 3 s" on a terminal's stderr.
 class Progress {
 public:
   explicit Progress(std::string activity);
+
+  /// An `hr_progress_callback`. The compiler's step stands in for the activity while there is one.
+  static void noteStep(const char *step, void *user);
 
 private:
   std::jthread ticker;

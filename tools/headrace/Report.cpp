@@ -1,5 +1,6 @@
 #include "Report.h"
 
+#include "Terminal.h"
 #include "Text.h"
 
 #include <fmt/core.h>
@@ -37,7 +38,7 @@ std::string listOf(const Report &names, size_t mostShown) {
 
 void Table::print(std::string_view title) const {
   if (!rows.empty() && !title.empty())
-    fmt::print("\n{}\n", title);
+    fmt::print("\n{}\n", styled(title, Style::Heading, stdout));
   std::vector<size_t> widths(alignments.size());
   for (const auto &row : rows)
     for (size_t i = 0; i < row.size(); ++i)

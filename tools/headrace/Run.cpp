@@ -12,7 +12,7 @@ void run(const Flags &flags) {
   const Model::Rank rank = model.rank();
   Inputs inputs(flags, Inputs::ShapeMeans::RandomValues);
   Call call = inputs.bindToCall(model);
-  withProgress("compiling and running", [&] {
+  withProgress("running", [&] {
     for (size_t i = 0; i < flags.calls.value_or(1); ++i)
       call.run();
   });

@@ -85,6 +85,15 @@ std::string printable(std::string_view text) {
 
 std::string quote(std::string_view name) { return "'" + printable(name) + "'"; }
 
+std::string didYouMean(const std::string &typed, std::span<const std::string> names,
+                       std::string_view prefix) {
+  std::vector<const char *> texts;
+  for (const std::string &name : names)
+    texts.push_back(name.c_str());
+  const char *closest = hr_closest_name(typed.c_str(), texts.data(), texts.size());
+  return closest ? fmt::format("\nnote: did you mean '{}{}'?", prefix, printable(closest)) : "";
+}
+
 std::string formatShape(std::span<const int64_t> shape) {
   std::string text;
   for (const int64_t size : shape)

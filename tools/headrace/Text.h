@@ -17,6 +17,10 @@ std::string printable(std::string_view text);
 /// A printable name in single quotes.
 std::string quote(std::string_view name);
 
+/// The end of an error's message, "\nnote: did you mean 'x'?"; or nothing.
+std::string didYouMean(const std::string &typed, std::span<const std::string> names,
+                       std::string_view prefix = "");
+
 /// "[?, 3]" for {-1, 3}.
 std::string formatShape(std::span<const int64_t> shape);
 /// "1.5 MB"
