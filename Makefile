@@ -22,7 +22,7 @@ BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-2
   liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev flatbuffers-compiler \
   $(RUNTIME_PACKAGES)
 TEST_PACKAGES := libgtest-dev python3-dev python3-venv libopenmpi-dev openmpi-bin iproute2
-TEST_PACKAGES += pkgconf qemu-user
+TEST_PACKAGES += pkgconf qemu-user chromium
 LINT_PACKAGES := clang-tidy-22 clang-format-22
 
 VENV := $(abspath $(BUILD))/venv
