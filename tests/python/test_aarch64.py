@@ -32,7 +32,9 @@ def compare_on_arm(function, inputs, folder, plain=None, tolerance=1.0):
     run(ARM, "run", "arm.hrx", "--inputs", "in.npz", "--output", "out.npz", cwd=folder)
     with np.load(folder / "out.npz") as outputs:
         for name, value in zip(traced.fetch, wanted, strict=True):
-            assert_same(outputs[name], value, name, tolerance)
+            # NumPy saves bfloat16 as plain bytes.
+            got = outputs[name].view(value.dtype) if outputs[name].dtype == "V2" else outputs[name]
+            assert_same(got, value, name, tolerance)
 
 
 @pytest.mark.parametrize(
