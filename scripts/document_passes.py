@@ -13,7 +13,7 @@ INTRODUCTION = """# Passes
 and `tests/lit/` tests them. [Another page](tensorflow-passes.md) has TensorFlow's names for them.
 
 ```sh
-headrace explain examples/passes/dense.pbtxt --dump-ir ir    # the IR after each pass that changed it
+headrace explain examples/passes/dense.pbtxt --dump-ir ir    # the IR after each pass
 headrace-opt ir/*-split-composites.mlir --form-clusters=oplist=tier1
 ```
 

@@ -238,9 +238,7 @@ def test_an_input_that_is_compiled_in_must_keep_its_value(tmp_path):
     exported = Exported(Traced(tf.transpose, inputs, tmp_path), inputs, symbolic=False)
     assert_same(exported.in_tensorflow()[0], inputs[0].T, "transposed")
     exported.inputs["x1"] = np.int32([0, 1])
-    with pytest.raises(
-        tf.errors.InvalidArgumentError, match="x1.* does not have the value"
-    ):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="x1.* does not have the value"):
         exported.in_tensorflow()
 
 

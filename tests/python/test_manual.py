@@ -84,7 +84,8 @@ def test_the_excerpts_are_from_the_code():
 @pytest.mark.parametrize("page", PAGES)
 def test_the_links_lead_somewhere(page):
     source = ROOT / page
-    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", source.read_text()):
+    prose = BLOCK.sub("", source.read_text())
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", prose):
         target = source.parent / name if name else source
         assert target.exists(), name
         if anchor:
