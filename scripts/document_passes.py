@@ -30,7 +30,7 @@ def line_of(record: dict[str, Any]) -> int:
 
 def main() -> None:
     command = [LLVM / "bin" / "llvm-tblgen", "--dump-json", "-I", LLVM / "include", SOURCE]
-    records = json.loads(subprocess.check_output(command))
+    records = json.loads(subprocess.check_output(list(map(str, command))))
     print(INTRODUCTION)
     for record in sorted(map(records.get, records["!instanceof"]["Pass"]), key=line_of):
         about = " ".join(f"{record['summary']}. {record['description']}".split())

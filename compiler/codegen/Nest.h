@@ -21,6 +21,8 @@ constexpr StringLiteral tileAttr = "hr.tile";
 /// On a multiply that may be fused into the add that uses it. One with a second use in the graph
 /// may not: in softmax(x * s), the maximum of the rounded products must be subtracted from them.
 constexpr StringLiteral fusableAttr = "hr.fusable";
+/// On an exponential of what is never positive.
+constexpr StringLiteral belowOneAttr = "hr.below_one";
 
 /// The element at loop index i is `buffer[offset + dot(i, strides)]`.
 struct View {

@@ -95,6 +95,7 @@ Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &poo
 void Executor::bind(std::span<const Input> inputs) {
   computeSizes(variant(), inputs, registers, device);
   auto isLate = [&](int32_t size) { return registers[size] == lateSize; };
+  bool followsShared = false;
   for (size_t index = 0; index < launches.size(); ++index) {
     const format::LaunchT *launch = variant().instructions[index]->action.AsLaunch();
     if (!launch)
@@ -104,8 +105,15 @@ void Executor::bind(std::span<const Input> inputs) {
     bound.buffers.resize(launch->buffers.size());
     bound.isLate = std::ranges::any_of(launch->sizes, isLate) || isLate(launch->bytes_written) ||
                    isLate(launch->scratch) || isLate(launch->cycles);
-    if (!bound.isLate)
-      bindLaunch(*launch, bound);
+    if (bound.isLate)
+      continue;
+    bindLaunch(*launch, bound);
+    // Little work is still best done where its operands are: in the threads' own caches.
+    constexpr int64_t bytesToShare = 32 << 10;
+    if (followsShared && bound.tasks == 1 && registers[launch->cycles] > 0 &&
+        registers[variant().instructions[index]->bytes] >= bytesToShare)
+      bound.tasks = pool.size();
+    followsShared = bound.tasks > 1;
   }
   placeBuffers();
 }
@@ -230,16 +238,20 @@ size_t Executor::act(size_t index, const Frame &frame) {
 void Executor::launch(const format::LaunchT &launch, BoundLaunch &bound) {
   if (bound.isLate)
     bindLaunch(launch, bound);
+  // What is not written stays in the other threads' caches, and the rest comes to them in one line.
   for (size_t i = 0; i < bound.buffers.size(); ++i)
-    bound.buffers[i] = blocks[launch.buffers[i]].data;
+    if (void *data = blocks[launch.buffers[i]].data; bound.buffers[i] != data)
+      bound.buffers[i] = data;
   std::atomic<int32_t> failure = 0;
   bound.isBackwards = bound.isInLoop && !bound.isBackwards && bound.tasks > pool.size();
-  auto runTask = [&](int64_t task, unsigned thread) {
-    if (int64_t each = bound.isBackwards ? bound.tasks / pool.size() : 0)
+  alignas(64) auto runTask = [&failure, function = bound.function, buffers = bound.buffers.data(),
+                              sizes = bound.sizes.data(), tasks = bound.tasks,
+                              each = bound.isBackwards ? bound.tasks / pool.size() : 0,
+                              spare = static_cast<char *>(scratch.get()),
+                              stride = scratchPerThread](int64_t task, unsigned thread) {
+    if (each > 0)
       task += each - 1 - 2 * (task % each);
-    if (int32_t status =
-            bound.function(bound.buffers.data(), bound.sizes.data(), task, bound.tasks,
-                           static_cast<char *>(scratch.get()) + thread * scratchPerThread))
+    if (int32_t status = function(buffers, sizes, task, tasks, spare + thread * stride))
       failure = status;
   };
   if (bound.tasks == 1)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from differential import CPU_FLAGS, Traced
+from differential import CPU_FLAGS, Traced, compare, sample
 
 FUNCTIONS = {
     "exp": (tf.exp, np.exp),
@@ -69,3 +69,13 @@ def test_special_values_are_exact(name, tmp_path):
     got, exact = run(name, x, tmp_path)
     np.testing.assert_array_equal(got, exact.astype("f4"))
     np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(exact[got == 0]))
+
+
+def test_only_a_softmax_drops_the_check_for_overflow(tmp_path):
+    def function(x):
+        rows = tf.reduce_max(x, 1)
+        return tf.exp(x - rows[:, None]), tf.exp(x - rows), tf.nn.softmax(x)
+
+    x = sample("float32", 19, 19) * 60
+    x[3], x[4, 5], x[5, 6], x[6, 7], x[7, 8] = -200, np.nan, np.inf, -np.inf, -1e30
+    compare(function, [x], tmp_path)

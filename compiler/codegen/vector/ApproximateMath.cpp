@@ -2,6 +2,7 @@
 // docs/numerics.md has the error bounds. Denormals are zero throughout, as in any kernel.
 
 #include "compiler/Passes.h"
+#include "compiler/codegen/Nest.h"
 #include "compiler/codegen/vector/Number.h"
 
 #include <numbers>
@@ -13,16 +14,17 @@ namespace headrace {
 
 namespace {
 
-constexpr int mantissaBits = 23;
+constexpr int mantissaBits = 23, exponentBias = 127;
 /// ln 2 in two parts. The first is short, so that its product with an exponent is exact.
 constexpr double ln2High = 0x1.62e4p-1, ln2Low = std::numbers::ln2 - ln2High;
 
 /// exp(x) = 2^n * (1 + fraction), for x up to a few hundred.
 struct Exponential {
-  explicit Exponential(Number x)
-      : shifted(x.fma(std::numbers::log2e, 0x1.8p23)), rest(x), slope(x) {
+  /// With the bias of float32's exponent, `power` works in place of `scale`.
+  explicit Exponential(Number x, int bias = 0)
+      : shifted(x.fma(std::numbers::log2e, 0x1.8p23 + bias)), rest(x), slope(x) {
     // Adding 1.5 * 2^23 has rounded n to an integer, and left that in the low bits.
-    Number n = shifted - 0x1.8p23;
+    Number n = shifted - (0x1.8p23 + bias);
     rest = n.fma(-ln2Low, n.fma(-ln2High, x));
     slope = rest.polynomial({0.5, 0.166665778, 0.0416668542, 0.00836314075, 0.00139012851});
   }
@@ -30,6 +32,7 @@ struct Exponential {
   Number mantissa() const { return slope.fma(rest, 1).fma(rest, 1); }
   /// y * 2^n, if that is a normal number.
   Number scale(Number y) const { return (y.bits() + (shifted.bits() << mantissaBits)).asFloat(); }
+  Number power() const { return (shifted.bits() << mantissaBits).asFloat(); }
 
   Number shifted, rest, slope;
 };
@@ -46,6 +49,11 @@ Number exp(Number x) {
       .unless(isTooHigh, x + HUGE_VAL);
 }
 
+Number expWithoutOverflow(Number x) {
+  Exponential parts(x, exponentBias);
+  return (parts.mantissa() * parts.power()).unless(x < lowestExponent, 0);
+}
+
 Number expm1(Number x) {
   // Halving keeps 2^n finite wherever the result is.
   Exponential parts(x.atLeast(-20).atMost(89));
@@ -55,9 +63,8 @@ Number expm1(Number x) {
 
 Number logistic(Number x) {
   // Beyond these bounds the result rounds to 1, or is a denormal and so 0.
-  Exponential parts((-x).atLeast(-20).atMost(87.5));
-  Number power = parts.scale(x.like(1));
-  return x.like(1) / parts.mantissa().fma(power, 1);
+  Exponential parts((-x).atLeast(-20).atMost(87.5), exponentBias);
+  return x.like(1) / parts.mantissa().fma(parts.power(), 1);
 }
 
 /// For a positive, finite x.
@@ -198,7 +205,8 @@ struct ApproximateMath : HeadracePass<impl::ApproximateMathBase<ApproximateMath>
           !(replacesAll || llvm::is_contained(oplist, found->name())))
         continue;
       ImplicitLocOpBuilder builder(op->getLoc(), op);
-      op->getResult(0).replaceAllUsesWith(found->build({builder, op->getOperand(0)}));
+      auto *build = op->hasAttr(belowOneAttr) ? expWithoutOverflow : found->build;
+      op->getResult(0).replaceAllUsesWith(build({builder, op->getOperand(0)}));
       op->erase();
     }
   }

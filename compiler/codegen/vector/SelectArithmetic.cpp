@@ -36,7 +36,8 @@ Value extremum(Number a, Number b, bool isMaximum) {
   if (isNumber(b))
     std::swap(a, b);
   Number result = isMaximum ? b.atLeast(a) : b.atMost(a);
-  return isNumber(a) ? result : result.unless(a.isNan(), a);
+  // Selecting `a` itself would have LLVM merge the two selections, and lose that instruction.
+  return isNumber(a) ? result : result.unless(a.isNan(), NAN);
 }
 
 /// The replacement for `op`, or null.
