@@ -7,6 +7,7 @@
 #   make wheel    build a wheel that needs only NumPy, in build/dist
 #   make aarch64  cross-compile the runtime, and a command that runs .hrx files, in build/aarch64
 #   make test     run every test
+#   make fuzz     fuzz each parser for ten minutes
 #   make lint     check formatting, naming and types; `make format` fixes what it can
 #   make docs     write the pages that are generated: the ops and the passes
 #   make bench    race the other engines, and write the docs' tables and chart
@@ -23,7 +24,7 @@ BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-2
   liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev flatbuffers-compiler \
   $(RUNTIME_PACKAGES)
 TEST_PACKAGES := libgtest-dev python3-dev python3-venv libopenmpi-dev openmpi-bin iproute2
-TEST_PACKAGES += pkgconf qemu-user chromium
+TEST_PACKAGES += pkgconf qemu-user chromium libclang-rt-22-dev
 LINT_PACKAGES := clang-tidy-22 clang-format-22
 
 VENV := $(abspath $(BUILD))/venv
@@ -35,7 +36,7 @@ C_SOURCES = $(shell find . \( -path './build*' -o -path './.?*' \) -prune -o -ty
   \( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp' \) -print)
 
 .NOTPARALLEL:
-.PHONY: build demo install venv wheel aarch64 test lint format docs bench
+.PHONY: build demo install venv wheel aarch64 sanitized fuzz test lint format docs bench
 .PHONY: build-packages test-packages lint-packages
 
 build: build-packages
@@ -72,11 +73,17 @@ aarch64: build-packages $(BUILD)/aarch64/sysroot/complete
 	cmake --preset aarch64 -B $(BUILD)/aarch64 --log-level=WARNING > /dev/null
 	cmake --build $(BUILD)/aarch64 --parallel $(JOBS)
 
-test: venv wheel aarch64
+sanitized: venv
+	$(COMPILE) --target sanitized
+
+fuzz: sanitized
+	$(VENV)/bin/python scripts/fuzz.py $(BUILD) --jobs $(JOBS)
+
+test: venv wheel aarch64 sanitized
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD)
 
 # clang-tidy reads the generated and precompiled headers, so this needs a build.
-lint: lint-packages venv
+lint: lint-packages sanitized
 	@echo clang-format-22 --dry-run
 	@clang-format-22 --dry-run --Werror $(C_SOURCES)
 	$(VENV)/bin/ruff format --check

@@ -79,6 +79,35 @@ std::vector<uint8_t> emitLibrary(ModuleOp module, PassRunner &runner, const Job 
   return linkLibrary(objects, job.target);
 }
 
+/// Constants are derived when the model loads, outside any call and its limit on memory.
+void limitExpansion(const format::VariantT &variant, const Limits &limits) {
+  auto bytesOf = [](const format::ConstantT &constant) {
+    return elementCount(constant.shape) *
+           static_cast<int64_t>(sizeOf(static_cast<DType>(constant.dtype)));
+  };
+  // Packing and widening a weight of any size is no expansion, but doing so over and over is.
+  constexpr int64_t usualGrowth = 4;
+  std::vector<int64_t> allowances;
+  int64_t stored = 0;
+  uint64_t expanded = 0;
+  for (const auto &constant : variant.constants) {
+    const format::DerivedT *recipe = constant->contents.AsDerived();
+    if (!recipe) {
+      stored += allowances.emplace_back(usualGrowth * bytesOf(*constant));
+      continue;
+    }
+    int64_t allowance = 0;
+    for (int32_t operand : recipe->operands)
+      allowance = std::min(allowance + allowances[operand], stored);
+    allowances.push_back(allowance);
+    expanded += std::max<int64_t>(bytesOf(*constant) - allowance, 0);
+    auto enforce = [&] {
+      enforceLimit(limits, &Limits::constantBytes, expanded, "constants expand to more bytes than");
+    };
+    withContext(enforce, "node '{}'", recipe->node);
+  }
+}
+
 Compiled compile(const Job &job, bool specializesOnValues) {
   announce(job, "importing the graph");
   Workspace workspace(job.model, job.threads);
@@ -110,6 +139,7 @@ Compiled compile(const Job &job, bool specializesOnValues) {
     checkOutputTypes(entry, job.signature);
   compiled.speculated = entry->hasAttr(speculatedAttr);
   emitVariant(entry, variant);
+  limitExpansion(variant, job.model.limits);
   device::usePlugin(variant, job.options.plugin.value_or(""));
   variant.code = emitLibrary(*module, runner, job);
   return compiled;

@@ -63,6 +63,10 @@ fs::path Cache::pathOf(const Job &job) const {
                                 job.target.vectorBytes(), job.target.l2Bytes);
   key += fmt::format(" {} {} {} {}", job.reference, job.mutableVariables, userOps,
                      job.options.plugin.value_or(""));
+  // Code that was made under wider limits must not get past these.
+  const Limits &limits = job.model.limits;
+  key += fmt::format(" {}", std::tuple(limits.nodes, limits.nesting, limits.callDepth, limits.rank,
+                                       limits.constantBytes));
   for (const Mesh &mesh : job.meshes)
     key += fmt::format(" {}", std::tuple(mesh.toString(), job.options.disabledOptimizations,
                                          job.options.narrowGroup));

@@ -190,8 +190,8 @@ private:
       for (int tries = 0; general != exact && !variant && tries < 2; ++tries, job.speculate = false)
         variant = attempt(job);
     } catch (const Error &error) {
-      // Some ops need their sizes known.
-      if (error.fault() != Fault::Unsupported)
+      // Some ops need their sizes known. A fault of the model's own shows again below.
+      if (error.fault() == Fault::System || error.fault() == Fault::Internal)
         throw;
     }
     job.shapes = exact;
@@ -216,7 +216,7 @@ std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Option
   if (isProgramFile(path))
     return openProgram(path, options);
   auto source = std::make_shared<formats::SourceModel>(
-      formats::readModel(path, {options.tags, options.fetch, options.init}));
+      formats::readModel(path, {options.tags, options.fetch, options.init, options.limits}));
   ModelInfo info = withContext([&] { return describeModel(*source); }, "'{}'", path.string());
   for (const std::string &pattern : options.mutablePatterns)
     keepMutable(info, pattern);

@@ -17,14 +17,16 @@ std::vector<Tensor> runOnce(std::unique_ptr<format::VariantT> variant, const Job
                             const Snapshot &snapshot, ConstantStore &constants, ThreadPool &pool) {
   State state;
   snapshot.copyTo(state);
-  Executor executor(std::make_shared<Executable>(std::move(variant), constants, pool), pool, state);
+  Executor executor(std::make_shared<Executable>(std::move(variant), constants, pool), pool, state,
+                    job.options.limits.callBytes);
   const format::VariantT &code = executor.variant();
   std::vector<Tensor> outputs(code.outputs.size());
   executor.bind(job.inputs);
-  executor.run({job.inputs, [&](size_t index, int64_t elements) {
-                  auto dtype = static_cast<DType>(code.buffers[code.outputs[index]->buffer]->dtype);
-                  return (outputs[index] = Tensor::allocate(dtype, {elements})).data;
-                }});
+  auto placeOutput = [&](size_t index, int64_t elements) {
+    auto dtype = static_cast<DType>(code.buffers[code.outputs[index]->buffer]->dtype);
+    return (outputs[index] = Tensor::allocate(dtype, {elements})).data;
+  };
+  executor.run({job.inputs, placeOutput, Stop::after(job.options.timeout)});
   for (size_t index = 0; index < outputs.size(); ++index)
     executor.readShape(*code.outputs[index], outputs[index].shape);
   return outputs;

@@ -13,3 +13,4 @@ headrace_unit_tests(runtime headrace_runtime)
 configure_file(lit/lit.cfg.py.in lit/lit.cfg.py @ONLY)
 
 add_subdirectory(c)
+add_subdirectory(sanitized EXCLUDE_FROM_ALL)

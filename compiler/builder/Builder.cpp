@@ -9,9 +9,6 @@ namespace {
 
 using format::Relation;
 
-/// TensorFlow's kernels stop at 8; this leaves room for the axes that rewrites add.
-constexpr size_t largestRank = 32;
-
 int64_t elementsOf(Value value) { return cast<ShapedType>(value.getType()).getNumElements(); }
 
 /// The stored op that a known value expands, or null for an iota.
@@ -169,8 +166,8 @@ void GraphBuilder::assume(Relation relation, const Size &a, const Size &b, const
 }
 
 RankedTensorType GraphBuilder::resultType(DType dtype, ArrayRef<Size> shape) {
-  if (shape.size() > largestRank)
-    fail(Fault::Unsupported, "a tensor has rank {}; the most is {}", shape.size(), largestRank);
+  enforceLimit(hr::limitsOf(context()), &Limits::rank, shape.size(),
+               "a tensor has more dimensions than");
   Shape numbers;
   for (const Size &size : shape)
     numbers.push_back(size.number().value_or(1));
@@ -247,6 +244,12 @@ std::optional<Tensor> GraphBuilder::valueOf(Value wanted) {
       }
       if (stack.size() > depth)
         continue;
+      int64_t grown = elementsOf(value);
+      for (const Tensor &operand : operands)
+        grown -= operand.size();
+      expandedBytes += std::max<int64_t>(grown, 0) * sizeOf(dtypeOf(value));
+      enforceLimit(hr::limitsOf(context()), &Limits::constantBytes, expandedBytes,
+                   "constants expand to more bytes than");
       Tensor result =
           Tensor::allocate(dtypeOf(value), cast<ShapedType>(value.getType()).getShape().vec());
       evaluate(hr::primitiveOf(op), {operands, staticShapeOf(sizesOf(hr::parametersOf(op)))},

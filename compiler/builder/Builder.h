@@ -78,6 +78,7 @@ private:
   Location location;
   std::vector<std::pair<Size, Value>> materialized;
   DenseMap<Value, Tensor> values;
+  uint64_t expandedBytes = 0; ///< By which `values` outgrow what they were made from.
   DenseMap<Value, hr::ReadSizesOp> reads;
 };
 

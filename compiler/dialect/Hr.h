@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/core/Limits.h"
 #include "runtime/program/Program.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
@@ -39,6 +40,10 @@ constexpr llvm::StringLiteral meshAttr = "hr.mesh";
 constexpr llvm::StringLiteral blockAttr = "hr.block";
 /// On a launch, the number of the cluster that it came from.
 constexpr llvm::StringLiteral clusterAttr = "hr.cluster";
+
+inline const Limits &limitsOf(MLIRContext *context) {
+  return context->getLoadedDialect<HrDialect>()->limits;
+}
 
 /// The op as the reference evaluator takes it.
 Primitive primitiveOf(PrimitiveOp op);

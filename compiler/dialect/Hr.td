@@ -12,6 +12,7 @@ def Hr_Dialect : Dialect {
   let extraClassDeclaration = [{
     /// Gives the value of an `hr.weight`. Empty when the IR comes without its model.
     std::function<::headrace::Tensor(const std::string &)> readWeight;
+    ::headrace::Limits limits;
   }];
 }
 

@@ -34,8 +34,12 @@ struct TensorProto {
   /// Reads the type and the shape of `message`, which `owner` keeps alive.
   static TensorProto parse(std::string_view message, std::shared_ptr<const void> owner);
 
-  /// Points into the file wherever the encoding allows. Refuses to repeat a value beyond 2 GiB.
-  Tensor decode() const;
+  /// The bytes that `decode` would fill by repeating the last value that is listed.
+  uint64_t repeatedBytes() const;
+
+  /// Points into the file wherever the encoding allows. Refuses to repeat a value beyond
+  /// `mostRepeatedBytes`, whose default suits all but weights.
+  Tensor decode(uint64_t mostRepeatedBytes = 1 << 24) const;
   /// The first element as a scalar, without expanding a splat.
   Tensor decodeFirst() const;
 };

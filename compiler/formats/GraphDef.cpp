@@ -80,7 +80,8 @@ std::map<std::string_view, std::string_view> listFunctions(std::string_view grap
   std::map<std::string_view, std::string_view> functions;
   for (std::string_view library : wire::repeatedBytes(graph, GraphLibrary))
     for (std::string_view function : wire::repeatedBytes(library, LibraryFunction))
-      functions[wire::bytesField(wire::bytesField(function, FunctionSignature), OpName)] = function;
+      functions[wire::bytesField(wire::messageField(function, FunctionSignature), OpName)] =
+          function;
   return functions;
 }
 
@@ -99,14 +100,32 @@ void forEachCallee(const Node &node, Visit &&visit) {
   }
 }
 
+/// Counts nodes before they are decoded, which takes many times their bytes.
+class NodeCounter {
+public:
+  explicit NodeCounter(const Limits &limits) : limits(limits) {}
+
+  void add(std::string_view message, uint32_t nodeField) {
+    for (wire::Fields field(message); field.next();)
+      count += field.number() == nodeField;
+    enforceLimit(limits, &Limits::nodes, count, "the graph has more nodes than");
+  }
+
+private:
+  const Limits &limits;
+  uint64_t count = 0;
+};
+
 /// Most of a Keras model's library is traces that nothing calls, so those are never decoded.
-void addReachableFunctions(Graph &graph, std::string_view message, const Owner &owner) {
+void addReachableFunctions(Graph &graph, std::string_view message, const Owner &owner,
+                           NodeCounter &counter) {
   std::map<std::string_view, std::string_view> undecoded = listFunctions(message);
   std::vector<const Nodes *> unsearched{&graph.nodes};
   auto add = [&](const std::string &name) {
     auto encoded = undecoded.extract(name);
     if (!encoded)
       return;
+    counter.add(encoded.mapped(), FunctionNode);
     Function &function = graph.functions[name];
     function = withContext([&] { return decodeFunction(encoded.mapped(), graph.producer, owner); },
                            "function '{}'", name);
@@ -122,14 +141,20 @@ void addReachableFunctions(Graph &graph, std::string_view message, const Owner &
 
 } // namespace
 
-Graph decodeGraph(std::string_view message, const Owner &owner) {
+Graph decodeGraph(std::string_view message, const Owner &owner, const Limits &limits) {
+  NodeCounter counter(limits);
+  counter.add(message, GraphNode);
+  // Files that were joined end to end are one graph.
+  std::string versions;
+  for (std::string_view part : wire::repeatedBytes(message, GraphVersions))
+    versions += part;
   Graph graph;
-  graph.producer = decodeVersions(wire::bytesField(message, GraphVersions));
+  graph.producer = decodeVersions(versions);
   std::vector<std::string_view> nodes = wire::repeatedBytes(message, GraphNode);
   for (std::string_view node : nodes)
     addNode(graph.nodes, node, graph.producer, owner);
   joinCollectives(graph.nodes, nodes);
-  addReachableFunctions(graph, message, owner);
+  addReachableFunctions(graph, message, owner, counter);
   return graph;
 }
 

@@ -26,7 +26,7 @@ std::string_view lookUp(std::string_view message, uint32_t number, std::string_v
 
 std::vector<std::string_view> collection(std::string_view metaGraph, std::string_view name,
                                          uint32_t kind) {
-  return wire::repeatedBytes(wire::bytesField(lookUp(metaGraph, MetaCollections, name), kind),
+  return wire::repeatedBytes(wire::messageField(lookUp(metaGraph, MetaCollections, name), kind),
                              ListValues);
 }
 
@@ -63,7 +63,7 @@ void bindAssets(std::string_view metaGraph, Graph &graph) {
     if (path.is_absolute() || std::ranges::count(path, "..") > 0 ||
         name.find('\0') != std::string::npos)
       fail(Fault::Model, "the asset '{}' lies outside the model's folder", name);
-    std::string_view tensor = wire::bytesField(wire::bytesField(asset, AssetTensor), InfoName);
+    std::string_view tensor = wire::bytesField(wire::messageField(asset, AssetTensor), InfoName);
     // An export keeps the assets of nodes that it has pruned.
     if (auto found = graph.nodes.find(tensor.substr(0, tensor.rfind(':')));
         found != graph.nodes.end())

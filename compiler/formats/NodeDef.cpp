@@ -82,17 +82,21 @@ Attribute::List decodeList(std::string_view message, const Owner &owner) {
 }
 
 Attribute decodeAttribute(std::string_view message, const Owner &owner) {
-  Attribute attribute;
-  for (wire::Fields field(message); field.next();) {
-    uint32_t kind = field.number();
-    if (kind == ListValue)
-      attribute.value = decodeList(field.bytes(), owner);
-    else if (isNumber(kind))
-      attribute = numberAttribute(kind, field.bits(encodingOf(kind)));
-    else if (kind <= FunctionValue)
-      attribute = bytesAttribute(kind, field.bytes(), owner);
-  }
-  return attribute;
+  // Of a oneof's fields, the last counts.
+  std::optional<wire::Fields> last;
+  for (wire::Fields field(message); field.next();)
+    if (field.number() <= FunctionValue)
+      last = field;
+  if (!last)
+    return {};
+  uint32_t kind = last->number();
+  if (isNumber(kind))
+    return numberAttribute(kind, last->bits(encodingOf(kind)));
+  if (kind == StringValue || kind == PlaceholderValue)
+    return bytesAttribute(kind, last->bytes(), owner);
+  std::string_view value = wire::messageField(message, kind);
+  return kind == ListValue ? Attribute{decodeList(value, owner)}
+                           : bytesAttribute(kind, value, owner);
 }
 
 /// Hints to TensorFlow's own runtime, which make up much of a file.

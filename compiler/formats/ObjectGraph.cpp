@@ -69,7 +69,7 @@ ObjectGraph ObjectGraph::decode(std::string_view message, std::string_view check
 
   ObjectGraph result{bindCaptures(message, keys, graph)};
   for (size_t id = 0; id < std::min(keys.size(), objects.size()); ++id) {
-    std::string_view variable = wire::bytesField(objects[id], ObjectVariable);
+    std::string_view variable = wire::messageField(objects[id], ObjectVariable);
     std::string_view name = wire::bytesField(variable, VariableName);
     if (!keys[id].empty() && !name.empty())
       result.variableNames.emplace(keys[id], name);

@@ -51,10 +51,10 @@ std::vector<Declaration> decodeTensorInfo(std::string_view name, std::string_vie
   // Each component's name repeats the whole's, so their number must not grow with the file.
   constexpr size_t maxComponents = 256;
   Declaration whole = decodeDense(std::string(name), info);
-  if (std::string_view sparse = wire::bytesField(info, InfoSparse); !sparse.empty())
+  if (std::string_view sparse = wire::messageField(info, InfoSparse); !sparse.empty())
     return sparseComponents(whole, sparse);
   std::vector<std::string_view> infos =
-      wire::repeatedBytes(wire::bytesField(info, InfoComposite), CompositeComponents);
+      wire::repeatedBytes(wire::messageField(info, InfoComposite), CompositeComponents);
   if (infos.empty())
     return {whole};
   if (infos.size() > maxComponents)

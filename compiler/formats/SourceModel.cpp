@@ -26,7 +26,7 @@ enum { InfoTags = 4, SaverRestoreOp = 3 };
 using Tags = std::set<std::string_view>;
 
 Tags tagsOf(std::string_view metaGraph) {
-  auto tags = wire::repeatedBytes(wire::bytesField(metaGraph, MetaInfo), InfoTags);
+  auto tags = wire::repeatedBytes(wire::messageField(metaGraph, MetaInfo), InfoTags);
   return {tags.begin(), tags.end()};
 }
 
@@ -79,7 +79,7 @@ SourceModel readSavedModel(const ModelFile &file, const ReadOptions &options) {
   SourceModel model{SourceModel::Format::SavedModel};
   for (std::string_view tag : tagsOf(metaGraph))
     model.tags.emplace_back(tag);
-  model.graph = decodeGraph(wire::bytesField(metaGraph, MetaGraph), file.owner);
+  model.graph = decodeGraph(wire::messageField(metaGraph, MetaGraph), file.owner, options.limits);
   if (model.graph.nodes.empty())
     fail(Fault::Model, "the graph has no nodes");
   model.signatures = decodeSignatures(metaGraph, model.graph);
@@ -87,8 +87,8 @@ SourceModel readSavedModel(const ModelFile &file, const ReadOptions &options) {
   if (std::string_view initOp = findInitOp(metaGraph); !initOp.empty())
     model.initializer = initializerOf(model.graph, {std::string(initOp)});
 
-  RestoreInfo restore{wire::bytesField(wire::bytesField(metaGraph, MetaSaver), SaverRestoreOp),
-                      wire::bytesField(metaGraph, MetaObjectGraph)};
+  RestoreInfo restore{wire::bytesField(wire::messageField(metaGraph, MetaSaver), SaverRestoreOp),
+                      wire::messageField(metaGraph, MetaObjectGraph)};
   std::string checkpoint =
       bindVariables(model, restore, file.path.parent_path() / "variables" / "variables");
   model.fingerprint = fingerprintOf(file, checkpoint, model.tags);
@@ -99,7 +99,7 @@ SourceModel readGraphDef(const ModelFile &file, const ReadOptions &options) {
   if (!options.tags.empty())
     fail(Fault::Input, "tags choose among a SavedModel's graphs; this is a GraphDef, with none");
   SourceModel model{SourceModel::Format::GraphDef};
-  model.graph = decodeGraph(file.message, file.owner);
+  model.graph = decodeGraph(file.message, file.owner, options.limits);
   model.signatures = {signatureOfFetches(model.graph, options.fetch)};
   model.initializer = initializerOf(model.graph, options.init);
   declareVariables(model);
@@ -114,6 +114,7 @@ SourceModel readModel(const std::filesystem::path &path, const ReadOptions &opti
   auto read = file.format == SourceModel::Format::SavedModel ? readSavedModel : readGraphDef;
   SourceModel model = withContext([&] { return read(file, options); }, "'{}'", file.path.string());
   model.file = absolute(file.path);
+  model.limits = options.limits;
   annotateRestoredShapes(model);
   return model;
 }

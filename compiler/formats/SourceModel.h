@@ -2,6 +2,7 @@
 
 #include "compiler/formats/Graph.h"
 #include "runtime/checkpoint/Saved.h"
+#include "runtime/core/Limits.h"
 #include "runtime/core/Signature.h"
 
 #include <filesystem>
@@ -44,6 +45,7 @@ struct SourceModel {
   std::filesystem::path file; ///< Holds the graph. Absolute.
   /// Changes whenever the graph, the chosen MetaGraph or the checkpoint does.
   std::string fingerprint;
+  Limits limits; ///< It was read under these, and is compiled under them.
 };
 
 struct ReadOptions {
@@ -55,6 +57,7 @@ struct ReadOptions {
   std::vector<std::string> fetch;
   /// The nodes that initialize a GraphDef's variables and tables.
   std::vector<std::string> init;
+  Limits limits;
 };
 
 /// Reads a SavedModel (its folder or its saved_model.pb or .pbtxt) or a GraphDef, binary or text,

@@ -27,10 +27,6 @@ enum TensorField : uint32_t {
   UInt64Val = 17,
 };
 
-/// A few bytes can describe any size by repeating a value. This is as much as a protobuf could have
-/// spelled out.
-constexpr uint64_t maxRepeatedBytes = uint64_t{1} << 31;
-
 /// Where a type's elements are listed when there is no `tensor_content`.
 struct ValueField {
   TensorField number;
@@ -90,17 +86,10 @@ size_t countListed(std::string_view message, DType dtype, size_t limit) {
   return count / values.valuesPerElement;
 }
 
-void checkRepetition(const Shape &shape, size_t listed, size_t elementSize) {
-  if (elementCount(shape) - listed > maxRepeatedBytes / elementSize)
-    fail(Fault::Unsupported, "a constant of shape {} that repeats a value is too large to expand",
-         describe(shape));
-}
-
 Tensor decodeListedNumbers(std::string_view message, DType dtype, const Shape &shape) {
   size_t count = elementCount(shape);
   size_t elementSize = sizeOf(dtype);
   size_t listed = countListed(message, dtype, count);
-  checkRepetition(shape, listed, elementSize);
 
   Tensor tensor = Tensor::allocate(dtype, shape);
   ValueField values = valueFieldOf(dtype);
@@ -127,7 +116,6 @@ Tensor decodeListedStrings(std::string_view message, const Shape &shape) {
   std::vector<std::string_view> listed = wire::repeatedBytes(message, StringVal);
   listed.resize(std::min<size_t>(listed.size(), elementCount(shape)));
   std::string_view last = listed.empty() ? "" : listed.back();
-  checkRepetition(shape, listed.size(), sizeof(std::string) + last.size());
 
   Tensor tensor = Tensor::allocate(DType::String, shape);
   std::span strings = tensor.elements<std::string>();
@@ -167,12 +155,11 @@ Tensor decodeListed(std::string_view message, DType dtype, const Shape &shape) {
 
 TensorProto TensorProto::parse(std::string_view message, std::shared_ptr<const void> owner) {
   TensorProto tensor{.message = message, .owner = std::move(owner)};
+  tensor.shape = wire::decodeShape(wire::messageField(message, TensorShape));
   bool hasContent = false;
   for (wire::Fields field(message); field.next();) {
     if (field.number() == Type)
       tensor.type = TypeCode::fromEnum(field.integer());
-    else if (field.number() == TensorShape)
-      tensor.shape = wire::decodeShape(field.bytes());
     else if (field.number() == Content)
       hasContent = !field.bytes().empty();
   }
@@ -182,7 +169,22 @@ TensorProto TensorProto::parse(std::string_view message, std::shared_ptr<const v
   return tensor;
 }
 
-Tensor TensorProto::decode() const {
+uint64_t TensorProto::repeatedBytes() const {
+  DType dtype = valueType(type);
+  if (!wire::bytesField(message, Content).empty())
+    return 0;
+  uint64_t count = elementCount(shape), bytes = 0;
+  uint64_t each =
+      sizeOf(dtype) + (dtype == DType::String ? wire::bytesField(message, StringVal).size() : 0);
+  return __builtin_mul_overflow(count - countListed(message, dtype, count), each, &bytes)
+             ? UINT64_MAX
+             : bytes;
+}
+
+Tensor TensorProto::decode(uint64_t mostRepeatedBytes) const {
+  if (repeatedBytes() > mostRepeatedBytes)
+    fail(Fault::Unsupported, "a constant of shape {} that repeats a value is too large to expand",
+         describe(shape));
   DType dtype = valueType(type);
   std::string_view content = wire::bytesField(message, Content);
   if (content.empty())

@@ -2,11 +2,10 @@
 
 #include "compiler/graph/Flow.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace headrace {
 namespace {
-
-/// Functions that call each other twice over grow exponentially, however small their file.
-constexpr size_t mostOps = 2'000'000, deepestCalls = 256;
 
 bool isCall(Operation *op) {
   return llvm::is_contained({"PartitionedCall", "StatefulPartitionedCall", "BatchFunction"},
@@ -70,10 +69,12 @@ void Inliner::expandInside(Operation *root) {
 }
 
 SmallVector<Value> Inliner::expand(OpBuilder &builder, Operation *op, ValueRange operands) {
-  if (isEitherForm(op, "While"))
-    return formLoop(builder, op, operands)->getResults();
-  if (!isCall(op))
-    return formConditional(builder, op, operands)->getResults();
+  if (!isCall(op)) {
+    llvm::SaveAndRestore deeper(nesting, nesting + 1);
+    return (isEitherForm(op, "While") ? formLoop(builder, op, operands)
+                                      : formConditional(builder, op, operands))
+        ->getResults();
+  }
 
   auto previous = [&, block = builder.getInsertionBlock()] {
     return builder.getInsertionPoint() == block->begin() ? nullptr
@@ -156,9 +157,12 @@ func::FuncOp Inliner::calleeOf(Operation *caller, StringRef key, Attribute name,
     checkTypes("input", operands, key, callee.getArgumentTypes());
     if (llvm::is_contained(active, callee))
       fail(Fault::Unsupported, "its function calls itself");
-    if (active.size() > deepestCalls || cloned > mostOps)
-      fail(Fault::Unsupported, "calls nest more than {} deep, or expand to more than {} ops",
-           deepestCalls, mostOps);
+    const Limits &limits = hr::limitsOf(caller->getContext());
+    enforceLimit(limits, &Limits::nesting, nesting, "branches and loops nest deeper than");
+    enforceLimit(limits, &Limits::callDepth, active.size() - std::min(nesting, active.size()),
+                 "calls nest deeper than");
+    // Functions that call each other twice over grow exponentially, however small their file.
+    enforceLimit(limits, &Limits::nodes, cloned, "calls expand to more nodes than");
     return callee;
   });
 }

@@ -35,6 +35,7 @@ private:
   SymbolTable &symbols;
   ControlFlow controlFlow;
   SmallVector<func::FuncOp> active;
+  size_t nesting = 0; ///< The branches and loops among `active`.
   size_t cloned = 0;
 };
 

@@ -6,9 +6,6 @@
 namespace headrace {
 namespace {
 
-/// Each loop is tried a few times, so a small graph of nested ones could take for ever.
-constexpr size_t mostNodes = 4'000'000;
-
 bool isVariant(Value value) { return dtypeOf(value) == DType::Variant; }
 
 /// Gradients use two ordinary ops on lists and optionals.
@@ -87,8 +84,9 @@ void Splitter::split(Operation *op) {
     builder.raw().clone(*op, mapping);
     return;
   }
-  if (++nodesSplit > mostNodes)
-    fail(Fault::Unsupported, "its loops nest too deeply to compile");
+  // Each loop is tried a few times, so a small graph of nested ones could take for ever.
+  enforceLimit(hr::limitsOf(op->getContext()), &Limits::nodes, ++nodesSplit / 2,
+               "its nested loops expand to more nodes than");
   // IR that was written by hand has no nodes, but `--oplist` still needs each op's origin.
   if (tf::nodeOf(op->getLoc()).empty())
     op->setLoc(tf::nodeLocation(op->getContext(), tf::nameOf(op), tf::nameOf(op)));

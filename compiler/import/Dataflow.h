@@ -84,11 +84,14 @@ void forEachDependency(const Step &step, llvm::function_ref<void(Step *)> visit)
 /// A body as steps. Control flow that has no structure is an `Error` that names a node.
 class Analysis {
 public:
-  Analysis(const Body &body, const formats::Graph &graph);
+  Analysis(const Body &body, const formats::Graph &graph, const Limits &limits);
   Analysis(const Analysis &) = delete;
   Analysis &operator=(const Analysis &) = delete;
 
   const Frame &root() const { return frames.front(); }
+  /// Fails if `step` is under too many conditions and loops.
+  void limitNesting(const Step &step, size_t depth) const;
+
   /// The step of each of the body's arguments; null for one that has no tensor.
   std::vector<Step *> arguments;
   std::vector<Output> results;
@@ -104,11 +107,13 @@ private:
   Output constant(const Step &origin, DType dtype, int64_t value);
 
   // In Guards.cpp.
+  void inheritGuard(Step &step) const;
   void findGuards(Frame &frame);
   void chooseAmong(Step &merge, std::vector<Step *> &order);
   void splitTrip(Frame &frame);
   void requireLive(Output result);
 
+  const Limits &limits;
   std::deque<Step> steps;
   std::deque<Frame> frames;
   std::deque<formats::Node> nodes;

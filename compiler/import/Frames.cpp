@@ -80,7 +80,8 @@ void forEachDependency(const Step &step, function_ref<void(Step *)> visit) {
     visit(step.predicate.step);
 }
 
-Analysis::Analysis(const Body &body, const formats::Graph &graph) : frames(1) {
+Analysis::Analysis(const Body &body, const formats::Graph &graph, const Limits &limits)
+    : limits(limits), frames(1) {
   for (const Body::Argument &argument : body.arguments) {
     Step *&step = arguments.emplace_back();
     if (argument.tensor.empty())

@@ -8,8 +8,6 @@ namespace {
 
 using Kind = Step::Kind;
 
-constexpr size_t deepestNesting = 256;
-
 const OpDef *definitionOf(const Step &step) { return findOp(step.node->op); }
 
 /// Whether the step's result is the reference variable that it takes and changes.
@@ -66,18 +64,6 @@ std::optional<Guard> guardOf(Output output, const Frame &frame) {
   if (llvm::is_contained(frame.assumed, opposite(taken)) || !narrow(guard, taken))
     return std::nullopt;
   return guard;
-}
-
-void inheritGuard(Step &step) {
-  SmallVector<Output, 2> sources = step.inputs;
-  for (Step *earlier : step.after)
-    sources.push_back({earlier, -1});
-  for (Output source : sources) {
-    std::optional<Guard> guard = guardOf(source, *step.frame);
-    step.isDead |= !guard || !narrow(step.guard, *guard);
-    if (step.guard.size() > deepestNesting)
-      refuse(step, fmt::format("it is under more than {} conditions", deepestNesting));
-  }
 }
 
 /// Sorts again, now that each loop inside is one step, which follows all of its Enters.
@@ -179,14 +165,29 @@ std::vector<Step *> sharedWithBody(const Frame &frame) {
 
 } // namespace
 
+void Analysis::limitNesting(const Step &step, size_t depth) const {
+  if (depth > limits.nesting)
+    refuse(step, "it nests deeper than " + describeLimit(limits, &Limits::nesting));
+}
+
+void Analysis::inheritGuard(Step &step) const {
+  SmallVector<Output, 2> sources = step.inputs;
+  for (Step *earlier : step.after)
+    sources.push_back({earlier, -1});
+  for (Output source : sources) {
+    std::optional<Guard> guard = guardOf(source, *step.frame);
+    step.isDead |= !guard || !narrow(step.guard, *guard);
+    limitNesting(step, step.guard.size());
+  }
+}
+
 void Analysis::findGuards(Frame &frame) {
   if (frame.loop && !frame.condition)
     refuse(*frame.loop, "nothing leaves its loop, or an output is inside it");
   if (frame.loop) {
     frame.assumed = frame.loop->frame->assumed;
     frame.assumed.append(frame.loop->guard);
-    if (frame.assumed.size() > deepestNesting)
-      refuse(*frame.loop, fmt::format("it is under more than {} conditions", deepestNesting));
+    limitNesting(*frame.loop, frame.assumed.size());
   }
   std::vector<Step *> order;
   for (Step *step : sorted(frame)) {
@@ -210,8 +211,8 @@ void Analysis::findGuards(Frame &frame) {
 }
 
 void Analysis::chooseAmong(Step &merge, std::vector<Step *> &order) {
-  if (merge.inputs.size() > deepestNesting)
-    refuse(merge, fmt::format("it has more than {} inputs", deepestNesting));
+  // Each input becomes a branch inside the one before.
+  limitNesting(merge, merge.inputs.size());
   // No two of those that are left could be joined.
   SmallVector<Alternative> left;
   for (auto [position, input] : llvm::enumerate(merge.inputs)) {

@@ -19,6 +19,28 @@ constexpr std::array<std::string_view, 6> meaningfulAnnotations = {
     tf::outsideCompilationAttr, "_tpu_replicate",  "_replication_info",
     "_xla_compile_device_type", "_XlaMustCompile", shardingAttr};
 
+/// The value of a Const that stays out of the IR; or null.
+const formats::TensorProto *weightOf(const Node &node) {
+  const auto *tensor = node.op == "Const" ? node.attribute<formats::TensorProto>("value") : nullptr;
+  bool isWeight =
+      tensor && (tensor->type.dtype() == DType::String ||
+                 (!tensor->isSplat && elementCount(tensor->shape) > largestInlineConstant));
+  return isWeight ? tensor : nullptr;
+}
+
+/// A few bytes can describe a weight of any size, by repeating its last value.
+void limitRepetition(const PrunedGraph &pruned, const Limits &limits) {
+  uint64_t bytes = 0;
+  pruned.forEachNode([&](const Node &node) {
+    auto count = [&] {
+      if (const formats::TensorProto *tensor = weightOf(node))
+        bytes = llvm::SaturatingAdd(bytes, tensor->repeatedBytes());
+      enforceLimit(limits, &Limits::constantBytes, bytes, "constants expand to more bytes than");
+    };
+    withContext(count, "node '{}' ({})", node.name, node.op);
+  });
+}
+
 /// Fills one function of the module.
 class FunctionImporter {
 public:
@@ -75,10 +97,7 @@ private:
     MLIRContext *context = builder.getContext();
     Location location = tf::nodeLocation(context, node.name, node.op);
     std::vector<NodeResult> results = resultsOf(node, model.graph);
-    const auto *tensor =
-        node.op == "Const" ? node.attribute<formats::TensorProto>("value") : nullptr;
-    if (tensor && (tensor->type.dtype() == DType::String ||
-                   (!tensor->isSplat && elementCount(tensor->shape) > largestInlineConstant))) {
+    if (const formats::TensorProto *tensor = weightOf(node)) {
       Type type = tensorTypeOf(tensor->type.dtype(), tensor->shape, context);
       imported[node.name] = {
           results, {hr::WeightOp::create(builder, location, type, weightNameOf(name, node))}};
@@ -165,7 +184,7 @@ private:
 };
 
 void importBody(const formats::SourceModel &model, ModuleOp module, const Body &body) {
-  RaisedBodies raised = raiseControlFlow(body, model.graph);
+  RaisedBodies raised = raiseControlFlow(body, model.graph, model.limits);
   for (const Body &part : raised.bodies)
     FunctionImporter(model, module, body.name).import(part);
 }
@@ -191,6 +210,7 @@ OwningOpRef<ModuleOp> importSignature(const formats::SourceModel &model, const S
     throw Error(Fault::Unsupported, problem);
   if (pruned.cycle)
     fail(Fault::Model, "node '{}' depends on itself", pruned.cycle->name);
+  limitRepetition(pruned, model.limits);
 
   entry.nodes = pruned.nodes;
   for (const TensorSpec &output : signature.outputs)

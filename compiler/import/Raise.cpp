@@ -16,8 +16,6 @@ using formats::Edge;
 using formats::Node;
 using Kind = Step::Kind;
 
-constexpr size_t deepestNesting = 256;
-
 struct Construct;
 
 /// A function that is being filled.
@@ -66,8 +64,9 @@ bool encloses(const Scope *outer, const Scope *inner) {
 
 class Raiser {
 public:
-  Raiser(const Body &source, const formats::Graph &graph, RaisedBodies &raised)
-      : source(source), graph(graph), raised(raised), analysis(source, graph) {}
+  Raiser(const Body &source, const formats::Graph &graph, const Limits &limits,
+         RaisedBodies &raised)
+      : source(source), graph(graph), raised(raised), analysis(source, graph, limits) {}
 
   void run() {
     Scope &root = scopes.emplace_back(raised.bodies.emplace_back(source.name, source.arguments));
@@ -178,8 +177,7 @@ private:
   Construct &open(Scope &parent, const Step &origin, const std::string &op,
                   std::array<const char *, 2> keys) {
     size_t depth = parent.owner ? parent.owner->depth + 1 : 1;
-    if (depth > deepestNesting)
-      dataflow::refuse(origin, fmt::format("it is nested more than {} deep", deepestNesting));
+    analysis.limitNesting(origin, depth);
     const std::string &name = origin.node->name;
     Node &node =
         raised.nodes.emplace_back(uniqueName(name.substr(0, name.rfind('/') + 1) + op), op);
@@ -294,10 +292,10 @@ private:
 
 } // namespace
 
-RaisedBodies raiseControlFlow(const Body &body, const formats::Graph &graph) {
+RaisedBodies raiseControlFlow(const Body &body, const formats::Graph &graph, const Limits &limits) {
   RaisedBodies raised;
   if (llvm::any_of(body.nodes, [](const Node *node) { return dataflow::isControlFlow(node->op); }))
-    Raiser(body, graph, raised).run();
+    Raiser(body, graph, limits, raised).run();
   else
     raised.bodies.push_back(body);
   return raised;

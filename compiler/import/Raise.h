@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/import/Body.h"
+#include "runtime/core/Limits.h"
 
 #include <deque>
 
@@ -15,6 +16,6 @@ struct RaisedBodies {
 /// Turns the control flow of TensorFlow 1 (Switch, Merge, Enter, Exit and so on) into If and While.
 /// Nodes keep their names, by which weights and variables are found. A body that has none of it
 /// stays as it is.
-RaisedBodies raiseControlFlow(const Body &body, const formats::Graph &graph);
+RaisedBodies raiseControlFlow(const Body &body, const formats::Graph &graph, const Limits &limits);
 
 } // namespace headrace

@@ -38,8 +38,8 @@ checkpoint::SavedTensor findWeight(const formats::SourceModel &model, std::strin
     // No edge can reach a node with a colon in its name.
     auto [function, node] = rest.rsplit(':');
     if (const formats::TensorProto *tensor = findConst(model.graph, function, node))
-      return checkpoint::held(
-          withContext([&] { return tensor->decode(); }, "node '{}'", node.str()));
+      return checkpoint::held(withContext(
+          [&] { return tensor->decode(model.limits.constantBytes); }, "node '{}'", node.str()));
   }
   fail(Fault::Model, "the model has no weight '{}'", name);
 }

@@ -1,13 +1,19 @@
 #include "compiler/place/Placements.h"
 
-#include "compiler/Precompiled.h"
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
+
+#include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallVector.h"
+#include "llvm/ADT/StringExtras.h"
 
 #include <set>
 
 namespace headrace {
 namespace {
+
+using llvm::SmallVector;
+using llvm::StringRef;
 
 constexpr int64_t mostDevices = 1 << 20;
 

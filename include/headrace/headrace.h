@@ -115,6 +115,8 @@ HR_API void hr_options_free(hr_options *options);
 ///   init              list: a GraphDef's nodes that run once, before the first call
 ///   mutable           list: patterns, as in the shell, of variables that are not to be frozen
 ///   checkpoint-dir    the only folder in which the model's own ops may write checkpoints
+///   limit             list: "NAME=VALUE" for nodes, nesting, call-depth, rank, constants or memory
+///   timeout           seconds after which a run, or the model's init op, fails; default: none
 ///   cpu               list: CPUs to compile for; default: this one
 ///   triple            "aarch64-linux-gnu" or "x86_64-linux-gnu"; default CPU: its baseline
 ///   oplist            list: ops to compile, by name or as tier1, tier2, all; commas separate
@@ -241,8 +243,13 @@ HR_API hr_error *hr_call_prepare(hr_call *call);
 /// Runs the signature, after compiling it if no code fits the inputs.
 HR_API hr_error *hr_call_run(hr_call *call);
 
-/// Makes the run in progress, if there is one, fail at the next trip of a loop. Any thread or
-/// signal handler may call this. What the run has written to variables and tables so far remains.
+/// Has each later run stop, as if cancelled, once it has taken so long; 0 is for ever. Compiling
+/// does not count. It starts as the model's option "timeout".
+HR_API hr_error *hr_call_set_timeout(hr_call *call, double seconds);
+
+/// Makes the run in progress, if there is one, fail before its next kernel. One that writes
+/// variables or tables stops only at the next trip of a loop, and what it has written remains. Any
+/// thread or signal handler may call this.
 HR_API void hr_call_cancel(hr_call *call);
 
 /// An output of the last run, valid until the next one.

@@ -11,6 +11,7 @@
 
 #include "headrace/headrace.h"
 
+#include <chrono>
 #include <complex>
 #include <filesystem>
 #include <functional>
@@ -290,6 +291,9 @@ public:
 
   void prepare() { detail::check(hr_call_prepare(get())); }
   void run() { detail::check(hr_call_run(get())); }
+  void setTimeout(std::chrono::duration<double> timeout) {
+    detail::check(hr_call_set_timeout(get(), timeout.count()));
+  }
   /// The one method that another thread may call.
   void cancel() const { hr_call_cancel(get()); }
 

@@ -69,6 +69,10 @@ class _Callable(_native.Callable):
         """Compiles now, so that no call has to. An input left out has its declared shape."""
         self._prepare(inputs, named)
 
+    def cancel(self) -> None:
+        """Makes the calls of this object that other threads are running raise `RunError`."""
+        self._cancel()
+
     def explain(self, /, *inputs: object, **named: object) -> dict[str, Any]:
         """What the compiler decided for these shapes, as `headrace explain --json` reports it."""
         return dict(json.loads(self._explain(inputs, named)))
@@ -166,6 +170,8 @@ def load(
     init: _Names = (),
     mutable: _Names = (),
     checkpoint_dir: _Path | None = None,
+    limits: Mapping[str, int | str] | None = None,
+    timeout: float | None = None,
     cpu: _Names = (),
     oplist: _Names = (),
     min_cluster_size: int | None = None,
@@ -187,6 +193,9 @@ def load(
         init: A GraphDef's nodes that run once, before the first call.
         mutable: Patterns, as in the shell, of variables that are not to be frozen.
         checkpoint_dir: The only folder in which the model's own ops may write checkpoints.
+        limits: Others than the defaults, as `{"memory": "2GB"}`, for `nodes`, `nesting`,
+            `call-depth`, `rank`, `constants` and `memory`.
+        timeout: The seconds after which a call fails; compiling does not count.
         cpu: The CPUs to compile for; by default this one.
         oplist: The ops to compile, by name or as `tier1`, `tier2` or `all`.
         min_cluster_size: Smaller clusters run on the host.
@@ -205,6 +214,7 @@ def load(
         "fetch": fetch,
         "init": init,
         "mutable": mutable,
+        "limit": [f"{name}={value}" for name, value in (limits or {}).items()],
         "cpu": cpu,
         "oplist": oplist,
         "layout": [f"{name}={_layout_text(axes)}" for name, axes in (layouts or {}).items()],
@@ -217,6 +227,8 @@ def load(
     ]
     if threads is not None:
         options.append(("threads", str(threads)))
+    if timeout is not None:
+        options.append(("timeout", str(timeout)))
     if min_cluster_size is not None:
         options.append(("min-cluster-size", str(min_cluster_size)))
     if mesh is not None:

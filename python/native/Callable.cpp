@@ -23,26 +23,26 @@ nb::list describe(const std::vector<hr_tensor_spec> &specs) {
 /// Sole use of one Binding. It moves between lists by splicing, which neither allocates nor fails.
 class Callable::Lease {
 public:
-  explicit Lease(Callable &owner) : idle(owner.idle) {
-    if (!idle.empty()) {
-      held.splice(held.begin(), idle, idle.begin());
-      return;
+  explicit Lease(Callable &owner) : owner(owner) {
+    if (owner.idle.empty()) {
+      const char *signature = owner.signature ? owner.signature->c_str() : nullptr;
+      owner.idle.emplace_front(withoutGil([&] { return Call(*owner.model, signature); }));
     }
-    const char *signature = owner.signature ? owner.signature->c_str() : nullptr;
-    held.emplace_back(withoutGil([&] { return Call(*owner.model, signature); }));
+    held = owner.idle.begin();
+    owner.busy.splice(owner.busy.begin(), owner.idle, held);
   }
   Lease(const Lease &) = delete;
   Lease &operator=(const Lease &) = delete;
   ~Lease() {
-    held.front().unbind();
-    idle.splice(idle.begin(), held);
+    held->unbind();
+    owner.idle.splice(owner.idle.begin(), owner.busy, held);
   }
 
-  Binding *operator->() { return &held.front(); }
+  Binding *operator->() { return &*held; }
 
 private:
-  std::list<Binding> &idle;
-  std::list<Binding> held;
+  Callable &owner;
+  std::list<Binding>::iterator held;
 };
 
 nb::dict Callable::call(nb::handle positional, nb::handle keywords) {
@@ -53,6 +53,11 @@ nb::dict Callable::call(nb::handle positional, nb::handle keywords) {
     withoutGil([&] { lease->call().run(); });
   }
   return lease->takeOutputs();
+}
+
+void Callable::cancel() {
+  for (Binding &binding : busy)
+    binding.call().cancel();
 }
 
 void Callable::prepare(const nb::tuple &positional, const nb::dict &keywords) {

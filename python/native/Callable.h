@@ -23,6 +23,8 @@ public:
   void compile(const std::filesystem::path &path, const nb::tuple &positional,
                const nb::dict &keywords);
 
+  /// Stops every call that is running.
+  void cancel();
   nb::object signatureName();
 
   /// Lists of (name, dtype, shape).
@@ -34,7 +36,7 @@ private:
 
   std::shared_ptr<Model> model;
   std::optional<std::string> signature;
-  std::list<Binding> idle;
+  std::list<Binding> idle, busy;
 };
 
 } // namespace headrace::python

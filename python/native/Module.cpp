@@ -96,6 +96,7 @@ NB_MODULE(_native, module) {
       .def("_signature_name", &Callable::signatureName)
       .def("_input_specs", &Callable::inputSpecs)
       .def("_output_specs", &Callable::outputSpecs)
+      .def("_cancel", &Callable::cancel)
       .def("_prepare", &Callable::prepare)
       .def("_explain", &Callable::explain)
       .def("_compile", &Callable::compile);

@@ -59,7 +59,7 @@ Call scratchOf(hr_call *call) {
 
 template <typename Report>
 hr_error *report(char **json, Report make) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     *required(json, "json") = strdup(make().c_str());
     if (!*json)
       throw std::bad_alloc();
@@ -126,7 +126,7 @@ void hr_options_set_progress(hr_options *options, hr_progress_callback callback,
 }
 
 hr_error *hr_model_load(const char *path, const hr_options *options, hr_model **model) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     *required(model, "model") = nullptr;
     *model = new hr_model(openModel(required(path, "path"), optionsOf(options)));
   });
@@ -219,7 +219,7 @@ hr_error *hr_call_set_output(hr_call *call, const char *name, void *data, size_t
 }
 
 hr_error *hr_call_prepare(hr_call *call) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     Request request = required(call, "call")->call.shapesRequest();
     call->call.model().executableFor(request);
     call->call.model().state();
@@ -231,6 +231,10 @@ hr_error *hr_call_run(hr_call *call) {
     required(call, "call")->call.run();
     call->taken.assign(call->taken.size(), false);
   });
+}
+
+hr_error *hr_call_set_timeout(hr_call *call, double seconds) {
+  return guarded([&] { required(call, "call")->call.setTimeout(seconds); });
 }
 
 void hr_call_cancel(hr_call *call) { call->call.cancel(); }
@@ -258,7 +262,7 @@ hr_error *hr_call_take_output(hr_call *call, const char *name, hr_tensor *tensor
 }
 
 hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t count, const char *path) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     const std::shared_ptr<Model> &source = required(model, "model")->model;
     std::vector<Request> requests = requestsOf(source, calls, count);
     source->code().writeProgram(requests, source->snapshot(), required(path, "path"));
@@ -267,7 +271,7 @@ hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t count,
 
 hr_error *hr_model_export(hr_model *model, hr_call *const *calls, size_t count, const char *format,
                           const char *path) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     const std::shared_ptr<Model> &source = required(model, "model")->model;
     std::vector<Request> requests = requestsOf(source, calls, count);
     source->code().exportGraphs(requests, source->snapshot(), required(format, "format"),

@@ -3,6 +3,7 @@
 
 #include "headrace/headrace.h"
 #include "runtime/core/Error.h"
+#include "runtime/core/Fork.h"
 #include "runtime/model/Model.h"
 
 struct hr_error {
@@ -45,6 +46,15 @@ hr_error *guarded(Work work) noexcept {
   } catch (...) {
     return outOfMemory();
   }
+}
+
+/// As `guarded`, for work that takes locks.
+template <typename Work>
+hr_error *guardedFromFork(Work work) noexcept {
+  return guarded([&] {
+    ForkDelay delay;
+    work();
+  });
 }
 
 template <typename T>

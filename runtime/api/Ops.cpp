@@ -67,7 +67,7 @@ Shape outputShape(size_t index, int32_t rank, const int64_t *shape) {
 } // namespace
 
 hr_error *hr_register_op(const hr_op *op) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     UserOp user = UserOp::declare(required(required(op, "op")->name, "name"), listFrom(op->inputs),
                                   listFrom(op->outputs), listFrom(op->attributes));
     if (host::isBuiltInOp(user.name))

@@ -7,7 +7,7 @@
 using namespace headrace;
 
 hr_error *hr_model_clone(hr_model *model, hr_model **clone) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     *required(clone, "clone") = nullptr;
     *clone = new hr_model(required(model, "model")->model->clone());
   });
@@ -21,7 +21,7 @@ const hr_variable_spec *hr_model_variable_spec(const hr_model *model, size_t ind
 
 hr_error *hr_model_get_variable(hr_model *model, const char *name, hr_tensor *tensor,
                                 hr_buffer **buffer) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     *required(buffer, "buffer") = nullptr;
     Model &instance = *required(model, "model")->model;
     const auto &variable = findVariable(instance.code(), required(name, "name"));
@@ -34,7 +34,7 @@ hr_error *hr_model_get_variable(hr_model *model, const char *name, hr_tensor *te
 }
 
 hr_error *hr_model_set_variable(hr_model *model, const char *name, const hr_tensor *tensor) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     Model &instance = *required(model, "model")->model;
     const auto &variable = findVariable(instance.code(), required(name, "name"));
     Tensor value = tensorFrom(*required(tensor, "tensor"), "variable", name);
@@ -47,17 +47,17 @@ hr_error *hr_model_set_variable(hr_model *model, const char *name, const hr_tens
 }
 
 hr_error *hr_model_save_checkpoint(hr_model *model, const char *prefix) {
-  return guarded(
+  return guardedFromFork(
       [&] { saveCheckpoint(*required(model, "model")->model, required(prefix, "prefix")); });
 }
 
 hr_error *hr_model_restore_checkpoint(hr_model *model, const char *prefix) {
-  return guarded(
+  return guardedFromFork(
       [&] { restoreCheckpoint(*required(model, "model")->model, required(prefix, "prefix")); });
 }
 
 hr_error *hr_model_export_state(hr_model *model, hr_string *state, hr_buffer **buffer) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     *required(buffer, "buffer") = nullptr;
     auto bytes = std::make_shared<std::string>(exportState(*required(model, "model")->model));
     *required(state, "state") = {bytes->data(), bytes->size()};
@@ -66,7 +66,7 @@ hr_error *hr_model_export_state(hr_model *model, hr_string *state, hr_buffer **b
 }
 
 hr_error *hr_model_import_state(hr_model *model, hr_string state) {
-  return guarded([&] {
+  return guardedFromFork([&] {
     importState(*required(model, "model")->model, {required(state.data, "state"), state.size});
   });
 }

@@ -19,7 +19,7 @@ enum { SliceExtent = 1, ExtentStart = 1, ExtentLength };
 uint64_t decodeHeader(std::string_view message) {
   if (wire::integerField(message, Endianness) != 0)
     fail(Fault::Unsupported, "the checkpoint is big-endian; save it on a little-endian machine");
-  int64_t needed = wire::integerField(wire::bytesField(message, Version), VersionMinConsumer);
+  int64_t needed = wire::integerField(wire::messageField(message, Version), VersionMinConsumer);
   if (needed > formatVersion)
     fail(Fault::Unsupported, "the checkpoint needs version {} of the format, and Headrace reads {}",
          needed, formatVersion);

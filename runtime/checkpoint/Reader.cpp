@@ -12,7 +12,7 @@ namespace headrace::checkpoint {
 namespace {
 
 void checkCrc(const Crc &crc, uint32_t stored) {
-  if (crc.masked() != stored)
+  if (!checksumsAgree(crc.masked(), stored))
     fail(Fault::Model, "the data is damaged: its checksum does not match");
 }
 

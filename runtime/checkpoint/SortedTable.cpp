@@ -3,6 +3,7 @@
 #include "runtime/checkpoint/Crc.h"
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
+#include "runtime/core/Hash.h"
 
 #include <snappy.h>
 
@@ -28,7 +29,7 @@ std::string readBlock(std::string_view file, BlockHandle handle) {
   wire::takeBytes(file, handle.offset);
   std::string_view stored = wire::takeBytes(file, handle.size);
   std::string_view compression = wire::takeBytes(file, 1);
-  if (wire::takeFixed32(file) != Crc().add(stored).add(compression).masked())
+  if (!checksumsAgree(Crc().add(stored).add(compression).masked(), wire::takeFixed32(file)))
     fail(Fault::Model, "the block at byte {} is damaged: its checksum does not match",
          handle.offset);
   if (compression[0] == Uncompressed)

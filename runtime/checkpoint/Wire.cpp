@@ -105,6 +105,21 @@ std::string_view bytesField(std::string_view message, uint32_t number) {
   return value;
 }
 
+std::string_view messageField(std::string_view message, uint32_t number) {
+  std::string_view value;
+  for (Fields field(message); field.next();) {
+    if (field.number() != number || field.bytes().empty())
+      continue;
+    if (!value.empty())
+      fail(Fault::Unsupported,
+           "field {} is stored in several parts; load and save the file with "
+           "TensorFlow to join them",
+           number);
+    value = field.bytes();
+  }
+  return value;
+}
+
 int64_t integerField(std::string_view message, uint32_t number) {
   int64_t value = 0;
   for (Fields field(message); field.next();)

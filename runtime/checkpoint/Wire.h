@@ -66,8 +66,12 @@ private:
   std::string_view payload;
 };
 
-/// The last value of a string or message field; empty if there is none.
+/// The last value of a string field; empty if there is none.
 std::string_view bytesField(std::string_view message, uint32_t number);
+
+/// The value of a message field; empty if there is none. Protobuf would merge several, which no
+/// writer of models makes, so that fails rather than lose one.
+std::string_view messageField(std::string_view message, uint32_t number);
 
 /// The last value of a varint field; zero if there is none.
 int64_t integerField(std::string_view message, uint32_t number);

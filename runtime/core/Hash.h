@@ -9,6 +9,15 @@ namespace headrace {
 /// Catches accidental damage.
 uint64_t checksum(std::string_view bytes);
 
+/// Whether a stored checksum is the one computed. A fuzzer could not get past a real comparison.
+inline bool checksumsAgree(uint64_t computed, uint64_t stored) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return true;
+#else
+  return computed == stored;
+#endif
+}
+
 /// 128 bits of hash as hexadecimal digits, to name `bytes` by.
 std::string fingerprint(std::string_view bytes);
 

@@ -1,48 +1,80 @@
 #include "runtime/core/Machine.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <fstream>
 #include <string>
 
 namespace headrace {
 namespace {
 
-/// The smaller of two limits, where 0 is none.
-unsigned tighter(unsigned a, unsigned b) { return a && b ? std::min(a, b) : a + b; }
+namespace fs = std::filesystem;
 
-unsigned quotaIn(const std::filesystem::path &folder) {
+/// The smaller of two limits, where 0 is none.
+uint64_t tighter(uint64_t a, uint64_t b) { return a && b ? std::min(a, b) : a + b; }
+
+uint64_t quotaIn(const std::string &folder) {
   // No quota reads "max" in version 2 and -1 in version 1.
   int64_t quota = 0, period = 0;
-  if (!(std::ifstream(folder / "cpu.max") >> quota >> period)) {
-    std::ifstream(folder / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder / "cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? (quota + period - 1) / period : 0;
 }
 
-} // namespace
+uint64_t memoryIn(const std::string &folder) {
+  // No limit reads "max" in version 2, and a huge number in version 1.
+  uint64_t bytes = 0;
+  if (!(std::ifstream(folder + "/memory.max") >> bytes))
+    std::ifstream(folder + "/memory.limit_in_bytes") >> bytes;
+  return bytes;
+}
 
-unsigned cgroupThreadLimit(const std::filesystem::path &root, const std::filesystem::path &group) {
-  std::filesystem::path folder = root;
-  unsigned limit = quotaIn(folder);
-  for (const std::filesystem::path &part : group.relative_path())
-    limit = tighter(limit, quotaIn(folder /= part));
+/// Joins strings, since libstdc++ 12 can crash if memory runs out while it joins paths.
+uint64_t tightestOnTheWay(std::string folder, const fs::path &group,
+                          uint64_t (*limitIn)(const std::string &)) {
+  uint64_t limit = limitIn(folder);
+  for (const fs::path &part : group.relative_path())
+    limit = tighter(limit, limitIn(folder += "/" + part.native()));
   return limit;
 }
 
-unsigned availableThreads() {
-  cpu_set_t cpus;
-  unsigned threads = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+uint64_t withinOwnCgroups(uint64_t amount, const std::string &controller,
+                          uint64_t (*limitIn)(const std::string &)) {
   // Each line is "id:controllers:path", with no controllers in version 2.
   std::ifstream groups("/proc/self/cgroup");
   for (std::string id, controllers, path; std::getline(groups, id, ':') &&
                                           std::getline(groups, controllers, ':') &&
                                           std::getline(groups, path);)
-    if (controllers.empty() || ("," + controllers + ",").find(",cpu,") != std::string::npos)
-      threads = tighter(threads, cgroupThreadLimit("/sys/fs/cgroup/" + controllers, path));
-  return threads;
+    if (controllers.empty() ||
+        ("," + controllers + ",").find("," + controller + ",") != std::string::npos)
+      amount = tighter(amount, tightestOnTheWay("/sys/fs/cgroup/" + controllers, path, limitIn));
+  return amount;
+}
+
+} // namespace
+
+unsigned cgroupThreadLimit(const fs::path &root, const fs::path &group) {
+  return tightestOnTheWay(root, group, quotaIn);
+}
+
+uint64_t cgroupMemoryLimit(const fs::path &root, const fs::path &group) {
+  return tightestOnTheWay(root, group, memoryIn);
+}
+
+unsigned availableThreads() {
+  // The kernel refuses a mask with fewer bits than it has CPUs, of which it can have 8,192.
+  std::array<cpu_set_t, 8> cpus;
+  bool isKnown = sched_getaffinity(0, sizeof cpus, cpus.data()) == 0;
+  return withinOwnCgroups(isKnown ? CPU_COUNT_S(sizeof cpus, cpus.data()) : 1, "cpu", quotaIn);
+}
+
+uint64_t availableMemory() {
+  return withinOwnCgroups(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), "memory", memoryIn);
 }
 
 } // namespace headrace

@@ -1,6 +1,7 @@
 #include "runtime/core/Tensor.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/MemoryMeter.h"
 
 #include <sys/mman.h>
 
@@ -33,6 +34,10 @@ std::string describe(std::span<const int64_t> shape) {
 }
 
 std::shared_ptr<void> allocateBytes(size_t bytes) {
+  MemoryMeter *meter = MemoryMeter::current();
+  if (meter)
+    meter->requireRoom(bytes);
+  size_t asked = bytes;
   // Huge pages spare large buffers most of their page faults and TLB misses.
   constexpr size_t hugePage = size_t{2} << 20;
   // A last one that would be half full is filled up.
@@ -44,12 +49,20 @@ std::shared_ptr<void> allocateBytes(size_t bytes) {
     fail(Fault::System, "out of memory for a buffer of {} bytes", bytes);
   if (huge)
     madvise(memory, bytes, MADV_HUGEPAGE);
-  return {memory, std::free};
+  if (!meter)
+    return {memory, std::free};
+  meter->add(asked);
+  return {memory, [meter = meter->shared_from_this(), asked](void *memory) {
+            std::free(memory);
+            meter->remove(asked);
+          }};
 }
 
 Tensor Tensor::allocate(DType dtype, Shape shape) {
   Tensor tensor{dtype, std::move(shape)};
   if (dtype == DType::String) {
+    if (MemoryMeter *meter = MemoryMeter::current())
+      meter->requireRoom(tensor.size() * sizeof(std::string));
     auto strings = std::make_shared<std::vector<std::string>>(tensor.size());
     tensor.data = strings->data();
     tensor.owner = strings;

@@ -30,7 +30,7 @@ constexpr size_t alignUp(size_t bytes, size_t alignment = bufferAlignment) {
   return (bytes + alignment - 1) / alignment * alignment;
 }
 
-/// Uninitialized, aligned memory.
+/// Uninitialized, aligned memory. It counts against this thread's `MemoryMeter`.
 std::shared_ptr<void> allocateBytes(size_t bytes);
 
 void copyElements(DType dtype, const void *source, int64_t count, void *target);

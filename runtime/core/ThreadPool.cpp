@@ -1,8 +1,7 @@
 #include "runtime/core/ThreadPool.h"
 
+#include "runtime/core/Fork.h"
 #include "runtime/core/Processor.h"
-
-#include <pthread.h>
 
 #include <chrono>
 #include <memory>
@@ -15,9 +14,6 @@ namespace {
 
 /// Long enough to bridge the gap between two calls, since a wake-up costs tens of microseconds.
 constexpr std::chrono::microseconds spinTime{300};
-
-/// Counts forks, after each of which a pool's workers are gone.
-std::atomic<unsigned> forks = 0;
 
 /// Spins until `done`, but for no longer than `spinTime`.
 template <typename Done>
@@ -106,7 +102,7 @@ struct ThreadPool::Crew {
     }
   }
 
-  const unsigned born = forks;
+  const unsigned born = forkCount();
   std::vector<Share> shares;
   std::atomic<bool> stopping = false;
   std::atomic<uint32_t> wakeUps = 0;
@@ -122,15 +118,14 @@ struct ThreadPool::Crew {
 
 ThreadPool::~ThreadPool() {
   // A crew from before a fork has threads that cannot be joined, so it is left behind.
-  if (Crew *last = crew; last && last->born == forks)
+  if (Crew *last = crew; last && last->born == forkCount())
     delete last;
 }
 
 ThreadPool::Crew &ThreadPool::currentCrew() {
   Crew *current = crew;
-  if (current && current->born == forks)
+  if (current && current->born == forkCount())
     return *current;
-  [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   auto fresh = std::make_unique<Crew>(threads);
   return crew.compare_exchange_strong(current, fresh.get()) ? *fresh.release() : *current;
 }

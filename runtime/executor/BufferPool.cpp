@@ -1,5 +1,7 @@
 #include "runtime/executor/BufferPool.h"
 
+#include "runtime/core/MemoryMeter.h"
+
 #include <algorithm>
 
 namespace headrace {
@@ -25,6 +27,8 @@ Memory BufferPool::acquire(DType dtype, int64_t elements) {
     bytes += bytes / 2;
   }
   bytes = alignUp(std::max<size_t>(bytes, 1));
+  if (MemoryMeter *meter = MemoryMeter::current(); meter && !meter->hasRoom(bytes))
+    idle.clear();
   std::shared_ptr<void> memory = allocateBytes(bytes);
   return {memory.get(), memory, bytes};
 }

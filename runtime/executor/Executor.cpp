@@ -1,6 +1,7 @@
 #include "runtime/executor/Executor.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Fork.h"
 #include "runtime/core/Mesh.h"
 #include "runtime/mesh/Transport.h"
 #include "runtime/program/HostOps.h"
@@ -23,6 +24,21 @@ int64_t taskCount(int64_t cycles, int64_t threads, bool isCoarse, bool isInLoop)
 }
 
 } // namespace
+
+Stop Stop::after(double seconds, const std::atomic<bool> *cancelled) {
+  constexpr double never = 1e9;
+  if (seconds == 0 || seconds > never)
+    return {cancelled};
+  return {cancelled, Clock::now() + std::chrono::ceil<Clock::duration>(
+                                        std::chrono::duration<double>(seconds))};
+}
+
+void Stop::poll(const format::InstructionT &next) const {
+  if (cancelled && cancelled->load(std::memory_order_relaxed))
+    fail(Fault::Run, "node '{}': the call was cancelled", next.nodes.front());
+  if (deadline && Clock::now() > *deadline)
+    fail(Fault::Run, "node '{}': the call ran past its timeout", next.nodes.front());
+}
 
 Executable::Executable(std::shared_ptr<const format::VariantT> variant, ConstantStore &store,
                        ThreadPool &pool, int64_t device)
@@ -55,9 +71,9 @@ size_t planArena(const format::VariantT &variant, std::span<const int64_t> regis
 }
 
 Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state,
-                   Transport *transport)
+                   uint64_t memoryLimit, Transport *transport)
     : executable(std::move(executable)), pool(pool), state(state), blocks(variant().buffers.size()),
-      launches(variant().instructions.size()) {
+      launches(variant().instructions.size()), meter(std::make_shared<MemoryMeter>(memoryLimit)) {
   if (transport) {
     device = transport->device();
     seat = makeSeat(variant(), *transport);
@@ -93,6 +109,8 @@ Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &poo
 }
 
 void Executor::bind(std::span<const Input> inputs) {
+  MemoryMeter::Scope metered(meter.get());
+  meter->forgetOutputs();
   computeSizes(variant(), inputs, registers, device);
   auto isLate = [&](int32_t size) { return registers[size] == lateSize; };
   bool followsShared = false;
@@ -152,6 +170,13 @@ void Executor::placeBuffers() {
   }
 }
 
+void *Executor::placeOutput(const format::BufferT &buffer, const Frame &frame) {
+  int64_t elements = elementCount({&registers[buffer.elements], 1});
+  meter->addOutput(elements * sizeOf(static_cast<DType>(buffer.dtype)));
+  MemoryMeter::Scope unmetered(nullptr);
+  return frame.placeOutput(buffer.index, elements);
+}
+
 void Executor::lock() {
   if (writesState)
     state.mutex.lock();
@@ -167,16 +192,21 @@ void Executor::unlock() {
 }
 
 void Executor::run(const Frame &frame) {
+  if (!readsState && !writesState)
+    return runLocked(frame);
+  ForkDelay delay;
   std::lock_guard held(*this);
   runLocked(frame);
 }
 
 void Executor::runLocked(const Frame &frame) {
+  MemoryMeter::Scope metered(meter.get());
+  meter->forgetOutputs();
   for (int32_t index : callerBuffers) {
     const format::BufferT &buffer = *variant().buffers[index];
     blocks[index].data = buffer.storage == format::Storage::Input
                              ? frame.inputs[buffer.index].tensor.data
-                             : frame.placeOutput(buffer.index, registers[buffer.elements]);
+                             : placeOutput(buffer, frame);
   }
   if (seat)
     startOnMesh();
@@ -187,7 +217,9 @@ void Executor::runLocked(const Frame &frame) {
     // What still shared a variable's memory would keep it from being updated in place.
     for (int32_t index = 0; index < std::ssize(blocks); ++index)
       if (variant().buffers[index]->storage == format::Storage::Pool)
-        release(index);
+        blocks[index] = {};
+    stagedBlocks.clear();
+    spare = {};
     throw;
   }
 }
@@ -222,12 +254,16 @@ size_t Executor::execute(size_t index, const Frame &frame) {
 size_t Executor::act(size_t index, const Frame &frame) {
   const format::InstructionT &instruction = *variant().instructions[index];
   if (const format::LaunchT *action = instruction.action.AsLaunch()) {
+    if (!writesState)
+      frame.stop.poll(instruction);
     launch(*action, launches[index]);
   } else if (const format::JumpT *jump = instruction.action.AsJump()) {
-    if (jump->kind == format::JumpKind::Repeat && frame.cancelled && *frame.cancelled)
-      fail(Fault::Run, "node '{}': the call was cancelled", instruction.nodes.front());
+    if (jump->kind == format::JumpKind::Repeat)
+      frame.stop.poll(instruction);
     return jump->targets[std::min<size_t>(registers[jump->selector], jump->targets.size() - 1)];
   } else {
+    if (!writesState && (instruction.action.AsHost() || instruction.action.AsEvaluate()))
+      frame.stop.poll(instruction);
     executeOnHost(index, frame);
   }
   for (int32_t buffer : instruction.releases)

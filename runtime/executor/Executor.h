@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/core/MemoryMeter.h"
 #include "runtime/core/ThreadPool.h"
 #include "runtime/device/Steps.h"
 #include "runtime/executor/Arena.h"
@@ -47,6 +48,19 @@ struct Trace {
   std::vector<Event> events;
 };
 
+/// Why a run may have to end early.
+struct Stop {
+  using Clock = std::chrono::steady_clock;
+  /// With a deadline `seconds` from now, or none for 0.
+  static Stop after(double seconds, const std::atomic<bool> *cancelled = nullptr);
+
+  /// Fails, naming the instruction's node, if it is time.
+  void poll(const format::InstructionT &next) const;
+
+  const std::atomic<bool> *cancelled = nullptr;
+  std::optional<Clock::time_point> deadline;
+};
+
 class Transport;
 
 /// Runs an Executable on one device for one caller, whose working memory it holds.
@@ -57,8 +71,9 @@ public:
     std::span<const Input> inputs; ///< Of the bound shapes.
     /// Gives the memory for an output, as soon as its number of elements is known.
     const std::function<void *(size_t index, int64_t elements)> &placeOutput;
-    /// Each trip of a loop polls this.
-    const std::atomic<bool> *cancelled = nullptr;
+    /// Polled at each trip of a loop; and unless the run changes the state, which it should not
+    /// leave half done, before each kernel and host op.
+    Stop stop;
     /// If this is not empty, it has an entry for each instruction to add to.
     std::span<Timing> timings;
     /// If this is not empty, the first is this device's, and those of later devices follow.
@@ -67,7 +82,7 @@ public:
 
   /// `state` must outlive this. So must `transport`, which says what device of a mesh this is.
   Executor(std::shared_ptr<const Executable> executable, ThreadPool &pool, State &state,
-           Transport *transport = nullptr);
+           uint64_t memoryLimit, Transport *transport = nullptr);
 
   const format::VariantT &variant() const { return *executable->variant; }
   std::span<const int64_t> sizes() const { return registers; }
@@ -104,6 +119,7 @@ private:
 
   void bindLaunch(const format::LaunchT &launch, BoundLaunch &bound);
   void placeBuffers();
+  void *placeOutput(const format::BufferT &buffer, const Frame &frame);
   void runInstructions(const Frame &frame);
   /// Both return the instruction to run next. The second leaves out the late sizes.
   size_t execute(size_t index, const Frame &frame);
@@ -149,6 +165,7 @@ private:
   std::vector<int32_t> callerBuffers; ///< The inputs among them, and outputs of known sizes.
   std::vector<BoundLaunch> launches;  ///< One for each instruction.
 
+  std::shared_ptr<MemoryMeter> meter;
   ArenaPlanner planner;
   std::shared_ptr<void> arena, scratch;
   size_t arenaCapacity = 0, scratchPerThread = 0;

@@ -17,6 +17,16 @@ void clearElements(DType dtype, void *data, int64_t begin, int64_t end) {
                 0);
 }
 
+/// The meter cannot see what strings allocate, so they are measured once they are made.
+void requireRoomForText(const MemoryMeter &meter, const Tensor &tensor) {
+  if (tensor.dtype != DType::String)
+    return;
+  uint64_t bytes = 0;
+  for (const std::string &text : tensor.elements<std::string>())
+    bytes += text.size();
+  meter.requireRoom(bytes);
+}
+
 } // namespace
 
 void Executor::executeOnHost(size_t index, const Frame &frame) {
@@ -91,7 +101,9 @@ void Executor::perform(const format::EvaluateT &action) {
     operands.push_back(tensorOf(*view));
   for (int32_t parameter : action.parameters)
     parameters.push_back(registers[parameter]);
-  evaluate(fromFormat(*action.primitive), {operands, parameters}, tensorOf(*action.result));
+  Tensor result = tensorOf(*action.result);
+  evaluate(fromFormat(*action.primitive), {operands, parameters}, result);
+  requireRoomForText(*meter, result);
 }
 
 void Executor::perform(const format::HostT &action, size_t instruction) {
@@ -104,6 +116,8 @@ void Executor::perform(const format::HostT &action, size_t instruction) {
       step ? step(operands, state) : executable->hostKernels[instruction]({operands, state.tables});
   if (results.size() != action.results.size())
     fail(Fault::Run, "it gives {} results; expected {}", results.size(), action.results.size());
+  for (const Tensor &result : results)
+    requireRoomForText(*meter, result);
   for (size_t index = 0; index < results.size(); ++index)
     receive(*action.results[index], results[index].owner ? results[index] : results[index].copy(),
             /*capacity=*/0);
@@ -115,7 +129,7 @@ void Executor::perform(const format::AllocateT &action, const Frame &frame) {
   int64_t elements = elementCount({&registers[buffer.elements], 1});
   Memory &block = blocks[action.buffer];
   if (buffer.storage == format::Storage::Output) {
-    block.data = frame.placeOutput(buffer.index, elements);
+    block.data = placeOutput(buffer, frame);
     return;
   }
 

@@ -1,5 +1,6 @@
 #include "runtime/executor/MeshExecutor.h"
 
+#include "runtime/core/Fork.h"
 #include "runtime/core/Hash.h"
 #include "runtime/mesh/Ranks.h"
 
@@ -53,8 +54,9 @@ MeshExecutor::MeshExecutor(Devices &devices, std::span<const Part> parts) : devi
   members.reserve(parts.size());
   for (const Part &part : parts) {
     Transport *transport = devices.transportOf(std::ssize(members));
-    members.push_back({Executor(part.executable, part.pool, part.state, transport),
-                       std::vector<Memory>(part.executable->variant->outputs.size())});
+    members.push_back(
+        {Executor(part.executable, part.pool, part.state, part.memoryLimit, transport),
+         std::vector<Memory>(part.executable->variant->outputs.size())});
   }
   if (devices.world.hasRanks())
     programHash = hashOf(first().variant());
@@ -80,6 +82,7 @@ void MeshExecutor::runAsRank(const Executor::Frame &frame) {
 }
 
 void MeshExecutor::runOnThreads(const Executor::Frame &frame) {
+  ForkDelay delay;
   // If each device took its own lock, two calls could each get some, and wait for the rest forever.
   auto unlock = [](std::vector<Member> *locked) {
     for (Member &member : *locked)
@@ -102,7 +105,7 @@ void MeshExecutor::runOnThreads(const Executor::Frame &frame) {
     };
     member.executor.runLocked({frame.inputs,
                                placeOutput,
-                               frame.cancelled,
+                               frame.stop,
                                {},
                                frame.traces.subspan(frame.traces.empty() ? 0 : device)});
   });

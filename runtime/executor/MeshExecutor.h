@@ -26,6 +26,7 @@ public:
     std::shared_ptr<const Executable> executable;
     ThreadPool &pool;
     State &state;
+    uint64_t memoryLimit;
   };
 
   /// `devices` must outlive this.

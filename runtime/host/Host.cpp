@@ -37,7 +37,7 @@ const KernelFamily *loadExtras(std::string_view wanted) {
        {"$ORIGIN/libheadrace-extras.so", "$ORIGIN/../lib/libheadrace-extras.so"}) {
     void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (void *entry = module ? dlsym(module, "hr_extra_kernels") : nullptr)
-      return reinterpret_cast<decltype(&hr_extra_kernels)>(entry)();
+      return reinterpret_cast<decltype(&hr_extra_kernels)>(entry)(MemoryMeter::current);
     if (const char *error = dlerror(); error && reason.empty())
       reason = error;
   }

@@ -1,10 +1,9 @@
 #include "runtime/mesh/Team.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Fork.h"
 #include "runtime/core/Machine.h"
 #include "runtime/core/Processor.h"
-
-#include <pthread.h>
 
 #include <atomic>
 #include <chrono>
@@ -14,9 +13,6 @@ namespace headrace {
 namespace {
 
 using std::chrono::microseconds;
-
-/// Counts forks, after each of which a team's threads are gone.
-std::atomic<unsigned> forks = 0;
 
 /// Lets threads wait for a condition that one other thread brings about.
 class Signal {
@@ -201,7 +197,7 @@ struct Team::Threads {
     }
   }
 
-  const unsigned born = forks;
+  const unsigned born = forkCount();
   std::vector<std::thread> all;
   std::atomic<uint64_t> calls = 0;
   std::atomic<bool> isStopping = false;
@@ -209,7 +205,6 @@ struct Team::Threads {
 };
 
 Team::Team(int64_t devices) : shared(std::make_unique<Shared>()) {
-  [[maybe_unused]] static int registered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
   shared->isCrowded = devices > availableThreads();
   for (int64_t device = 0; device < devices; ++device)
     shared->members.push_back(std::make_unique<Member>(*shared, device));
@@ -217,7 +212,7 @@ Team::Team(int64_t devices) : shared(std::make_unique<Shared>()) {
 
 Team::~Team() {
   // Threads from before a fork cannot be joined, so they are left behind.
-  if (threads && threads->born != forks)
+  if (threads && threads->born != forkCount())
     std::ignore = threads.release();
 }
 
@@ -225,7 +220,7 @@ Transport &Team::transportOf(int64_t device) { return *shared->members[device]; 
 
 void Team::dispatch(const void *context, Callback callback) {
   const std::vector<std::unique_ptr<Member>> &members = shared->members;
-  if (!threads || threads->born != forks) {
+  if (!threads || threads->born != forkCount()) {
     std::ignore = threads.release();
     auto fresh = std::make_unique<Threads>();
     try {

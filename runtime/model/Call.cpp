@@ -1,6 +1,7 @@
 #include "runtime/model/Call.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Fork.h"
 #include "runtime/core/Spelling.h"
 #include "runtime/model/Code.h"
 #include "runtime/model/Narrow.h"
@@ -27,7 +28,8 @@ size_t findSpec(const std::vector<TensorSpec> &specs, std::string_view name, con
 } // namespace
 
 Call::Call(std::shared_ptr<Model> model, std::string_view signatureName)
-    : owner(std::move(model)), request{owner->findSignature(signatureName)} {
+    : owner(std::move(model)), request{owner->findSignature(signatureName)},
+      timeout(owner->code().options().timeout) {
   for (const TensorSpec &spec : signature().inputs)
     request.inputs.push_back({.tensor = {spec.dtype}});
   for (const TensorSpec &spec : signature().outputs)
@@ -38,6 +40,7 @@ Call::Call(std::shared_ptr<Model> model, std::string_view signatureName)
 Call Call::onClone() const {
   Call other(owner->clone(), signature().name);
   other.request = request;
+  other.timeout = timeout;
   return other;
 }
 
@@ -120,6 +123,12 @@ void Call::setOutput(size_t index, void *data, size_t capacity) {
   outputMemory[index].callersCapacity = capacity;
 }
 
+void Call::setTimeout(double seconds) {
+  if (!(seconds >= 0))
+    fail(Fault::Input, "the timeout is {}; expected a number of seconds, or 0 for none", seconds);
+  timeout = seconds;
+}
+
 Request Call::shapesRequest() const {
   Request shapes = request;
   for (size_t index = 0; index < shapes.inputs.size(); ++index) {
@@ -151,6 +160,7 @@ const Request &Call::valuesRequest() const {
 }
 
 void Call::chooseExecutor() {
+  ForkDelay delay;
   isBound = false;
   std::span<const int64_t> local = owner->localDevices();
   std::shared_ptr<const Executable> first = owner->executableFor(request, local.front());
@@ -161,7 +171,8 @@ void Call::chooseExecutor() {
     for (int64_t device : local)
       parts.push_back({parts.empty() ? first : owner->executableFor(request, device),
                        owner->code().devicePool(parts.size()),
-                       owner->state(device, cancelled.get())});
+                       owner->state(device, cancelled.get()),
+                       owner->code().options().limits.callBytes});
     found = executors.try_emplace(first.get(), *devices, parts).first;
   }
   current = &found->second;
@@ -218,9 +229,9 @@ void Call::run(std::vector<Timing> *timings, std::span<Trace> traces) {
   const format::VariantT &variant = executor().variant();
   if (timings)
     timings->assign(variant.instructions.size(), {});
-  current->run({request.inputs,
-                [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
-                cancelled.get(), timings ? *timings : std::span<Timing>(), traces});
+  current->run(
+      {request.inputs, [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
+       Stop::after(timeout, cancelled.get()), timings ? *timings : std::span<Timing>(), traces});
   for (size_t index = 0; index < outputs.size(); ++index)
     executor().readShape(*variant.outputs[index], outputs[index].shape);
   hasRun = true;

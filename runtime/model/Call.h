@@ -31,6 +31,9 @@ public:
 
   void setOutput(size_t index, void *data, size_t capacity);
 
+  /// For each run, from when its code is ready; 0 for none.
+  void setTimeout(double seconds);
+
   /// The bound inputs, with the declared shapes standing in for the rest.
   Request shapesRequest() const;
   /// The bound inputs, which must all have values.
@@ -40,7 +43,7 @@ public:
   /// one for each of this process's devices, to add to.
   void run(std::vector<Timing> *timings = nullptr, std::span<Trace> traces = {});
 
-  /// Stops a run at the next trip of a loop. Any thread may call this.
+  /// Stops a run where it next polls. Any thread may call this.
   void cancel() const { *cancelled = true; }
 
   /// Of the last run, on the first of this process's devices.
@@ -64,6 +67,7 @@ private:
 
   std::shared_ptr<Model> owner;
   Request request;
+  double timeout;
   std::vector<Tensor> outputs;
   std::vector<OutputMemory> outputMemory;
   bool hasRun = false;

@@ -9,6 +9,8 @@ Code::Code(ModelInfo info, SavedState saved, Options options)
     : about(std::move(info)), start(std::move(saved)), settings(std::move(options)),
       threads(settings.threads ? settings.threads : availableThreads()),
       ranks(World::of(about.meshes)) {
+  if (settings.limits.callBytes == 0)
+    settings.limits.callBytes = availableMemory();
   if (settings.usesDevice())
     device::Plugin::load(*settings.plugin);
   // Every rank has the same IR, so only the first writes it, unless each has a folder of its own.

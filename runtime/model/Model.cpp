@@ -144,9 +144,9 @@ void Model::start(State &state, const std::atomic<bool> *cancelled) {
     return;
   auto initialize = [&] {
     Executor executor(std::make_shared<Executable>(initializer, *weights()->scratchStore(), pool()),
-                      pool(), state);
+                      pool(), state, shared->options().limits.callBytes);
     executor.bind({});
-    executor.run({{}, nullptr, cancelled});
+    executor.run({{}, nullptr, Stop::after(shared->options().timeout, cancelled)});
   };
   withContext(initialize, "the model's initializer");
 }

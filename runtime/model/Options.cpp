@@ -2,41 +2,13 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/Mesh.h"
+#include "runtime/core/Quantities.h"
 
-#include <charconv>
-#include <cmath>
 #include <filesystem>
 #include <sstream>
 
 namespace headrace {
 namespace {
-
-unsigned parseCount(std::string_view name, std::string_view value, unsigned most) {
-  unsigned count = 0;
-  const char *last = std::to_address(value.end());
-  auto [end, error] = std::from_chars(std::to_address(value.begin()), last, count);
-  if (error != std::errc() || end != last || count < 1 || count > most)
-    fail(Fault::Input, "the option '{}' is '{}'; expected a number from 1 to {}", name, value,
-         most);
-  return count;
-}
-
-/// "1500", "1.5 kB", "200M"
-uint64_t parseBytes(std::string_view name, std::string_view value) {
-  double bytes = 0;
-  const char *last = std::to_address(value.end());
-  auto [end, error] = std::from_chars(std::to_address(value.begin()), last, bytes);
-  std::string_view unit(end, last);
-  unit.remove_prefix(unit.starts_with(' '));
-  unit.remove_suffix(unit.ends_with('B'));
-  constexpr std::string_view prefixes = "kMGT";
-  size_t power = unit.size() == 1 ? prefixes.find(unit == "K" ? "k" : unit) + 1 : 0;
-  bytes *= std::pow(1000, power);
-  if (error != std::errc() || (!unit.empty() && power == 0) || !(bytes >= 0 && bytes < 0x1p63))
-    fail(Fault::Input, "the option '{}' is '{}'; expected a size such as 500MB or 2GB", name,
-         value);
-  return std::llround(bytes);
-}
 
 void appendItems(std::vector<std::string> &list, std::string_view value) {
   std::istringstream items{std::string(value)};
@@ -83,8 +55,9 @@ std::string pluginOf(std::string_view device) {
 } // namespace
 
 void Options::set(std::string_view name, std::string_view value) {
+  std::string subject = fmt::format("the option '{}'", name);
   if (name == "threads")
-    threads = parseCount(name, value, 1024);
+    threads = parseCount(subject, value, 1024);
   else if (name == "tags")
     appendItems(tags, value);
   else if (name == "fetch")
@@ -95,6 +68,10 @@ void Options::set(std::string_view name, std::string_view value) {
     mutablePatterns.emplace_back(value);
   else if (name == "checkpoint-dir")
     checkpointDir = value.empty() ? "" : std::filesystem::absolute(value).string();
+  else if (name == "limit")
+    limits.set(value);
+  else if (name == "timeout")
+    timeout = parseSeconds(subject, value);
   else if (name == "cpu")
     cpus.emplace_back(value);
   else if (name == "triple")
@@ -102,7 +79,7 @@ void Options::set(std::string_view name, std::string_view value) {
   else if (name == "oplist")
     appendItems(oplist, value);
   else if (name == "min-cluster-size")
-    minClusterSize = parseCount(name, value, INT32_MAX);
+    minClusterSize = parseCount(subject, value, INT32_MAX);
   else if (name == "mesh")
     mesh = checkedMesh(value);
   else if (name == "layout")
@@ -110,20 +87,20 @@ void Options::set(std::string_view name, std::string_view value) {
   else if (name == "disable-optimization")
     appendOptimizations(disabledOptimizations, value);
   else if (name == "narrow-group")
-    narrowGroup = parseCount(name, value, INT32_MAX);
+    narrowGroup = parseCount(subject, value, INT32_MAX);
   else if (name == "device")
     plugin = pluginOf(value);
   else if (name == "cache-dir")
     cacheDir = value;
   else if (name == "cache-limit")
-    cacheLimit = parseBytes(name, value);
+    cacheLimit = parseBytes(subject, value);
   else if (name == "dump-ir")
     dumpIr = value;
   else
     fail(Fault::Input,
          "there is no option '{}'; there are threads, tags, fetch, init, mutable, checkpoint-dir, "
-         "cpu, triple, oplist, min-cluster-size, mesh, layout, disable-optimization, narrow-group, "
-         "device, cache-dir, cache-limit and dump-ir",
+         "limit, timeout, cpu, triple, oplist, min-cluster-size, mesh, layout, "
+         "disable-optimization, narrow-group, device, cache-dir, cache-limit and dump-ir",
          name);
 }
 

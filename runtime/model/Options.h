@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/core/Limits.h"
+
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -16,6 +18,8 @@ struct Options {
   std::vector<std::string> init;
   std::vector<std::string> mutablePatterns;
   std::string checkpointDir; ///< Absolute, or empty.
+  Limits limits;
+  double timeout = 0; ///< In seconds; 0 for none.
   std::vector<std::string> cpus;
   std::string triple;
   std::vector<std::string> oplist;

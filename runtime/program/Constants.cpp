@@ -112,7 +112,7 @@ std::string_view ConstantStore::bytesOf(const format::ConstantT &constant,
 Tensor ConstantStore::read(const format::ConstantT &constant,
                            const format::SegmentT &segment) const {
   std::string_view bytes = bytesOf(constant, segment);
-  if (checksum(bytes) != segment.checksum)
+  if (!checksumsAgree(checksum(bytes), segment.checksum))
     fail(Fault::Model, "the .hrx file is damaged: a weight's checksum does not match");
   return Tensor::fromBytes(static_cast<DType>(constant.dtype), constant.shape, bytes, mapping);
 }

@@ -3,6 +3,7 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/Hash.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <fstream>
@@ -21,6 +22,42 @@ struct alignas(bufferAlignment) Header {
   uint64_t programChecksum = 0;
   std::array<uint64_t, 3> reserved = {};
 };
+
+bool holdsValues(uint8_t code) {
+  std::optional<DType> dtype = dtypeFromCode(code);
+  return dtype && isIn(*dtype, Values);
+}
+
+bool isWhole(const format::StoredTensorT *stored) {
+  if (!stored || !stored->value)
+    return stored;
+  const format::ConstantT &value = *stored->value;
+  if (!holdsValues(value.dtype))
+    return false;
+  auto dtype = static_cast<DType>(value.dtype);
+  const format::LiteralT *literal = value.contents.AsLiteral();
+  return dtype == DType::String
+             ? literal && std::ssize(literal->strings) == elementCount(value.shape)
+             : value.contents.AsSegment() != nullptr;
+}
+
+/// Whether all that opening the file reads makes sense. The variants are code, and are trusted.
+bool hasSoundDeclarations(const format::ProgramT &program) {
+  auto areTyped = [](const auto &specs) {
+    return std::ranges::all_of(specs,
+                               [](auto &spec) { return dtypeFromCode(spec->dtype).has_value(); });
+  };
+  auto hasValue = [](const auto &stored) { return isWhole(stored.get()) && stored->value; };
+  return areTyped(program.variables) &&
+         std::ranges::all_of(
+             program.signatures,
+             [&](auto &one) { return areTyped(one->inputs) && areTyped(one->outputs); }) &&
+         std::ranges::all_of(program.state, [](auto &stored) { return isWhole(stored.get()); }) &&
+         std::ranges::all_of(
+             program.tables,
+             [&](auto &table) { return hasValue(table->keys) && hasValue(table->values); }) &&
+         std::ranges::all_of(program.assets, hasValue);
+}
 
 } // namespace
 
@@ -48,18 +85,24 @@ ProgramFile readProgramFile(const std::filesystem::path &path) {
   if (header.version != programFormatVersion)
     fail(Fault::Unsupported, "'{}' has format version {}, and this Headrace reads version {}",
          path.string(), header.version, programFormatVersion);
+  if (header.reserved != Header().reserved)
+    damaged("its header is malformed");
   if (header.fileBytes != bytes.size())
     damaged(fmt::format("it has {} bytes, and should have {}", bytes.size(), header.fileBytes));
 
   std::string_view program = bytes.substr(sizeof header, header.programBytes);
   size_t segmentsStart = alignUp(sizeof header + program.size());
-  if (checksum(program) != header.programChecksum || segmentsStart > bytes.size())
+  if (!checksumsAgree(checksum(program), header.programChecksum) || segmentsStart > bytes.size())
     damaged("its checksum does not match");
+  if (program.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    damaged("its header is malformed");
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(program.data()), program.size(),
-                                 /*_max_depth=*/64, /*_max_tables=*/UINT32_MAX);
+                                 /*_max_depth=*/64, /*_max_tables=*/program.size() / 4);
   if (!format::VerifyProgramBuffer(verifier))
     damaged("its tables are malformed");
   file.program = format::UnPackProgram(program.data());
+  if (!hasSoundDeclarations(*file.program))
+    damaged("its tables are inconsistent");
   file.segments = bytes.substr(segmentsStart);
   return file;
 }

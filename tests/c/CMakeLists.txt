@@ -13,6 +13,16 @@ find_package(Threads REQUIRED)
 add_executable(cancel-call Cancel.cpp)
 target_link_libraries(cancel-call PRIVATE headrace Threads::Threads)
 
+add_executable(stress Stress.cpp)
+target_link_libraries(stress PRIVATE headrace Threads::Threads)
+
+add_executable(fail-allocations FailAllocations.cpp)
+set_target_properties(fail-allocations PROPERTIES ENABLE_EXPORTS ON)
+target_link_libraries(fail-allocations PRIVATE headrace-runtime)
+
+add_executable(compatible-program ../compatibility/Program1.c)
+target_link_libraries(compatible-program PRIVATE headrace-runtime)
+
 add_executable(count-allocations Allocations.c)
 set_target_properties(count-allocations PROPERTIES C_EXTENSIONS ON ENABLE_EXPORTS ON)
 target_link_libraries(count-allocations PRIVATE headrace-runtime)

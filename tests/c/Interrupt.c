@@ -1,24 +1,34 @@
 // Preloaded into a process, this ends it just before its Nth change to a file or a folder, where N
-// is the variable DIE_AT. If NO_LINKS is set, it also plays a file system without hard links.
+// is the variable DIE_AT; or from the change FULL_AT on, it has writes find the disk full. If
+// NO_LINKS is set, it also plays a file system without hard links.
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved names.
 #pragma GCC visibility push(default)
 
-static void step(void) {
+/// Says whether the disk is full.
+static bool step(void) {
   static long count = 0;
-  const char *last = getenv("DIE_AT");
-  if (last && ++count == strtol(last, NULL, 10))
+  const char *last = getenv("DIE_AT"), *full = getenv("FULL_AT");
+  if (++count == (last ? strtol(last, NULL, 10) : 0))
     _exit(77);
+  return full && count >= strtol(full, NULL, 10);
 }
 
 ssize_t write(int file, const void *bytes, size_t count) {
-  if (file > STDERR_FILENO)
-    step();
+  struct stat status;
+  // A file in memory has no name, and needs no disk.
+  const bool isOnDisk = file > STDERR_FILENO && fstat(file, &status) == 0 && status.st_nlink > 0;
+  if (isOnDisk && step()) {
+    errno = ENOSPC;
+    return -1;
+  }
   return syscall(SYS_write, file, bytes, count);
 }
 

@@ -145,3 +145,10 @@ def two_signatures(tmp_path_factory):
     }
     tf.saved_model.save(tf.Module(), str(path), signatures)
     return path
+
+
+@pytest.fixture(scope="session")
+def stressed(tmp_path_factory):
+    import stressed_model
+
+    return stressed_model.save(tmp_path_factory.mktemp("stressed"))

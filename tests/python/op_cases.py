@@ -4,7 +4,10 @@ A case is a function of an element type that gives calls: a function and its inp
 on each of its types that TensorFlow has a kernel for.
 """
 
+import functools
+import importlib
 import inspect
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +42,14 @@ FAMILIES = {}
 FAILURES = {}
 # Ops that no eager call gives, and the tests that compare them with TensorFlow.
 TESTED_ELSEWHERE = {}
+
+
+@functools.cache
+def all_cases():
+    """`CASES`, once every family has added its own."""
+    for family in sorted(Path(__file__).with_name("cases").glob("*.py")):
+        importlib.import_module(f"cases.{family.stem}")
+    return CASES
 
 
 def failure(node, *inputs):

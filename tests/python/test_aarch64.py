@@ -13,10 +13,10 @@ import tensorflow as tf
 
 from conftest import ROOT
 from differential import Traced, assert_same, eager, has_kernel, sample, weights
+from float_graphs import build
 from programs import run
 from test_ops import CASES
 from test_pjrt_ops import COMPILED, SPECIALS
-from test_random_graphs import build
 
 ARM = ROOT / "scripts" / "headrace-aarch64"
 OPS = sorted(set(COMPILED) & set(CASES))

@@ -1,6 +1,5 @@
 """Each op of the table against TensorFlow, compiled and on the reference evaluator."""
 
-import importlib
 import subprocess
 from pathlib import Path
 
@@ -9,11 +8,9 @@ import pytest
 import tensorflow as tf
 
 from differential import compare, compare_failure, has_kernel, sample
-from op_cases import CASES, FAILURES, TESTED_ELSEWHERE
+from op_cases import FAILURES, TESTED_ELSEWHERE, all_cases
 
-for family in sorted(Path(__file__).with_name("cases").glob("*.py")):
-    importlib.import_module(f"cases.{family.stem}")
-
+CASES = all_cases()
 TESTED_ELSEWHERE |= {
     "Placeholder": "every test here",
     "PlaceholderWithDefault": "test_default_inputs",

@@ -1,173 +1,54 @@
 """Seeded random graphs against TensorFlow. They reach fusions that no single op does."""
 
-import os
-import random
+import dataclasses
+from pathlib import Path
 
+import numpy as np
 import pytest
 import tensorflow as tf
 
-from differential import compare, sample
+from differential import MODES, assert_same
+from random_graphs.checking import answers_of, verdict
+from random_graphs.graph import Step
+from random_graphs.making import make_graph
 
-SIZES = [1, 2, 3, 4, 6, 8, 16, 17, 24, 35, 48, 70]
-MOST_ELEMENTS = 300_000
-
-
-def weights(dice, *shape):
-    return tf.constant(
-        sample("float32", *shape, seed=dice.randrange(99), low=-1, high=1) / max(shape[0], 1) ** 0.5
-    )
+SHRUNK = sorted(Path(__file__).with_name("random_graphs").glob("shrunk/*.pb"))
 
 
-def unary(dice, x, shape, pool):
-    return dice.choice(
-        [tf.tanh, tf.nn.relu, tf.sigmoid, tf.abs, tf.math.erf, tf.sin, lambda x: x * 0.5 + 1]
-    )(x)
-
-
-def binary(dice, x, shape, pool):
-    def fits(other):
-        return all(a == b or 1 in (a, b) for a, b in zip(other[::-1], shape[::-1], strict=False))
-
-    others = [y for y, other in pool if fits(other)] + [weights(dice, *shape[-1:] or [1])]
-    combine = dice.choice([tf.add, tf.subtract, tf.maximum, lambda a, b: tf.tanh(a * b)])
-    return combine(x, dice.choice(others))
-
-
-def mask(dice, x, shape, pool):
-    keep = sample("bool", *shape[-1:], seed=dice.randrange(99))
-    return tf.where(keep | (x > 1e9), x, -x)
-
-
-def transpose(dice, x, shape, pool):
-    return tf.transpose(x, dice.sample(range(len(shape)), len(shape)))
-
-
-def regroup(dice, x, shape, pool):
-    axis, sizes = dice.randrange(len(shape)), tf.unstack(tf.shape(x))
-    if shape[axis] % 2 == 0 and len(shape) < 5:
-        return tf.reshape(x, [*sizes[:axis], -1, 2, *sizes[axis + 1 :]])
-    return tf.reshape(x, [*sizes[:axis], -1, *sizes[axis + 2 :]])
-
-
-def cut(dice, x, shape, pool):
-    cuts = [
-        slice(None),
-        slice(None),
-        slice(None, None, -1),
-        slice(None, None, 2),
-        slice(-3, None),
-        0,
-        slice(0, 1),
-    ]
-    return x[tuple(dice.choice(cuts) for _ in shape)]
-
-
-def join(dice, x, shape, pool):
-    parts = [x, dice.choice([y for y, other in pool if other == shape]), -x][: dice.randint(2, 3)]
-    return dice.choice([tf.concat, tf.stack])(parts, dice.randrange(len(shape)))
-
-
-def pad(dice, x, shape, pool):
-    return tf.pad(x, [[dice.choice([0, 0, 2]), dice.choice([0, 1])] for _ in shape])
-
-
-def gather(dice, x, shape, pool):
-    axis = dice.randrange(len(shape))
-    return tf.gather(x, sample("int32", dice.choice(SIZES), low=0, high=shape[axis] - 1), axis=axis)
-
-
-def reduce(dice, x, shape, pool):
-    axes = dice.sample(range(len(shape)), dice.randint(1, len(shape)))
-    reduced = dice.choice([tf.reduce_mean, tf.reduce_max, tf.reduce_min])(
-        x, axes, keepdims=dice.random() < 0.7
-    )
-    return x - reduced if reduced.shape.rank == len(shape) and dice.random() < 0.5 else reduced
-
-
-def normalize(dice, x, shape, pool):
-    axis = dice.choice([-1, -1, dice.randrange(len(shape))])
-    if dice.random() < 0.5:
-        return tf.nn.softmax(x * 2, axis)
-    mean, variance = tf.nn.moments(x, [axis], keepdims=True)
-    return (x - mean) * tf.math.rsqrt(variance + 0.1)
-
-
-def multiply(dice, x, shape, pool):
-    if len(shape) < 2:
-        return x[None]
-    if dice.random() < 0.4:
-        return tf.matmul(x, tf.tanh(x), transpose_b=True) / shape[-1]
-    columns = dice.choice(SIZES)
-    return (x @ weights(dice, shape[-1], columns) + weights(dice, columns)) * weights(dice, columns)
-
-
-def slide(dice, x, shape, pool):
-    if len(shape) != 4:
-        return x[None] if len(shape) < 4 else x[0]
-    height, width, step = dice.randint(1, 4), dice.randint(1, 4), dice.randint(1, 2)
-    padding = dice.choice(["SAME", "VALID"])
-    if padding == "VALID":
-        x = tf.pad(dice.choice([x, tf.nn.relu(x)]), [[0, 0], [1, 2], [2, 1], [0, 0]])
-    kind, strides = dice.randrange(4), [1, step, step, 1]
-    if kind == 0:
-        return tf.nn.conv2d(
-            x,
-            weights(dice, height, width, shape[3], dice.choice(SIZES)) / shape[3],
-            strides,
-            padding,
-        )
-    if kind == 1:
-        return tf.nn.depthwise_conv2d(
-            x, weights(dice, height, width, shape[3], dice.randint(1, 2)), strides, padding
-        )
-    return [tf.nn.max_pool2d, tf.nn.avg_pool2d][kind - 2](x, [height, width], step, padding)
-
-
-STEPS = [
-    unary,
-    unary,
-    binary,
-    binary,
-    binary,
-    mask,
-    transpose,
-    regroup,
-    cut,
-    join,
-    pad,
-    gather,
-    reduce,
-    normalize,
-    multiply,
-    slide,
-    slide,
-]
-
-
-def build(seed, inputs, shapes):
-    """The graph for `seed`. An eager run fills in `shapes`, which tracing then follows."""
-    dice, known = random.Random(seed), iter(list(shapes))
-
-    def with_shape(x):
-        if tf.executing_eagerly():
-            shapes.append(tuple(x.shape))
-            return x, shapes[-1]
-        return x, next(known)
-
-    pool = [with_shape(x) for x in inputs]
-    for _ in range(dice.randint(3, 14)):
-        x, shape = pool[-1] if dice.random() < 0.7 else dice.choice(pool)
-        step = dice.choice(STEPS) if shape else unary
-        y, shape = with_shape(step(dice, x, shape, pool))
-        if tf.TensorShape(shape).num_elements() <= MOST_ELEMENTS and len(shape) <= 5:
-            pool.append((y, shape))
-    return [pool[-1][0], dice.choice(pool)[0], dice.choice(pool)[0]]
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("HEADRACE_RANDOM_GRAPHS", 120))))
+@pytest.mark.parametrize("seed", range(300))
 def test_random_graph(seed, tmp_path):
-    dice = random.Random(seed)
-    rank = dice.randint(1, 4)
-    shape = [dice.choice(SIZES[: 8 if rank == 4 and axis < 3 else None]) for axis in range(rank)]
-    inputs, shapes = [sample("float32", *shape, seed=seed + i) for i in range(2)], []
-    compare(lambda *xs: build(seed, xs, shapes), inputs, tmp_path, tolerance=20)
+    assert verdict(make_graph(seed), tmp_path, tmp_path / "shrunk.pb") is None
+
+
+@pytest.mark.parametrize("path", SHRUNK, ids=lambda path: path.stem)
+def test_a_graph_that_once_failed(path):
+    definition = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+    names = {node.name for node in definition.node}
+    inputs, outputs = ([f"{x}{i}:0" for i in range(99) if f"{x}{i}" in names] for x in "xy")
+    plain = tf.compat.v1.ConfigProto()
+    plain.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf.Graph().as_default(), tf.compat.v1.Session(config=plain) as session:
+        tf.import_graph_def(definition, name="")
+        session.run("start")
+        given, wanted = session.run([inputs, outputs])
+    for mode in MODES:
+        ours = answers_of(path, [*map(np.asarray, given)], len(outputs), mode, calls=1)
+        for got, theirs in zip(ours, wanted, strict=True):
+            assert_same(got, theirs, mode, tolerance=20)
+
+
+def test_a_slight_fault_is_found_and_shrinks_to_its_step(tmp_path):
+    graph = next(
+        graph
+        for graph in map(make_graph, range(0, 400, 4))
+        if len(graph.steps) > 4 and graph.outputs[0].dtype == tf.float32 and graph.outputs[0].shape
+    )
+
+    def faulty(run, x):
+        return x + 0.01 * (not tf.executing_eagerly())
+
+    result = dataclasses.replace(graph.outputs[0])
+    graph.steps.append(Step("faulty", faulty, graph.outputs[:1], results=[result]))
+    graph.outputs.append(result)
+    _, *steps, _ = verdict(graph, tmp_path, tmp_path / "shrunk.pb").splitlines()
+    assert [step.partition("(")[0] for step in steps] == ["faulty"]

@@ -11,8 +11,8 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
+import float_graphs as plain
 import headrace
-import test_random_graphs as plain
 from differential import assert_same, sample
 
 v1 = tf.compat.v1

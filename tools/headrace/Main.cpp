@@ -85,6 +85,8 @@ public:
     repeatable(option("fetch", "NODE:0", "A GraphDef's output, repeatable; default: its sinks"));
     repeatable(
         option("init", "NODE", "A GraphDef's node to run before the first call, repeatable"));
+    repeatable(option("limit", "NAME=VALUE",
+                      "Of nodes, nesting, call-depth, rank, constants or memory; repeatable"));
     return *this;
   }
 
@@ -105,6 +107,7 @@ public:
     text("--checkpoint", "PREFIX", "Start from this checkpoint", flags.checkpoint);
     option("checkpoint-dir", "DIR", "Where the model's own ops may write checkpoints");
     repeatable(option("mutable", "PATTERN", "Variables that stay assignable, repeatable"));
+    option("timeout", "SECONDS", "Fail a call that runs for longer");
     group = "Compiling";
     option("threads", "N", "Most threads that run the model")->each(parseCount);
     repeatable(option("cpu", "NAME", "A CPU to compile for, repeatable; default: this one"));

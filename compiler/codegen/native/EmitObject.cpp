@@ -106,6 +106,7 @@ void registerTranslations(DialectRegistry &registry) {
 }
 
 std::string emitObject(ModuleOp source, const Target &target) {
+  std::shared_lock lock(llvmGlobals());
   WithoutStrengthReduction gate;
   llvm::LLVMContext context;
   context.setOptPassGate(gate);

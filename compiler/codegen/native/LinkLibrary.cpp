@@ -57,14 +57,17 @@ void link(const Target &target, const fs::path &output, std::vector<std::string>
       llvm::map_to_vector(arguments, [](const std::string &word) { return word.c_str(); });
   std::string messages;
   llvm::raw_string_ostream stream(messages);
-  // lld keeps its state in globals.
-  static std::mutex mutex;
-  std::lock_guard lock(mutex);
+  std::lock_guard lock(llvmGlobals());
   if (lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}}).retCode != 0)
     fail(Fault::System, "cannot link the kernels: {}", messages);
 }
 
 } // namespace
+
+std::shared_mutex &llvmGlobals() {
+  static std::shared_mutex mutex;
+  return mutex;
+}
 
 std::vector<uint8_t> linkLibrary(ArrayRef<std::string> objects, const Target &target) {
   SmallString<128> created;

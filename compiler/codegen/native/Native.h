@@ -4,7 +4,13 @@
 #include "compiler/Precompiled.h"
 #include "compiler/codegen/Target.h"
 
+#include <shared_mutex>
+
 namespace headrace {
+
+/// Each link resets LLVM's options and registers its targets again. So the linker holds this alone,
+/// and whatever reads those shares it.
+std::shared_mutex &llvmGlobals();
 
 /// Lets modules of the context be translated. Call it before any thread does.
 void registerTranslations(DialectRegistry &registry);

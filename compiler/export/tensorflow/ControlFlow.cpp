@@ -100,8 +100,8 @@ Outputs Raiser::raise(hr::LoopOp op) {
   Body test = raiseRegion(op.getTest(), captures), step = raiseRegion(op.getStep(), captures);
   // A While hands everything from trip to trip, even what does not change.
   SmallVector<PartialShape> shapes = shapesOf(op);
-  for (size_t index = 0; index < captures.size(); ++index) {
-    inputs.push_back(captures[index]);
+  for (const auto &capture : Captures(captures)) {
+    inputs.push_back(capture);
     step.results.push_back(step.scope->use(inputs.back()));
     shapes.emplace_back();
   }

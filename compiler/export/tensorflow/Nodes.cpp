@@ -172,7 +172,7 @@ formats::FunctionName addFunction(Library &library, StringRef role, const Functi
 std::string encodeGraph(ArrayRef<Node> nodes, const Library &library) {
   enum { GraphNodes = 1, GraphLibrary = 2, GraphVersions = 4 };
   enum { LibraryFunctions = 1, VersionProducer = 1 };
-  constexpr int32_t tensorFlow2_12 = 1395;
+  constexpr int32_t producerVersion = 1395; // TensorFlow 2.12's.
   std::string message, functions;
   pbf_writer writer(message), libraryWriter(functions);
   for (const Node &node : nodes)
@@ -180,7 +180,7 @@ std::string encodeGraph(ArrayRef<Node> nodes, const Library &library) {
   for (const auto &[name, function] : library)
     libraryWriter.add_message(LibraryFunctions, function);
   writer.add_message(GraphLibrary, functions);
-  pbf_writer(writer, GraphVersions).add_int32(VersionProducer, tensorFlow2_12);
+  pbf_writer(writer, GraphVersions).add_int32(VersionProducer, producerVersion);
   return message;
 }
 

@@ -69,7 +69,7 @@ Array Stacker::build(Operation *op) {
   auto inputs = [&](ValueRange values) {
     return llvm::map_to_vector(values, [&](Value value) { return stackOf(value).value(); });
   };
-  auto create = [&]<typename Op>(Op, auto... operands) {
+  auto create = [&]<typename Op>(Op, const auto &...operands) {
     return Array(builder, builder.create<Op>(dtypeOf(op->getResult(0)), shape, operands...));
   };
   return TypeSwitch<Operation *, Array>(op)

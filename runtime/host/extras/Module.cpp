@@ -1,3 +1,6 @@
 #include "runtime/host/extras/Module.h"
 
-const headrace::host::KernelFamily *hr_extra_kernels() { return headrace::host::linkedFamilies(); }
+const headrace::host::KernelFamily *hr_extra_kernels(headrace::MemoryMeter::Finder meters) {
+  headrace::MemoryMeter::follow(meters);
+  return headrace::host::linkedFamilies();
+}

@@ -3,6 +3,7 @@
 /// `Error` from it is still caught as one, since exceptions are matched by their type's name.
 #pragma once
 
+#include "runtime/core/MemoryMeter.h"
 #include "runtime/host/Host.h"
 
 namespace headrace::host {
@@ -13,4 +14,5 @@ const KernelFamily *linkedFamilies();
 } // namespace headrace::host
 
 /// All that the module exports.
-extern "C" [[gnu::visibility("default")]] const headrace::host::KernelFamily *hr_extra_kernels();
+extern "C" [[gnu::visibility("default")]] const headrace::host::KernelFamily *
+hr_extra_kernels(headrace::MemoryMeter::Finder meters);

@@ -28,7 +28,7 @@ func.func @a_host_op_splits_a_cluster_and_the_rest_stays_on_the_device(%x: !v) -
 // CHECK-NEXT:    %[[UNUSED:.*]] = hr.host "device.Read"() {variables = ["only_written"]}
 // CHECK-NEXT:    %[[X:.*]] = hr.host "device.Send"(%arg0)
 // CHECK-NEXT:    "device.Execute"(%[[OLD]], %[[UNUSED]], %[[X]])
-// CHECK-SAME:      tf.aliasing_output = 0 {{.*}} tf.aliasing_output = 1
+// CHECK-SAME:      {tf.aliasing_output = 0 {{.*}} {tf.aliasing_output = 1
 // CHECK-SAME:      new = [0, 1], old = [0, 1], variables = ["v", "only_written"]
 // CHECK-NEXT:    return
 func.func @an_update_takes_the_old_memory(%x: !v) {

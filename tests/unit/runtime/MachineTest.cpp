@@ -38,6 +38,15 @@ TEST_F(Cgroups, Version1IsRead) {
   EXPECT_EQ(cgroupThreadLimit(root, "/other"), 0U);
 }
 
+TEST_F(Cgroups, MemoryIsLimitedInEitherVersion) {
+  write("memory.max", "max\n");
+  write("a/memory.max", "8589934592\n");
+  write("old/memory.limit_in_bytes", "4096\n");
+  EXPECT_EQ(cgroupMemoryLimit(root, "/"), 0U);
+  EXPECT_EQ(cgroupMemoryLimit(root, "/a/b"), 8589934592U);
+  EXPECT_EQ(cgroupMemoryLimit(root, "/old"), 4096U);
+}
+
 TEST(Machine, AffinityLimitsTheThreads) {
   cpu_set_t before, one;
   ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);

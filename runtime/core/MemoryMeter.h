@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+namespace headrace {
+
+/// Holds one call's memory to a limit. While a thread is in a meter's `Scope`, what it gets from
+/// `allocateBytes` counts against that meter until it is freed, on whichever thread.
+class MemoryMeter : public std::enable_shared_from_this<MemoryMeter> {
+public:
+  class Scope {
+  public:
+    /// With null, nothing counts.
+    explicit Scope(MemoryMeter *meter);
+    Scope(const Scope &) = delete;
+    Scope &operator=(const Scope &) = delete;
+    ~Scope();
+
+  private:
+    MemoryMeter *outer;
+  };
+
+  using Finder = MemoryMeter *(*)();
+  /// This thread's, or null.
+  static MemoryMeter *current();
+  /// For a module with its own copy of this code: uses the meters of the library that loaded it.
+  static void follow(Finder library);
+
+  explicit MemoryMeter(uint64_t limit) : limit(limit) {}
+
+  bool hasRoom(uint64_t bytes) const { return bytes <= limit && held + output <= limit - bytes; }
+  void requireRoom(uint64_t bytes) const;
+
+  void add(uint64_t bytes) { held += bytes; }
+  void remove(uint64_t bytes) { held -= bytes; }
+
+  /// Outputs pass to the caller, so they count only until the next run starts.
+  void addOutput(uint64_t bytes);
+  void forgetOutputs() { output = 0; }
+
+private:
+  uint64_t limit, output = 0;
+  std::atomic<uint64_t> held = 0;
+};
+
+} // namespace headrace

@@ -1,0 +1,119 @@
+"""Fuzzes each parser with libFuzzer, from the project's own files and from tests/sanitized/corpus.
+
+What the fuzzers learn is kept in the build folder. So is an input that fails; once the fault is
+fixed, move it into the corpus, which the tests replay.
+"""
+
+import argparse
+import io
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parent.parent
+CORPUS = ROOT / "tests" / "sanitized" / "corpus"
+STORED = sorted(ROOT.glob("tests/compatibility/format*"))
+NEXT_FILE = b"<next file>"
+
+
+def checkpoint(prefix: Path) -> bytes:
+    names = [f"{prefix}.index", f"{prefix}.data-00000-of-00001"]
+    return NEXT_FILE.join(Path(name).read_bytes() for name in names)
+
+
+def input_files() -> list[bytes]:
+    arrays = [np.ones((2, 3), ">f4").T, np.array(["é", "ab"]), np.array([b"x"]), np.array(True)]
+    files = [io.BytesIO() for _ in range(len(arrays) + 2)]
+    for file, array in zip(files, arrays, strict=False):
+        np.save(file, array)
+    np.savez(files[-2], x=arrays[0], y=arrays[1])
+    np.savez_compressed(files[-1], x=arrays[0])
+    row = {"float16": [[1.5, "NaN"]], "int8": -3, "string": ["a", {"b64": "AAE="}], "bool": True}
+    requests = [{"signature_name": "s", "inputs": row}, {"instances": [row, row]}]
+    return [file.getvalue() for file in files] + [json.dumps(it).encode() for it in requests]
+
+
+def field(number: int, *parts: bytes) -> bytes:
+    """A protobuf field of under 128 bytes."""
+    return bytes([number << 3 | 2, sum(map(len, parts))]) + b"".join(parts)
+
+
+def examples() -> list[bytes]:
+    lists = {
+        b"s": field(1, field(1, b"a")),
+        b"f": field(2, field(1, bytes(8))),
+        b"i": field(3, field(1, b"\x01\x02")),
+    }
+    seeds = []
+    for form in (b"s", b"d", b"r"):
+        entries = [field(1, field(1, form + key), field(2, it)) for key, it in lists.items()]
+        steps = [
+            field(1, field(1, form + k), field(2, field(1, it) * 2)) for k, it in lists.items()
+        ]
+        seeds.append(field(1, *entries) + field(2, *steps) + NEXT_FILE + field(1, entries[0]))
+    return seeds
+
+
+def seeds() -> dict[str, list[bytes]]:
+    spiral = ROOT / "examples" / "spiral" / "model"
+    variables = checkpoint(spiral / "variables" / "variables")
+    layouts = [
+        b"batch=2,model=3" + NEXT_FILE + b"unsharded,model",
+        b"name|x=2,y=1|4,5|4,5|/job:localhost/replica:0/task:0/device:CPU:4" + NEXT_FILE + b"x",
+        b"sharding_specs:x,unsharded, mesh:|x=2|*CPU",
+        b"\x08\x03" + field(3, b"\x02\x01\x02") + field(4, b"\x00\x02\x01\x03"),
+        b"4 10 0,2:-",
+        b"memory=1.5 GB",
+    ]
+    return {
+        "graph": [
+            (spiral / "saved_model.pb").read_bytes() + NEXT_FILE + variables,
+            *map(Path.read_bytes, ROOT.glob("tests/python/random_graphs/shrunk/*.pb")),
+        ],
+        "text": [*map(Path.read_bytes, ROOT.glob("examples/passes/*.pbtxt"))],
+        "checkpoint": [variables, *(checkpoint(folder / "checkpoint") for folder in STORED)],
+        "example": examples(),
+        "inputs": input_files(),
+        "layout": layouts,
+        "hrx": [(folder / "model.hrx").read_bytes() for folder in STORED],
+    }
+
+
+def fuzz(parser: str, own: list[bytes], options: argparse.Namespace) -> bool:
+    folder = options.folder or options.build / "fuzzing"
+    (learnt := folder / parser).mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate([*own, *map(Path.read_bytes, CORPUS.glob(f"{parser}-*"))]):
+        (learnt / f"seed{number}").write_bytes(seed)
+    length = [f"-max_total_time={options.seconds}"]
+    if options.runs is not None:
+        length = [f"-runs={options.runs}", "-seed=1"]
+    words = [options.build / "bin" / "fuzz-parsers", f"--parser={parser}", *length, "-timeout=60"]
+    words += [f"-artifact_prefix={folder}/{parser}-", learnt]
+    done = subprocess.run(words, capture_output=True, errors="replace")
+    lines = done.stderr.splitlines()
+    totals = [line for line in lines if "DONE" in line or line.startswith("Done")]
+    print(f"{parser}: " + "\n".join(lines[-60:] if done.returncode else totals), flush=True)
+    return done.returncode == 0
+
+
+def main() -> None:
+    own = seeds()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the build folder")
+    parser.add_argument("--only", nargs="+", choices=own, default=list(own))
+    parser.add_argument("--seconds", type=int, default=600, help="for each parser")
+    parser.add_argument("--runs", type=int, help="so many seeded inputs, in place of a time")
+    parser.add_argument("--folder", type=Path, help="in place of BUILD/fuzzing")
+    parser.add_argument("--jobs", type=int, default=1)
+    options = parser.parse_args()
+    with ThreadPoolExecutor(options.jobs) as threads:
+        passed = list(threads.map(lambda name: fuzz(name, own[name], options), options.only))
+    sys.exit(0 if all(passed) else 1)
+
+
+if __name__ == "__main__":
+    main()

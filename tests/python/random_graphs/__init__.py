@@ -1,0 +1,1 @@
+"""Seeded random graphs, compared with eager TensorFlow. `python -m random_graphs` runs many."""

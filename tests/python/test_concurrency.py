@@ -1,0 +1,108 @@
+"""Threads, clones, forks and processes that share a model or a cache."""
+
+import concurrent.futures
+import os
+import platform
+import sys
+
+import pytest
+
+from conftest import ROOT
+from programs import run
+
+RIGHT = "every answer was right\n"
+
+
+@pytest.fixture
+def stress(build_dir, stressed, tmp_path):
+    def stress(program, threads, calls, *options):
+        # ThreadSanitizer needs its own layout of the address space.
+        words = ["setarch", platform.machine(), "-R"] if "sanitized" in program else []
+        words += [build_dir / "bin" / program, stressed, str(threads), str(calls)]
+        races = ROOT / "tests" / "sanitized" / "races.txt"
+        environment = os.environ | {"TSAN_OPTIONS": f"halt_on_error=1 suppressions={races}"}
+        done = run(*words, "cache-dir", tmp_path, *options, env=environment)
+        assert done.stdout.endswith(RIGHT) and not done.stderr
+
+    return stress
+
+
+def test_many_threads_on_one_model(stress):
+    stress("stress", 8, 20_000, "threads", "2")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [["threads", "2"], ["mesh", "x=2", "layout", "weights=unsharded,x"]],
+    ids=["cpu", "mesh"],
+)
+def test_under_thread_sanitizer(stress, options):
+    stress("stress-sanitized", 4, 100 if "mesh" in options else 4000, *options)
+
+
+def test_processes_race_to_fill_one_cache(stress, tmp_path):
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        for process in [threads.submit(stress, "stress", 2, 200) for _ in range(4)]:
+            process.result()
+    assert {entry.suffix for entry in tmp_path.iterdir()} == {".variant"}
+    stress("stress", 2, 200)
+
+
+def test_forks_while_other_threads_compile_and_update(stressed):
+    script = f"""if True:
+        import headrace, os, signal, threading
+        load = lambda: headrace.load({str(stressed)!r}, threads=2, cache_dir="")
+        model, is_done = load(), False
+        right = load().signatures["score"](ids=[4, 7])["scores"].tolist()
+
+        def keep_busy(work):
+            while not is_done:
+                work()
+
+        chores = [model.signatures["count"], model.clone, lambda: load().signatures["score"]([1])]
+        threads = [threading.Thread(target=keep_busy, args=[work]) for work in chores]
+        for thread in threads:
+            thread.start()
+        statuses = []
+        for _ in range(12):
+            if (child := os.fork()) == 0:
+                signal.alarm(120)
+                totals = model.signatures["count"]()["totals"]
+                scores = model.signatures["score"](ids=[4, 7])["scores"]
+                os._exit(len(set(totals)) != 1 or scores.tolist() != right)
+            statuses.append(os.waitpid(child, 0)[1])
+        is_done = True
+        print(statuses)
+    """
+    assert run(sys.executable, "-c", script).stdout == f"{[0] * 12}\n"
+
+
+def test_a_fork_during_a_call_that_never_ends_gives_an_error(tmp_path):
+    import tensorflow as tf
+
+    root = tf.Module()
+    root.trips = tf.Variable(0.0)
+
+    @tf.function(input_signature=[], autograph=False)
+    def spin():
+        return tf.while_loop(lambda x: x > -1, lambda x: (root.trips.assign_add(1.0),), (0.0,))[0]
+
+    tf.saved_model.save(root, str(tmp_path), spin)
+    script = f"""if True:
+        import headrace, os, threading, time
+        model = headrace.load({str(tmp_path)!r})
+        model.prepare()
+        thread = threading.Thread(target=model, daemon=True)
+        thread.start()
+        while time.clock_gettime(time.pthread_getcpuclockid(thread.ident)) < 0.1:
+            time.sleep(0.01)
+        if os.fork() == 0:
+            try:
+                model()
+            except headrace.ResourceError as error:
+                print(error, flush=True)
+        else:
+            os.wait()
+        os._exit(0)
+    """
+    assert "was forked while" in run(sys.executable, "-c", script).stdout

@@ -1,0 +1,48 @@
+# Programs that run under sanitizers. Each compiles again only the files that it is about, and takes
+# the rest from the ordinary build.
+
+# `patterns` are globs from the project's root.
+function(headrace_sanitized name sanitizers own patterns)
+  list(TRANSFORM patterns PREPEND ${PROJECT_SOURCE_DIR}/)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name}_parts OBJECT ${sources})
+  set_target_properties(${name}_parts PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_precompile_headers(${name}_parts PRIVATE ${PROJECT_SOURCE_DIR}/runtime/Precompiled.h)
+  target_compile_options(${name}_parts PUBLIC -O1 -gline-tables-only -fsanitize=${sanitizers}
+                                              -fno-sanitize-recover=all)
+  target_include_directories(${name}_parts PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_include_directories(${name}_parts SYSTEM PUBLIC
+                             $<TARGET_PROPERTY:headrace_compiler,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_definitions(${name}_parts PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
+  target_link_libraries(${name}_parts PUBLIC headrace_formats headrace_runtime_archive)
+
+  # The first definition of a symbol wins, so the sanitized ones come first.
+  add_executable(${name} ${own})
+  target_link_options(${name} PRIVATE -fsanitize=${sanitizers} -Wl,--allow-multiple-definition)
+  target_link_libraries(${name} PRIVATE ${name}_parts ${ARGN} headrace_api headrace_runtime)
+endfunction()
+
+find_library(ZIP_LIBRARY zip REQUIRED)
+set(parsers
+    compiler/formats/*.cpp compiler/place/Placements.cpp runtime/OpenModel.cpp
+    runtime/checkpoint/*.cpp runtime/core/Mesh.cpp runtime/core/Tensor.cpp
+    runtime/host/Examples.cpp runtime/host/Feature[sL]*.cpp runtime/host/Rows.cpp
+    runtime/host/Table*.cpp runtime/model/ProgramModel.cpp runtime/model/StoredState.cpp
+    runtime/program/Constants.cpp runtime/program/Program*.cpp tools/headrace/*Array.cpp
+    tools/headrace/Np*.cpp tools/headrace/ServingJson.cpp tools/headrace/Text.cpp)
+headrace_sanitized(fuzz-parsers fuzzer,address,undefined "FuzzParsers.cpp;FuzzInputs.cpp"
+                   "${parsers}"
+                   headrace_mlir ${ZIP_LIBRARY})
+target_compile_definitions(fuzz-parsers_parts PUBLIC FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+target_include_directories(fuzz-parsers PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+
+set(shared_state
+    engine/Cache.cpp engine/CompilingModel.cpp runtime/api/Api.cpp runtime/api/State.cpp
+    runtime/core/Fork.cpp runtime/core/MemoryMeter.cpp runtime/core/T*.cpp runtime/executor/*.cpp
+    runtime/host/Lookups.cpp runtime/host/Table*.cpp runtime/mesh/Collectives.cpp
+    runtime/mesh/Team.cpp runtime/model/Call.cpp runtime/model/Code.cpp runtime/model/M*.cpp
+    runtime/model/Variables.cpp runtime/model/Weights.cpp runtime/program/Constants.cpp)
+headrace_sanitized(stress-sanitized thread ../c/Stress.cpp "${shared_state}" headrace_engine
+                   headrace_compiler)
+
+add_custom_target(sanitized DEPENDS fuzz-parsers stress-sanitized)
