@@ -57,7 +57,9 @@ def large_tensors(folder: Path) -> None:
     for shape in shapes:
         check(f"elementwise, {shape}", run(lambda x: x * 2 + 1, shape)[-1, -4:], [1, 11, 19, -7])
         check(f"a sum, {shape}", run(lambda x: tf.reduce_sum(tf.cast(x, tf.int32)), shape), 10)
-        check(f"an argmax, {shape}", run(lambda x: tf.argmax(tf.reshape(x, [-1])), shape), x.size - 2)
+        check(
+            f"an argmax, {shape}", run(lambda x: tf.argmax(tf.reshape(x, [-1])), shape), x.size - 2
+        )
         check(f"a transpose, {shape}", run(tf.transpose, shape)[-3:, -1], [5, 9, -4])
         last = run(lambda x: tf.gather(tf.reshape(x, [-1]), np.int64(ROWS * WIDTH - 1)), shape)
         check(f"a gather, {shape}", last, -4)

@@ -21,7 +21,9 @@ FIGURES = {"load_ms": "Load", "compile_ms": "Compile", "median_ms": "Call", "pea
 
 
 def weights(*shape: int) -> tf.Variable:
-    return tf.Variable(np.random.default_rng(0).standard_normal(shape, np.float32) / shape[0] ** 0.5)
+    return tf.Variable(
+        np.random.default_rng(0).standard_normal(shape, np.float32) / shape[0] ** 0.5
+    )
 
 
 def layers(root: tf.Module, count: int, width: int) -> Callable[[tf.Tensor], tf.Tensor]:
@@ -42,7 +44,9 @@ def repeated(root: tf.Module, trips: int) -> Callable[[tf.Tensor], tf.Tensor]:
     def forward(x: tf.Tensor) -> tf.Tensor:
         rows = tf.TensorArray(tf.float32, trips)
         _, _, rows = tf.while_loop(
-            lambda i, *_: i < trips, lambda i, x, rows: (i + 1, step(x), rows.write(i, x)), (0, x, rows)
+            lambda i, *_: i < trips,
+            lambda i, x, rows: (i + 1, step(x), rows.write(i, x)),
+            (0, x, rows),
         )
         return rows.stack()
 
@@ -69,7 +73,16 @@ def export(folder: Path, what: str, factor: int) -> str:
 def measure(headrace: Path, what: str, factor: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
         shape = export(Path(scratch), what, factor)
-        words = [str(headrace), "bench", scratch, f"--shape=x={shape}", "--threads=1", "--cache-dir=", "--calls=5", "--json"]
+        words = [
+            str(headrace),
+            "bench",
+            scratch,
+            f"--shape=x={shape}",
+            "--threads=1",
+            "--cache-dir=",
+            "--calls=5",
+            "--json",
+        ]
         runs = [json.loads(subprocess.check_output(words)) for _ in range(3)]
     return {key: min(run[key] for run in runs) for key in FIGURES}
 

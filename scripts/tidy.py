@@ -20,9 +20,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CLANG_TIDY = "clang-tidy-22"
-CONFIGURATION = Path(__file__).resolve().parent.parent / ".clang-tidy"
+ROOT = Path(__file__).resolve().parent.parent
+CONFIGURATION = ROOT / ".clang-tidy"
 MOST_FILES_TOGETHER = 12
-FLAGS_OUTSIDE_THE_BUILD = ["-std=c++20", "-march=native"]
+FLAGS_OUTSIDE_THE_BUILD = ["-std=c++20", f"-I{ROOT}"]
 
 
 @functools.cache

@@ -42,7 +42,8 @@ def test_the_c_program(build_dir, stored):
 def test_the_python_program(spiral, stored):
     files = [spiral.model, stored / "model.hrx", stored / "checkpoint"]
     assert run(sys.executable, FOLDER / "program1.py", *files).stdout.splitlines() == [
-        "['serving_default'] TensorSpec(name='points', dtype='float32', shape=(None, 2)) savedmodel",
+        "['serving_default'] TensorSpec(name='points', dtype='float32', shape=(None, 2)) "
+        "savedmodel",
         f"{spiral.probabilities[0].argmax()} True",
         "(1, 3)",
         "True",

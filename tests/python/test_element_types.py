@@ -42,7 +42,11 @@ def other_types(op):
 
 @pytest.mark.parametrize(
     "op",
-    [op for op in CASES if FAMILIES[op] in SWEPT and not op.startswith(FIXED) and other_types(op)],
+    [
+        op
+        for op in CASES
+        if FAMILIES.get(op) in SWEPT and not op.startswith(FIXED) and other_types(op)
+    ],
 )
 def test_other_types(op, tmp_path):
     calls = [next(CASES[op][1](dtype)) for dtype in other_types(op)]

@@ -16,7 +16,7 @@ from differential import Traced
 
 def run_without_extras(build_dir, folder, *arguments):
     """Runs the command on a copy of the library that has no module beside it."""
-    shutil.copy(build_dir / "lib" / "libheadrace.so", folder)
+    shutil.copy(build_dir / "lib" / "libheadrace.so.0", folder)
     words = [build_dir / "bin" / "headrace", "run", *arguments]
     environment = {**os.environ, "LD_LIBRARY_PATH": str(folder)}
     return subprocess.run(words, capture_output=True, text=True, env=environment)

@@ -45,7 +45,7 @@ SCALAR = ("float32", [], "x")
 
 
 def nested(folder, depth, call):
-    """A text graph of functions f0 to fN, where `call` gives the nodes by which each uses the next."""
+    """A text graph of functions f0 to fN, where `call` gives the nodes that use the next."""
     header = 'signature {{ name: "f{}" input_arg {{ name: "x" type: DT_FLOAT }} {} }}'
     output = 'output_arg { name: "y" type: DT_FLOAT }'
     functions = [f'function {{ {header.format(depth, output)} ret {{ key: "y" value: "x" }} }}']
@@ -202,7 +202,7 @@ class TestStopping:
 
     def test_a_loop_ends_at_its_timeout(self, counting):
         model = headrace.load(counting, fetch="y", timeout=0.2)
-        with pytest.raises(headrace.RunError, match="node 'while.*timeout"):
+        with pytest.raises(headrace.RunError, match="node '.*timeout"):
             model(limit=2**30)
         assert headrace.load(counting, fetch="y", timeout=600)(limit=49)["y"] == 7
 

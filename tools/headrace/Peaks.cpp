@@ -72,9 +72,11 @@ std::vector<size_t> sharesOfWorkingSets(unsigned threads, double largest) {
       shares.push_back(share);
   };
   add(smallest * threads);
-  for (double size = smallest * threads; size < largest;
-       size *= size < sparseFrom ? std::numbers::sqrt2 : 2)
+  double size = smallest * threads;
+  while (size < largest) {
     add(size);
+    size *= size < sparseFrom ? std::numbers::sqrt2 : 2;
+  }
   add(largest);
   return shares;
 }

@@ -29,8 +29,8 @@ std::map<int64_t, double> weightsBetweenRuns(const Report &steps) {
     weights[traffic.count] += traffic.weights;
   }
   double inner = 0;
-  for (auto level = weights.rbegin(); level != weights.rend(); ++level)
-    level->second = inner += level->second;
+  std::for_each(weights.rbegin(), weights.rend(),
+                [&](auto &level) { level.second = inner += level.second; });
   return weights;
 }
 

@@ -1,5 +1,5 @@
-"""The kinds of step. Each takes a `Maker` and its first operand, and gives a function and any further
-operands. It may give what TensorFlow refuses, and is then left out."""
+"""The kinds of step. Each takes a `Maker` and its first operand, and gives a function and any
+further operands. It may give what TensorFlow refuses, and is then left out."""
 
 import math
 from typing import NamedTuple
