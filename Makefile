@@ -104,12 +104,14 @@ docs: build
 
 bench: venv $(VENV)/peers.txt $(CASES)/complete
 	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json
-	$(VENV)/bin/python bench/race.py $(CASES) --only model,kernel,batch --threads 2,1 \
-	  --output $(BUILD)/race.json
-	$(VENV)/bin/python bench/report.py $(BUILD)/race.json $(BUILD)/peak.json
+	$(VENV)/bin/python bench/race.py $(CASES) --threads 2,1 --output $(BUILD)/race.json
+	$(VENV)/bin/python bench/race.py $(CASES) --only batch --rounds 1 --output $(BUILD)/batches.json
+	$(VENV)/bin/python bench/report.py $(BUILD)/race.json $(BUILD)/peak.json \
+	  --also $(BUILD)/batches.json
 	$(VENV)/bin/python bench/race.py $(CASES) --only model --engines headrace,tensorflow \
 	  --measure first_ms
 	$(VENV)/bin/python bench/symbolic.py $(CASES)/ranker
+	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/mesh.py
 	$(VENV)/bin/python bench/embedding.py --headrace $(BUILD)/bin/headrace
 

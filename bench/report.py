@@ -4,6 +4,7 @@ Each block replaces what lies between the lines `<!-- NAME -->` and `<!-- /NAME 
 """
 
 import argparse
+import dataclasses
 import re
 import sys
 from collections.abc import Sequence
@@ -70,9 +71,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("race", type=Path, help="from race.py --output")
     parser.add_argument("peaks", type=Path, nargs="+", help="from peak.py --output")
+    parser.add_argument(
+        "--also", type=Path, nargs="+", default=[], help="more races, of other cases"
+    )
     parser.add_argument("--root", type=Path, default=Path(__file__).parents[1], help="the checkout")
     options = parser.parse_args()
     race = Race.read(options.race)
+    for path in options.also:
+        other = Race.read(path)
+        if dataclasses.replace(other, heats=race.heats) != race:
+            sys.exit(f"{path} was not run under the conditions of {options.race}")
+        race.heats += other.heats
     if race.measure != "ms":
         sys.exit(f"{options.race} has {race.measure}, not the times of warm calls")
 

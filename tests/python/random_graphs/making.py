@@ -14,6 +14,8 @@ from .graph import Graph, Rounding, Run, Step, Unsuitable, Value, epsilon, is_in
 from .steps import EVERY, KINDS, SIZES
 
 MOST_ELEMENTS = 60_000
+# Code for unknown sizes assumes that none is 1, and then their results do not suit later steps.
+SHAPED_BY_ONES = ("BroadcastGradientArgs", "Squeeze")
 REFUSALS = (tf.errors.OpError, ValueError, TypeError, IndexError, Unsuitable)
 
 
@@ -206,8 +208,7 @@ class Maker(random.Random):
         op = self.choice(sorted(all_cases()))
         index = self.randrange(len(calls_of(op)))
         call, answer = calls_of(op)[index], answer_of(op, index)
-        # Its results have other sizes under what code for unknown sizes assumes.
-        self.modes = [it for it in call.modes if (op, it) != ("BroadcastGradientArgs", "symbolic")]
+        self.modes = [it for it in call.modes if it != "symbolic" or op not in SHAPED_BY_ONES]
         operands = []
         for data in call.inputs:
             value = Value(tf.constant(data, tf.string if data.dtype == object else None))
