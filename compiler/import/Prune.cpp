@@ -85,9 +85,12 @@ void collectFunctions(const formats::Graph &graph, const PrunedGraph::Order &nod
 }
 
 PrunedGraph::Order sortFunction(const formats::Function &function, const Node *&cycle) {
+  std::set<std::string_view> arguments;
+  for (const formats::Function::Argument &argument : function.arguments)
+    arguments.insert(argument.name);
   auto isArgument = [&](const formats::Edge &edge) {
     return edge.output.empty() && !function.nodes.contains(edge.node) &&
-           std::ranges::count(function.arguments, edge.node, &formats::Function::Argument::name);
+           arguments.contains(edge.node);
   };
   Sorter sorter(function.nodes, isArgument, cycle);
   for (const formats::Edge &result : function.results)
