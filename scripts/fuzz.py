@@ -7,6 +7,7 @@ fixed, move it into the corpus, which the tests replay.
 import argparse
 import io
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -94,7 +95,7 @@ def fuzz(parser: str, own: list[bytes], options: argparse.Namespace) -> bool:
     words = [options.build / "bin" / "fuzz-parsers", f"--parser={parser}", *length, "-timeout=60"]
     words += [f"-artifact_prefix={folder}/{parser}-", learnt]
     done = subprocess.run(words, capture_output=True, errors="replace")
-    lines = done.stderr.splitlines()
+    lines = [line for line in done.stderr.splitlines() if not re.search("\t(NEW|REDUCE)", line)]
     totals = [line for line in lines if "DONE" in line or line.startswith("Done")]
     print(f"{parser}: " + "\n".join(lines[-60:] if done.returncode else totals), flush=True)
     return done.returncode == 0

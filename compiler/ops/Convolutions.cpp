@@ -251,10 +251,13 @@ OpDefs convolutionOps() {
       {"_FusedConv2D",
        "input, filter, args* -> output:T",
        [](const TfOp &op) {
+         if (op.text("filter_format") != "HWIO")
+           fail(Fault::Unsupported, "its filter is laid out for a GPU; expected HWIO");
          return applyFusedOps(op, convolution<4>(op), hasChannelsFirst(op) ? 1 : -1);
        },
        {flat[0],
         undilated,
+        {"filter_format", "HWIO"},
         {"fused_ops", std::vector<int64_t>()},
         {"epsilon", 1e-4},
         {"leakyrelu_alpha", 0.2}}},

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.framework import meta_graph
 
 import headrace
 
@@ -55,6 +56,13 @@ def assert_same(got, wanted, label, tolerance=1.0):
     np.testing.assert_allclose(got, wanted, bound, floor, err_msg=label)
 
 
+def without_defaults(graph):
+    """As in a SavedModel."""
+    holder = tf.compat.v1.MetaGraphDef(graph_def=graph)
+    meta_graph.strip_graph_default_valued_attrs(holder)
+    return holder.graph_def
+
+
 class Traced:
     """A function as a GraphDef on disk, whose inputs have ranks but no sizes."""
 
@@ -68,7 +76,7 @@ class Traced:
             ]
             results = tf.nest.flatten(function(*placeholders))
             self.fetch = [tf.identity(r, f"y{i}").name for i, r in enumerate(results)]
-        self.graph = graph.as_graph_def()
+        self.graph = without_defaults(graph.as_graph_def())
         self.ops = {node.op for node in self.graph.node}
         self.path = folder / "graph.pb"
         self.path.write_bytes(self.graph.SerializeToString())

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from differential import compare, compare_failure, has_kernel, sample
+import headrace
+from differential import Traced, compare, compare_failure, has_kernel, sample
 from op_cases import FAILURES, TESTED_ELSEWHERE, all_cases
 
 CASES = all_cases()
@@ -113,6 +114,18 @@ def test_fused_ops(names, activation, tmp_path):
     )
 
 
+def test_a_fused_filter_for_a_gpu_is_refused(tmp_path):
+    window = {"strides": [1, 1, 1, 1], "padding": b"SAME", "fused_ops": [b"BiasAdd"]}
+    inputs = [sample("float32", *shape) for shape in [(1, 3, 3, 3), (3, 3, 3, 3), (3,)]]
+    traced = Traced(
+        lambda x, w, b: fused("_FusedConv2D", [x, w], [b], filter_format=b"OIHW", **window),
+        inputs,
+        tmp_path,
+    )
+    with pytest.raises(headrace.UnsupportedError, match="HWIO"):
+        traced.run(inputs)
+
+
 def test_default_inputs(tmp_path):
     def function(x):
         return x * tf.compat.v1.placeholder_with_default(2.0, [], "gain")
@@ -124,8 +137,6 @@ def test_default_inputs(tmp_path):
 
 
 def test_embedding_lookup(tmp_path):
-    import headrace
-
     root = tf.Module()
     root.table = tf.Variable(sample("float32", 50, 19))
     lookup = tf.function(lambda ids: {"rows": tf.gather(root.table, ids)})

@@ -34,6 +34,10 @@ headrace_sanitized(fuzz-parsers fuzzer,address,undefined "FuzzParsers.cpp;FuzzIn
                    "${parsers}"
                    headrace_mlir ${ZIP_LIBRARY})
 target_compile_definitions(fuzz-parsers_parts PUBLIC FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+# FlatBuffers' verifier lets a vector of 64-bit numbers lie on a 4-byte boundary, where both of our
+# instruction sets can read it.
+set_source_files_properties(${PROJECT_SOURCE_DIR}/runtime/program/ProgramFile.cpp
+                            PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment)
 target_include_directories(fuzz-parsers PRIVATE ${PROJECT_SOURCE_DIR}/tools)
 
 set(shared_state

@@ -6,6 +6,7 @@
 
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/JSON.h"
 
 namespace {
 
@@ -38,6 +39,38 @@ void documentOps() {
   listOps(/*onHost=*/true);
 }
 
+/// Null for the kinds that no default has.
+llvm::json::Value toJson(const headrace::formats::Attribute &attribute) {
+  return std::visit(
+      []<typename T>(const T &value) -> llvm::json::Value {
+        if constexpr (std::is_same_v<T, headrace::formats::Attribute::List>)
+          return llvm::json::Array(llvm::map_range(value, toJson));
+        else if constexpr (std::is_same_v<T, headrace::formats::TypeCode>)
+          return value.code;
+        else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>)
+          return value;
+        else
+          return nullptr;
+      },
+      attribute.value);
+}
+
+/// What the table assumes of each op, for a test to compare with TensorFlow's registry.
+void describeOps() {
+  llvm::json::Object ops;
+  for (const headrace::OpDef &op : headrace::allOps()) {
+    llvm::json::Array results;
+    for (const headrace::Port &result : op.results)
+      results.push_back(result.name);
+    llvm::json::Object defaults;
+    for (const headrace::Default &fallback : op.defaults)
+      defaults[fallback.name] = toJson(fallback.value);
+    ops[op.name] =
+        llvm::json::Object{{"results", std::move(results)}, {"defaults", std::move(defaults)}};
+  }
+  llvm::outs() << llvm::json::Value(std::move(ops)) << "\n";
+}
+
 } // namespace
 
 int main(int argc, char **argv) {
@@ -48,6 +81,10 @@ int main(int argc, char **argv) {
   }
   if (argc == 2 && llvm::StringRef(argv[1]) == "--document-ops") {
     documentOps();
+    return 0;
+  }
+  if (argc == 2 && llvm::StringRef(argv[1]) == "--describe-ops") {
+    describeOps();
     return 0;
   }
   headrace::registerHeadracePasses();
