@@ -1,4 +1,4 @@
-"""Damages valid graphs, and checks that each then gives an answer or an error that blames the model.
+"""Damages valid graphs, and checks that each gives an answer, or an error that blames the model.
 
 `python -m mutated_graphs FIRST COUNT`. Each graph runs in a child process, which may crash.
 """

@@ -33,6 +33,12 @@ def answer_of(op, index):
     return tf.nest.flatten((call.plain or call.function)(*map(tf.constant, call.inputs)))
 
 
+def is_moderate(y):
+    # Near overflow, the order and the width of operations decide what is finite.
+    is_huge = is_inexact(y.dtype) and magnitude(y) > (1e3 if y.dtype.size == 2 else 1e6)
+    return not is_huge and y.shape.num_elements() <= MOST_ELEMENTS and y.shape.rank <= 5
+
+
 class Maker(random.Random):
     def __init__(self, seed):
         super().__init__(seed)
@@ -98,11 +104,8 @@ class Maker(random.Random):
 
     def add(self, step):
         results = Run().apply(step, [operand.data for operand in step.operands])
-        for y in results:
-            # Near overflow, the order of operations decides what is finite.
-            is_huge = is_inexact(y.dtype) and magnitude(y) > (1e3 if y.dtype.size == 2 else 1e6)
-            if is_huge or y.shape.num_elements() > MOST_ELEMENTS or y.shape.rank > 5:
-                raise Unsuitable
+        if not all(map(is_moderate, results)):
+            raise Unsuitable
         exact = step.rounding == Rounding.NONE and all(operand.exact for operand in step.operands)
         step.results = [Value(y, exact or not is_inexact(y.dtype)) for y in results]
         self.steps.append(step)
@@ -225,7 +228,7 @@ class Maker(random.Random):
         step.looseness = max(call.tolerance * max(allowed, default=1) / 100, 1)
         step.results = [Value(y, not is_inexact(y.dtype)) for y in answer]
         self.steps.append(step)
-        suitable = [y for y in step.results if len(y.shape) <= 5 and y.dtype.name in EVERY]
+        suitable = [y for y in step.results if y.dtype.name in EVERY and is_moderate(y.data)]
         self.values += self.sample(suitable, min(len(suitable), 2))
         return step.results
 
