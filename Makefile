@@ -138,6 +138,6 @@ $(VENV)/peers.txt: bench/requirements.txt $(VENV)/requirements.txt
 	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
 	cp $< $@
 
-$(CASES)/complete: bench/zoo.py bench/recipe.py $(VENV)/requirements.txt
+$(CASES)/complete: bench/zoo.py bench/deployed.py bench/recipe.py $(VENV)/requirements.txt
 	$(VENV)/bin/python bench/zoo.py $(CASES)
 	touch $@

@@ -23,7 +23,7 @@ Outputs = dict[str, tf.Tensor]
 class Recipe:
     function: Callable[..., Outputs]
     inputs: dict[str, Array]
-    variables: Sequence[tf.Variable] = ()
+    variables: Sequence[object] = ()  # And tables.
     tolerance: float = 1e-4  # Relative to the largest expected magnitude.
     rtol: float = 0.0  # Relative to each expected value.
     calls: int = 1  # The answer is that of the last.
@@ -128,3 +128,15 @@ class Builder:
 def gelu(x: tf.Tensor) -> tf.Tensor:
     """Spelled with Erf, which every peer's converter takes; tf.nn.gelu uses Erfc."""
     return 0.5 * x * (1.0 + tf.math.erf(x / 2.0**0.5))
+
+
+def calibrate(model: keras.Model, batch: Array) -> None:
+    """One pass of real statistics keeps random weights well scaled."""
+    for layer in model.layers:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    model(batch, training=True)
+
+
+def variables_of(model: keras.Model) -> list[tf.Variable]:
+    return [variable.value for variable in model.variables]

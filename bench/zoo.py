@@ -8,21 +8,18 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+import deployed
 from cases import Case
-from recipe import Builder, Outputs, Recipe, write_batch
+from recipe import Builder, Outputs, Recipe, calibrate, variables_of, write_batch
 
 
 def image_classifier(make: Builder, application: Callable[..., keras.Model]) -> Recipe:
     model = application(weights=None, classifier_activation=None)
-    # One pass of real statistics keeps random weights well scaled.
-    for layer in model.layers:
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0
-    model(make.normal(4, 224, 224, 3, scale=50), training=True)
+    calibrate(model, make.normal(4, 224, 224, 3, scale=50))
     return Recipe(
         lambda image: {"logits": model(image, training=False)},
         {"image": make.normal(1, 224, 224, 3, scale=50)},
-        [variable.value for variable in model.variables],
+        variables_of(model),
         tolerance=1e-3,
     )
 
@@ -81,8 +78,7 @@ def ranker(make: Builder) -> Recipe:
 def tiny_mlp(make: Builder) -> Recipe:
     hidden = [keras.layers.Dense(128, "elu") for _ in range(3)]
     model = keras.Sequential([keras.Input((32,)), *hidden, keras.layers.Dense(5, "softmax")])
-    variables = [variable.value for variable in model.variables]
-    return Recipe(lambda x: {"scores": model(x)}, {"x": make.normal(1, 32)}, variables)
+    return Recipe(lambda x: {"scores": model(x)}, {"x": make.normal(1, 32)}, variables_of(model))
 
 
 def lstm_tagger(make: Builder) -> Recipe:
@@ -93,7 +89,7 @@ def lstm_tagger(make: Builder) -> Recipe:
     return Recipe(
         lambda tokens: {"tags": model(tokens, training=False)},
         {"tokens": make.ids(5000, 4, 100)},
-        [variable.value for variable in model.variables],
+        variables_of(model),
     )
 
 
@@ -162,6 +158,7 @@ GROUPS = {
         train_mlp,
     ],
     "kernel": [cwise_chain, softmax_rows, layer_norm, reduce_rows_columns, transpose_add],
+    "deployed": deployed.MODELS,
 }
 BATCHES = {
     f"{build.__name__}_batch{size}": (build.__name__, size)
