@@ -110,7 +110,7 @@ bench: venv $(VENV)/peers.txt $(CASES)/complete
 	  --also $(BUILD)/batches.json
 	$(VENV)/bin/python bench/race.py $(CASES) --only model --engines headrace,tensorflow \
 	  --measure first_ms
-	$(VENV)/bin/python bench/symbolic.py $(CASES)/ranker
+	$(VENV)/bin/python bench/symbolic.py $(CASES)
 	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/mesh.py
 	$(VENV)/bin/python bench/embedding.py --headrace $(BUILD)/bin/headrace

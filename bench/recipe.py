@@ -27,12 +27,14 @@ class Recipe:
     tolerance: float = 1e-4  # Relative to the largest expected magnitude.
     rtol: float = 0.0  # Relative to each expected value.
     calls: int = 1  # The answer is that of the last.
+    unknown_axes: int = 1  # How many of each input's first axes the saved model leaves open.
 
     def write(self, folder: Path, group: str) -> None:
-        """Saves the model with an unknown batch, then reloads it to record TensorFlow's answer."""
+        """Saves the model, then reloads it to record TensorFlow's answer."""
         shutil.rmtree(folder, ignore_errors=True)
+        unknown = [None] * self.unknown_axes
         specs = {
-            name: tf.TensorSpec([None, *array.shape[1:]], array.dtype, name)
+            name: tf.TensorSpec([*unknown, *array.shape[len(unknown) :]], array.dtype, name)
             for name, array in self.inputs.items()
         }
         root = tf.Module()

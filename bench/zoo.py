@@ -1,7 +1,7 @@
 """Writes the benchmark models, with TensorFlow's own answers, as case folders."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import keras
@@ -36,7 +36,7 @@ def efficientnet_b0(make: Builder) -> Recipe:
     return image_classifier(make, keras.applications.EfficientNetB0)
 
 
-def bert_base(make: Builder) -> Recipe:
+def bert_base(make: Builder, any_length: bool = False) -> Recipe:
     words = make.variable("words", 30522, 768, scale=1)
     places = make.variable("places", 128, 768, scale=1)
     norm, pool = make.norm("norm", 768), make.dense("pool", 768, 768)
@@ -44,13 +44,20 @@ def bert_base(make: Builder) -> Recipe:
 
     def encode(tokens: tf.Tensor, mask: tf.Tensor) -> Outputs:
         bias = (1.0 - tf.cast(mask, tf.float32))[:, None, None, :] * -1e4
-        x = norm(tf.gather(words, tokens) + places)
+        x = norm(
+            tf.gather(words, tokens) + (places[: tf.shape(tokens)[1]] if any_length else places)
+        )
         for block in blocks:
             x = block(x, bias)
         return {"sequence": x, "pooled": tf.tanh(pool(x[:, 0]))}
 
     mask = (np.arange(128) < 100).astype(np.int32)[None]
-    return Recipe(encode, {"tokens": make.ids(30522, 1, 128), "mask": mask}, make.variables)
+    inputs = {"tokens": make.ids(30522, 1, 128), "mask": mask}
+    return Recipe(encode, inputs, make.variables, unknown_axes=1 + any_length)
+
+
+def bert_base_any_length(make: Builder) -> Recipe:
+    return bert_base(make, any_length=True)
 
 
 def ranker(make: Builder) -> Recipe:
@@ -146,7 +153,7 @@ def transpose_add(make: Builder) -> Recipe:
     return Recipe(lambda x, b: {"r": tf.transpose(x, [0, 2, 1]) + b[:, None, :]}, inputs)
 
 
-GROUPS = {
+GROUPS: dict[str, Sequence[Callable[[Builder], Recipe]]] = {
     "model": [
         resnet50,
         mobilenet_v2,
@@ -159,6 +166,7 @@ GROUPS = {
     ],
     "kernel": [cwise_chain, softmax_rows, layer_norm, reduce_rows_columns, transpose_add],
     "deployed": deployed.MODELS,
+    "sizes": [bert_base_any_length],
 }
 BATCHES = {
     f"{build.__name__}_batch{size}": (build.__name__, size)

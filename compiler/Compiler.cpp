@@ -6,7 +6,7 @@
 #include "compiler/codegen/emit/EmitVariant.h"
 #include "compiler/codegen/native/Native.h"
 #include "compiler/dialect/Types.h"
-#include "compiler/graph/Specialize.h"
+#include "compiler/graph/split/Specialize.h"
 #include "compiler/import/Import.h"
 
 #include "mlir/IR/Threading.h"

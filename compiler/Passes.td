@@ -56,6 +56,9 @@ def SimplifySizes : FunctionPass<"simplify-sizes"> {
 
 def SimplifyPrimitives : FunctionPass<"simplify-primitives"> {
   let summary = "Fold padding into windows and transposes into products";
+  let description = [{
+    A convolution also takes in a crop after it, and SpaceToBatchND around it as a dilation.
+  }];
 }
 
 def PushStrides : FunctionPass<"push-strides"> {

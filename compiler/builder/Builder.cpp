@@ -40,11 +40,6 @@ bool isWorthFreezing(hr::PrimitiveOp op) {
   return elements <= std::max(smallElements, 2 * stored);
 }
 
-bool isSmall(Value value) {
-  auto type = cast<ShapedType>(value.getType());
-  return type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
-}
-
 /// A variable can be assigned later, and a block differs from device to device.
 bool variesLater(Value value) {
   auto weight = value.getDefiningOp<hr::WeightOp>();

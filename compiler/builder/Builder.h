@@ -9,6 +9,11 @@ namespace headrace {
 /// Tensors with more elements than this stay out of the IR.
 constexpr int64_t largestInlineConstant = 64;
 
+inline bool isSmall(Value value) {
+  auto type = cast<ShapedType>(value.getType());
+  return type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
+}
+
 /// Creates primitives in a function, and folds each as far as it can at once.
 class GraphBuilder {
 public:

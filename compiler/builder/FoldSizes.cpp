@@ -8,11 +8,6 @@
 namespace headrace {
 namespace {
 
-bool isSmall(Value value) {
-  auto type = cast<ShapedType>(value.getType());
-  return type.hasStaticShape() && type.getNumElements() <= largestInlineConstant;
-}
-
 bool holdsSizes(Value value) {
   return isSmall(value) && (dtypeOf(value) == DType::Int32 || dtypeOf(value) == DType::Int64);
 }

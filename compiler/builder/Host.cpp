@@ -31,8 +31,9 @@ std::optional<SmallVector<Array>> runNow(GraphBuilder &builder, StringRef kernel
                                          ArrayRef<Array> inputs, DictionaryAttr settings) {
   std::vector<Tensor> tensors;
   for (const Array &input : inputs) {
-    bool isSmall = provablyAtMost(input.elementCount(), largestInlineConstant);
-    std::optional<Tensor> value = isSmall ? builder.valueOf(input.value()) : std::nullopt;
+    std::optional<Tensor> value = provablyAtMost(input.elementCount(), largestInlineConstant)
+                                      ? builder.valueOf(input.value())
+                                      : std::nullopt;
     if (!value)
       return std::nullopt;
     tensors.push_back(*value);

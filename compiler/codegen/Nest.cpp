@@ -189,6 +189,23 @@ void LoopBuilder::tileLoop(const Size &size, int64_t tile,
   });
 }
 
+void LoopBuilder::ifZero(const Size &count, function_ref<void()> then,
+                         function_ref<void()> otherwise) {
+  if (count.number()) {
+    if (function_ref<void()> taken = count == 0 ? then : otherwise)
+      taken();
+    return;
+  }
+  auto op = scf::IfOp::create(*this, isInside(count, 1), /*withElseRegion=*/bool(otherwise));
+  for (auto [region, fill] : llvm::zip(op->getRegions(), std::array{then, otherwise})) {
+    if (!fill)
+      continue;
+    InsertionGuard guard(*this);
+    setInsertionPointToStart(&region.front());
+    fill();
+  }
+}
+
 void LoopBuilder::loops(ArrayRef<Size> sizes, function_ref<void(ArrayRef<Size>)> body) {
   Sizes position;
   auto nest = [&](auto &self) -> void {

@@ -90,6 +90,8 @@ public:
   /// `affine.min` for its extent, which is what peeling looks for.
   void tileLoop(const Size &size, int64_t tile,
                 function_ref<void(const Size &, const Size &)> body);
+  /// A conditional on `count`, unless that is a number. Either branch may be null.
+  void ifZero(const Size &count, function_ref<void()> then, function_ref<void()> otherwise = {});
   /// Nested loops over each index of `sizes`.
   void loops(ArrayRef<Size> sizes, function_ref<void(ArrayRef<Size>)> body);
   /// An `scf.parallel` over blocks, whose body gets each one's starts and extents.

@@ -18,6 +18,13 @@ SmallVector<Op> collect(Operation *root) {
   return ops;
 }
 
+/// The tensor that `tensor` is a reshape of, and whose buffer it will share; or else itself.
+inline Value withoutReshapes(Value tensor) {
+  while (auto reshape = tensor.getDefiningOp<hr::ReshapeOp>())
+    tensor = reshape.getInput();
+  return tensor;
+}
+
 /// Erases the ops under `root` that have no effect and no use.
 void eraseDeadOps(Operation *root);
 

@@ -2,7 +2,7 @@
 
 #include "compiler/JobSteps.h"
 #include "compiler/codegen/emit/Tables.h"
-#include "compiler/graph/Specialize.h"
+#include "compiler/graph/split/Specialize.h"
 #include "compiler/import/Import.h"
 
 namespace headrace {

@@ -14,21 +14,6 @@ namespace {
 
 using Checkpoint = std::shared_ptr<const checkpoint::Reader>;
 
-/// Equal for nodes that TensorFlow takes for one variable: the op's kind, container and name.
-using ResourceId = std::tuple<bool, std::string_view, std::string_view>;
-
-ResourceId resourceOf(const Node &node) {
-  auto text = [&](std::string_view key) {
-    const auto *value = node.attribute<std::string>(key);
-    return value ? *value : std::string_view();
-  };
-  bool isHandle = node.op == "VarHandleOp";
-  std::string_view name = text("shared_name");
-  if (isHandle ? isAnonymous(node) : name.empty())
-    name = node.name;
-  return {isHandle, text("container"), name};
-}
-
 /// The variable `node` as the checkpoint has it, so far without a name. Nothing if Headrace lacks
 /// its type, which matters only to signatures that use it.
 std::optional<Variable> describeVariable(const Node &node, const SavedValue &saved,
@@ -83,7 +68,7 @@ public:
   void bindAliases() {
     for (const auto &[name, node] : model.graph.nodes)
       if (isVariable(node))
-        if (auto found = placeOfResource.find(resourceOf(node)); found != placeOfResource.end())
+        if (auto found = placeOfResource.find(sharedNameOf(node)); found != placeOfResource.end())
           model.variableOfNode.emplace(name, found->second);
   }
 
@@ -93,7 +78,7 @@ private:
     // objects, different variables may be restored from the same key.
     auto named = objects.variableNames.find(saved.key);
     bool isObject = named != objects.variableNames.end();
-    Identity identity{saved.key, saved.slice, isObject ? ResourceId() : resourceOf(node)};
+    Identity identity{saved.key, saved.slice, isObject ? std::string() : sharedNameOf(node)};
     if (!places.contains(identity)) {
       std::optional<Variable> variable = describeVariable(node, saved, checkpoint);
       if (!variable)
@@ -103,7 +88,7 @@ private:
       model.variables.push_back(std::move(*variable));
     }
     model.variableOfNode[node.name] = places[identity];
-    placeOfResource.emplace(resourceOf(node), places[identity]);
+    placeOfResource.emplace(sharedNameOf(node), places[identity]);
   }
 
   std::string uniqueName(const std::string &wanted) {
@@ -113,13 +98,13 @@ private:
     return name;
   }
 
-  using Identity = std::tuple<std::string, std::string, ResourceId>;
+  using Identity = std::tuple<std::string, std::string, std::string>;
 
   SourceModel &model;
   Checkpoint checkpoint;
   const ObjectGraph &objects;
   std::map<Identity, size_t> places;
-  std::map<ResourceId, size_t> placeOfResource;
+  std::map<std::string, size_t> placeOfResource;
   std::map<std::string, size_t> lastSuffix; ///< Has every name that is taken.
 };
 
@@ -194,14 +179,14 @@ std::string bindVariables(SourceModel &model, const RestoreInfo &info,
 }
 
 void declareVariables(SourceModel &model) {
-  std::map<ResourceId, size_t> places;
+  std::map<std::string, size_t> places;
   for (const auto &[name, node] : model.graph.nodes) {
     const auto *type = isVariable(node) ? node.attribute<TypeCode>("dtype") : nullptr;
     const auto *shape = type ? node.attribute<PartialShape>("shape") : nullptr;
     std::optional<DType> dtype = shape ? dtypeFromCode(type->code) : std::nullopt;
     if (!dtype || !isIn(*dtype, Values) || !*shape || std::ranges::count(**shape, unknownSize) > 0)
       continue;
-    auto [place, isNew] = places.try_emplace(resourceOf(node), model.variables.size());
+    auto [place, isNew] = places.try_emplace(sharedNameOf(node), model.variables.size());
     if (isNew)
       model.variables.push_back({name, *dtype, **shape, nullptr, name});
     model.variableOfNode[name] = place->second;

@@ -2,7 +2,7 @@
 
 #include "compiler/formats/Resources.h"
 #include "compiler/formats/RestoreOp.h"
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
 #include "compiler/import/NodeResults.h"
 #include "compiler/import/Prune.h"
 #include "compiler/import/Raise.h"

@@ -2,7 +2,7 @@
 
 #include "compiler/Pipeline.h"
 #include "compiler/Workspace.h"
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
 #include "compiler/import/Import.h"
 #include "compiler/ops/OpTable.h"
 

@@ -159,13 +159,15 @@ Array moveBlocks(const TfOp &op) {
 template <bool ToBatch>
 Array moveBlocksOfBatch(const TfOp &op) {
   Array x = op[0];
-  Sizes blocks(ArrayRef<int64_t>(op.numbers(1)));
+  // The older ops have one size for both axes of an image.
+  Sizes blocks = op.operandCount() == 2 ? Sizes(2, op.integer("block_size"))
+                                        : Sizes(ArrayRef<int64_t>(op.numbers(1)));
   int64_t count = std::ssize(blocks);
   if (count >= x.rank() ||
       !llvm::all_of(blocks, [](const Size &block) { return provablyAtMost(1, block); }))
     fail(Fault::Input, "the blocks {} do not fit the shape {}", describe(blocks),
          describe(x.shape()));
-  auto [before, after] = marginsOf(op, 2, count);
+  auto [before, after] = marginsOf(op, op.operandCount() - 1, count);
   for (Sizes *margin : {&before, &after}) {
     margin->insert(margin->begin(), 0);
     margin->resize(x.rank());
@@ -216,6 +218,8 @@ OpDefs layoutOps() {
       {"MirrorPad", "input, paddings! -> output:T", mirrorPad},
       {"MirrorPadGrad", "input, paddings! -> output:T", mirrorPadGradient},
       {"Roll", "input, shift!, axis! -> output:T", roll},
+      {"SpaceToBatch", "input, paddings! -> output:T", moveBlocksOfBatch<true>},
+      {"BatchToSpace", "input, crops! -> output:T", moveBlocksOfBatch<false>},
       {"SpaceToBatchND", "input, block_shape!, paddings! -> output:T", moveBlocksOfBatch<true>},
       {"BatchToSpaceND", "input, block_shape!, crops! -> output:T", moveBlocksOfBatch<false>},
       {"Tile", "input, multiples! -> output:T", tile},

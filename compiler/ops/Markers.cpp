@@ -17,8 +17,7 @@ Results needsEmbeddingHardware(const TfOp &) {
 
 /// Scalars and sizes stay in sight of the ops that need to know them.
 bool takesLayout(const Array &x) {
-  bool isSmall = x.elementCount().number().value_or(INT64_MAX) <= largestInlineConstant;
-  if (!isIn(x.dtype(), Values) || !isSmall)
+  if (!isIn(x.dtype(), Values) || !isSmall(x.value()))
     return isIn(x.dtype(), Values);
   return !x.builder().sizesIn(x.value()) && (x.rank() > 0 || !x.builder().valueOf(x.value()));
 }

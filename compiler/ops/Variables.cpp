@@ -1,7 +1,7 @@
 // Handles, reads and assignments. Most rows have no rewrite, since `decompose-updates` turns them
 // into the first three.
 
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
 #include "compiler/ops/Bundles.h"
 #include "compiler/ops/OpTable.h"
 

@@ -1,7 +1,7 @@
 #include "compiler/place/Aliases.h"
 
 #include "compiler/formats/Resources.h"
-#include "compiler/graph/Flow.h"
+#include "compiler/graph/split/Flow.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/graph/Specialize.h"
+#include "compiler/graph/split/Specialize.h"
 #include "compiler/place/ClusterPolicy.h"
 #include "compiler/shard/Meshes.h"
 

@@ -1,6 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/dialect/Types.h"
-#include "compiler/graph/Flow.h"
+#include "compiler/graph/split/Flow.h"
 #include "compiler/place/Compilable.h"
 
 namespace headrace {

@@ -1,6 +1,6 @@
 #include "compiler/dialect/ForWrite.h"
-#include "compiler/graph/Flow.h"
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
+#include "compiler/graph/split/Flow.h"
 #include "compiler/place/Aliases.h"
 
 #include "mlir/IR/Dominance.h"

@@ -1,4 +1,4 @@
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
 #include "compiler/shard/Factors.h"
 #include "compiler/shard/Meshes.h"
 

@@ -1,9 +1,7 @@
 #include "runtime/checkpoint/Assembly.h"
 
 #include "runtime/core/Error.h"
-
-#include <sys/mman.h>
-#include <unistd.h>
+#include "runtime/core/Residency.h"
 
 #include <algorithm>
 #include <cstring>
@@ -110,14 +108,6 @@ Tensor assembleBox(DType dtype, const Slice &box, const Slice &bounds,
 Tensor cutBox(const Tensor &whole, const Slice &box, bool isMapped) {
   Piece piece{parseSlice("", whole.shape), whole, isMapped};
   return assembleBox(whole.dtype, box, piece.slice, {&piece, 1});
-}
-
-void evict(std::string_view mapped) {
-  if (mapped.empty())
-    return;
-  static const size_t page = sysconf(_SC_PAGESIZE);
-  size_t lead = reinterpret_cast<uintptr_t>(mapped.data()) % page;
-  madvise(const_cast<char *>(mapped.data() - lead), lead + mapped.size(), MADV_DONTNEED);
 }
 
 } // namespace headrace::checkpoint

@@ -24,10 +24,6 @@ Tensor assembleBox(DType dtype, const Slice &box, const Slice &bounds,
 /// A copy of the elements in `box`, with zeros where it reaches past the tensor.
 Tensor cutBox(const Tensor &whole, const Slice &box, bool isMapped = false);
 
-/// Takes some bytes of a `MappedFile` out of the process's resident memory, until they are read
-/// again.
-void evict(std::string_view mapped);
-
 /// A stored tensor of at most so many bytes is checked whole even if only a part is wanted.
 constexpr size_t cheapToCheck = size_t{16} << 20;
 

@@ -5,6 +5,7 @@
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
 #include "runtime/core/Hash.h"
+#include "runtime/core/Residency.h"
 
 #include <set>
 
@@ -211,10 +212,16 @@ Tensor Reader::readBox(std::string_view name, std::string_view slice, Slice box)
 Tensor Reader::readStored(const Entry &entry, DType dtype) const {
   const std::shared_ptr<const MappedFile> &shard = shards[entry.shard];
   std::string_view bytes = bytesOf(entry);
+  // Calls may read only a few rows of a large table.
+  constexpr size_t large = 1 << 20;
+  bool isChecked = dtype != DType::String && bytes.size() >= large;
+  if (isChecked)
+    checkInPassing(entry);
   auto decode = [&] {
     if (dtype == DType::String)
       return decodeStrings(entry, bytes);
-    checkCrc(Crc().add(bytes), entry.maskedCrc);
+    if (!isChecked)
+      checkCrc(Crc().add(bytes), entry.maskedCrc);
     return wire::decodeNumbers(dtype, entry.shape, bytes, shard);
   };
   return withContext(decode, "'{}'",

@@ -56,8 +56,6 @@ void appendFixed32(std::string &bytes, uint32_t value) {
 
 uint32_t takeFixed32(std::string_view &bytes) { return takeFixed<uint32_t>(bytes); }
 
-uint64_t takeFixed64(std::string_view &bytes) { return takeFixed<uint64_t>(bytes); }
-
 bool Fields::next() {
   try {
     if (!reader.next())
@@ -94,7 +92,7 @@ uint64_t Fields::bits(Encoding expected) const {
 uint64_t Fields::takeNumber(std::string_view &bytes, Encoding element) {
   if (element == Encoding::varint)
     return takeVarint(bytes);
-  return element == Encoding::fixed32 ? takeFixed32(bytes) : takeFixed64(bytes);
+  return element == Encoding::fixed32 ? takeFixed32(bytes) : takeFixed<uint64_t>(bytes);
 }
 
 std::string_view bytesField(std::string_view message, uint32_t number) {

@@ -17,7 +17,6 @@ std::string_view takeBytes(std::string_view &bytes, uint64_t count);
 
 /// Removes a little-endian number from the front of `bytes`.
 uint32_t takeFixed32(std::string_view &bytes);
-uint64_t takeFixed64(std::string_view &bytes);
 
 void appendVarint(std::string &bytes, uint64_t value);
 void appendFixed32(std::string &bytes, uint32_t value);

@@ -1,6 +1,7 @@
 #include "runtime/core/File.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/Residency.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -25,8 +26,8 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::filesystem::path &
   void *memory = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (memory == MAP_FAILED)
     fail(Fault::System, "cannot map '{}': {}", path.string(), std::strerror(errno));
-  return std::make_shared<MappedFile>(
-      std::string_view(static_cast<const char *>(memory), status.st_size));
+  std::string_view bytes(static_cast<const char *>(memory), status.st_size);
+  return {new MappedFile(bytes), Unmap()};
 }
 
 MappedFile::~MappedFile() {

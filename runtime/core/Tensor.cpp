@@ -2,6 +2,7 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/core/MemoryMeter.h"
+#include "runtime/core/Residency.h"
 
 #include <sys/mman.h>
 
@@ -89,7 +90,8 @@ Tensor Tensor::copy() const {
 
 Tensor Tensor::fromBytes(DType dtype, Shape shape, std::string_view bytes,
                          std::shared_ptr<const void> owner) {
-  Tensor tensor{dtype, std::move(shape), const_cast<char *>(bytes.data()), std::move(owner)};
+  Tensor tensor{dtype, std::move(shape), const_cast<char *>(bytes.data()),
+                borrow(bytes, std::move(owner))};
   if (bytes.size() != tensor.byteSize())
     fail(Fault::Model, "a {} tensor of shape {} takes {} bytes, but {} are stored", nameOf(dtype),
          describe(tensor.shape), tensor.byteSize(), bytes.size());

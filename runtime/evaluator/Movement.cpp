@@ -31,12 +31,17 @@ void copyAs(const Shape &shape, const Window &from, const Window &to) {
     return;
   }
   int64_t length = shape.back(), sourceStep = from.strides.back(), targetStep = to.strides.back();
-  forEachIndex(Shape(shape.begin(), shape.end() - 1), [&](const Shape &row) {
-    const T *sourceRow = source + dot(row, from.strides);
-    T *targetRow = target + dot(row, to.strides);
-    for (int64_t i = 0; i < length; ++i)
-      targetRow[i * targetStep] = sourceRow[i * sourceStep];
-  });
+  // A transpose goes strip by strip, so that each line it reads is used whole while it is cached.
+  constexpr int64_t far = 16;
+  int64_t strip = sourceStep >= far && shape.size() > 1 ? 2 * far : length;
+  for (int64_t begin = 0; begin < length; begin += strip) {
+    forEachIndex(Shape(shape.begin(), shape.end() - 1), [&](const Shape &row) {
+      const T *sourceRow = source + dot(row, from.strides);
+      T *targetRow = target + dot(row, to.strides);
+      for (int64_t i = begin, end = std::min(begin + strip, length); i < end; ++i)
+        targetRow[i * targetStep] = sourceRow[i * sourceStep];
+    });
+  }
 }
 
 void copy(const Shape &shape, const Window &from, const Window &to) {

@@ -13,8 +13,10 @@ template <typename W>
 W absolute(W a) {
   if constexpr (std::is_integral_v<W>)
     return a < W{} ? -a : a;
-  else
+  else if constexpr (std::is_floating_point_v<W>)
     return std::abs(a);
+  else // The library's care against overflow takes many times as long.
+    return std::isnormal(std::norm(a)) ? std::sqrt(std::norm(a)) : std::abs(a);
 }
 
 inline double expMinusOne(double a) { return std::expm1(a); }

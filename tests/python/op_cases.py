@@ -571,6 +571,11 @@ def _(op, dtype):
     yield Call(lambda x: positional(op)(x, [2], [[0, 1]]), [sample(dtype, 2, 5, 7, 3)])
 
 
+@case("SpaceToBatch BatchToSpace", ["float32", "int64"])
+def _(op, dtype):
+    yield Call(lambda x: positional(op)(x, [[1, 0], [0, 2]], 3), [sample(dtype, 18, 5, 7, 3)])
+
+
 @case("GatherNd", MOVED)
 def _(op, dtype):
     for shape in [(5, 2), (2, 3, 3), (1,)]:

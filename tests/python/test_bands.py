@@ -91,6 +91,18 @@ def test_small_results_and_large_weights_are_not_banded(tmp_path):
     assert kinds(traced, x) == ["contraction", "contraction"]
 
 
+def test_an_image_of_one_line_is_not_banded(tmp_path):
+    """Its band would be the whole image, on one thread."""
+    x = sample("float32", 1, 1, 2000, 16)
+    traced = compare(
+        lambda x: pointwise(tf.nn.relu(pointwise(with_channels(x, 16), 48)), 16),
+        [x],
+        tmp_path,
+        modes=[],
+    )
+    assert kinds(traced, x) == ["convolution", "convolution"]
+
+
 def random_layer(dice, x, channels):
     window = [dice.randint(1, 4), dice.randint(1, 3)]
     strides = [1, *[dice.choice([1, 1, 1, 2, 3])] * 2, 1]

@@ -125,3 +125,84 @@ def test_an_optimizer_updates_in_one_pass(checks, tmp_path):
         assert [kernel["kind"] for kernel in report["kernels"]] == ["contraction"] * 2
     for name in "wmv":
         np.testing.assert_allclose(model.variables[name], getattr(trainer, name), 1e-4, 1e-5)
+
+
+def dilated(x, rate, padding, taps=3, depthwise=False):
+    """As TensorFlow's layers write it, between SpaceToBatchND and BatchToSpaceND."""
+    if depthwise:
+        kernel = weights(taps, taps, x.shape[-1], 1)
+        return tf.nn.depthwise_conv2d(x, kernel, [1] * 4, padding, dilations=rate)
+    kernel = weights(*[taps] * len(rate), x.shape[-1], 5)
+    return tf.nn.with_space_to_batch(
+        x,
+        rate,
+        padding,
+        lambda x, _, padding: tf.nn.convolution(x, kernel, padding=padding),
+        filter_shape=kernel.shape,
+    )
+
+
+@pytest.mark.parametrize("padding", ["SAME", "VALID"])
+@pytest.mark.parametrize("batch", [1, 2])
+@pytest.mark.parametrize(
+    ("sizes", "rate", "depthwise"),
+    [((50,), [4], False), ((13, 17), [2, 3], False), ((16, 19), [3, 3], True)],
+)
+def test_blocks_of_the_batch_become_a_dilation(sizes, rate, depthwise, batch, padding, tmp_path):
+    def layer(x):
+        x = tf.ensure_shape(x, [None, *sizes, 12])
+        return tf.nn.relu(dilated(x, rate, padding, depthwise=depthwise))
+
+    x = sample("float32", batch, *sizes, 12)
+    assert kinds(compare(layer, [x], tmp_path), x) == ["depthwise" if depthwise else "convolution"]
+
+
+@pytest.mark.parametrize(
+    ("stride", "padding", "back", "crops"),
+    [
+        (1, "SAME", [2, 3], [[0, 1], [0, 0]]),
+        (1, "VALID", [2, 3], [[1, 0], [2, 1]]),
+        (1, "VALID", [3, 2], [[0, 0], [0, 0]]),
+        (1, "VALID", [2, 1], [[0, 0], [0, 0]]),
+        (2, "SAME", [2, 3], [[0, 0], [0, 0]]),
+    ],
+)
+def test_other_uses_of_blocks_keep_their_meaning(stride, padding, back, crops, tmp_path):
+    def layer(x):
+        blocks = tf.space_to_batch(x, [2, 3], [[1, 1], [0, 0]])
+        y = tf.nn.conv2d(blocks, weights(2, 3, 4, 5), stride, padding)
+        return tf.batch_to_space(y, back, crops)
+
+    compare(layer, [sample("float32", 2, 10, 18, 4)], tmp_path)
+
+
+def test_a_causal_convolution_takes_its_padding(tmp_path):
+    def layer(x):
+        return tf.nn.conv1d(tf.pad(x, [[0, 0], [2, 0], [0, 0]]), weights(3, 12, 7), 1, "VALID")
+
+    x = sample("float32", 2, 30, 12)
+    assert kinds(compare(layer, [x], tmp_path), x) == ["convolution"]
+
+
+def test_each_product_adds_itself_to_a_running_sum(tmp_path):
+    def total(*inputs):
+        return tf.add_n([tf.nn.relu(x @ weights(9, 20)) for x in inputs])
+
+    inputs = [sample("float32", 6, 9, seed=seed) for seed in range(4)]
+    steps = kernels(compare(total, inputs, tmp_path), *inputs)
+    assert ["AddN" in step["nodes"] for step in steps] == [False, True, True, True]
+
+
+@pytest.mark.parametrize("channels", [3, 9, 21, 130, 172])
+@pytest.mark.parametrize("width", [7, 19])
+def test_windows_over_channels_and_pixels_that_fill_no_tile(channels, width, tmp_path):
+    def layers(x):
+        y = tf.nn.depthwise_conv2d(x, weights(3, 3, channels, 1), [1] * 4, "SAME")
+        z = tf.nn.conv2d(x, weights(1, 1, channels, 24), 1, "SAME")
+        return (
+            tf.nn.relu(y) + x,
+            tf.nn.max_pool2d(x, 2, 1, "SAME"),
+            tf.nn.avg_pool2d(z, 2, 1, "VALID"),
+        )
+
+    compare(layers, [sample("float32", 2, 3, width, channels)], tmp_path)

@@ -36,7 +36,7 @@ def test_each_job_changes_its_model(name, model, command, tmp_path):
 def test_a_residual_block_is_its_convolutions(tmp_path):
     def block(x):
         y = tf.nn.conv2d(
-            tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), frozen(3, 3, 16, 16), 1, "VALID"
+            tf.pad(x, [[0, 0], [1, 1], [0, 1], [0, 0]]), frozen(3, 2, 16, 16), 1, "VALID"
         )
         y = tf.nn.relu(
             tf.nn.batch_normalization(

@@ -23,6 +23,7 @@ BOUNDS = {
         ((3, 11, 9, 48), 70, "VALID"),
         ((1, 23, 6, 64), 33, [[0, 0], [3, 0], [1, 4], [0, 0]]),
         ((40, 2, 2, 64), 64, "SAME"),
+        ((1, 41, 47, 12), 12, "SAME"),
     ],
 )
 def test_edges_channels_and_epilogues(shape, features, padding, tmp_path):

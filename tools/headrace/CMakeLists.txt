@@ -19,7 +19,8 @@ target_link_libraries(headrace-cli PRIVATE
                       nlohmann_json::nlohmann_json Threads::Threads ${ZIP_LIBRARY})
 
 # These run once and are mostly library templates, which take far longer to optimize than to run.
-set_source_files_properties(Cache.cpp Explain.cpp Inspect.cpp Main.cpp Page.cpp ProfileTable.cpp
-                            Report.cpp Roofline.cpp Verify.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(Cache.cpp Explain.cpp Grammar.cpp Inspect.cpp Main.cpp Page.cpp
+                            ProfileTable.cpp Report.cpp Roofline.cpp Verify.cpp
+                            PROPERTIES COMPILE_OPTIONS -O0)
 # A peak must not depend on the type of the build.
 set_source_files_properties(PeakLoops.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -14,13 +14,6 @@ inline ArrayRef<int64_t> updatedResultsOf(hr::LaunchOp launch) {
   return results ? results.asArrayRef() : ArrayRef<int64_t>();
 }
 
-/// The tensor whose buffer `tensor` will share.
-inline Value withoutReshapes(Value tensor) {
-  while (auto reshape = tensor.getDefiningOp<hr::ReshapeOp>())
-    tensor = reshape.getInput();
-  return tensor;
-}
-
 /// The argument, constant, allocation or result that `buffer` is a view of.
 inline Value rootOf(Value buffer) {
   while (auto view = buffer.getDefiningOp<hr::ViewOp>())

@@ -1,8 +1,8 @@
 // Groups of groups: chains that run band by band, so that what is between them stays in the cache.
 
-#include "compiler/codegen/BandPlan.h"
 #include "compiler/codegen/buffers/Buffers.h"
 #include "compiler/codegen/fusion/Groups.h"
+#include "compiler/codegen/plan/BandPlan.h"
 #include "compiler/dialect/Types.h"
 
 namespace headrace {

@@ -28,9 +28,22 @@ Ops grow(Operation *first,
   return group;
 }
 
+/// Whether `value` is no more than the epilogue so far of an anchor after `anchor`.
+bool comesFromLaterAnchor(Value value, Operation *anchor) {
+  Operation *op = value.getDefiningOp();
+  while (op && op->hasOneUse() && isa<hr::ElementwiseOp, hr::ReshapeOp>(op))
+    op = op->getOperand(0).getDefiningOp();
+  return op && op->hasOneUse() && isAnchor(op) && isLive(op) &&
+         op->getBlock() == anchor->getBlock() && anchor->isBeforeInBlock(op);
+}
+
 Ops epilogueOf(Operation *anchor) {
-  Ops group = grow(anchor, [](Operation *op, const auto &members) {
-    return isa<hr::ElementwiseOp, hr::ReshapeOp>(op) && usesAny(op, members);
+  // The later of two anchors takes the op that joins them. So a sum of many products grows as they
+  // come, and they are not all stored for the first to add.
+  auto isLater = [&](Value operand) { return comesFromLaterAnchor(operand, anchor); };
+  Ops group = grow(anchor, [&](Operation *op, const auto &members) {
+    return isa<hr::ElementwiseOp, hr::ReshapeOp>(op) && usesAny(op, members) &&
+           llvm::none_of(op->getOperands(), isLater);
   });
   // Keep the longest start of which only the last op is used outside.
   size_t length = 1;

@@ -1,7 +1,7 @@
 #include "compiler/codegen/fusion/Groups.h"
 
-#include "compiler/codegen/ProductTile.h"
 #include "compiler/codegen/buffers/Buffers.h"
+#include "compiler/codegen/plan/ProductTile.h"
 
 namespace headrace {
 namespace {

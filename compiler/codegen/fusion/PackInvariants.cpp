@@ -2,8 +2,8 @@
 // step of a recurrent layer, that takes longer than multiplying.
 
 #include "compiler/builder/Array.h"
-#include "compiler/codegen/ProductTile.h"
 #include "compiler/codegen/fusion/Groups.h"
+#include "compiler/codegen/plan/ProductTile.h"
 #include "compiler/shard/Meshes.h"
 
 namespace headrace {

@@ -1,6 +1,6 @@
 #include "compiler/Passes.h"
 #include "compiler/builder/Array.h"
-#include "compiler/codegen/WinogradPlan.h"
+#include "compiler/codegen/plan/WinogradPlan.h"
 
 namespace headrace {
 

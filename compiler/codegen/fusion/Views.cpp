@@ -2,10 +2,10 @@
 // concatenation, where those lie.
 
 #include "compiler/builder/Array.h"
-#include "compiler/codegen/BandPlan.h"
 #include "compiler/codegen/StridedView.h"
 #include "compiler/codegen/buffers/Buffers.h"
 #include "compiler/codegen/fusion/Groups.h"
+#include "compiler/codegen/plan/BandPlan.h"
 
 namespace headrace {
 namespace {

@@ -12,7 +12,9 @@ int64_t stepFor(linalg::LinalgOp op) {
   };
   bool isShort =
       llvm::none_of(*op.getBlock(), isLong) && std::ssize(op.getBlock()->getOperations()) <= fewOps;
-  return lanesFor(op) * (isShort ? 4 : 2);
+  // The rest of a row of unknown length goes one masked vector at a time, so it is kept short.
+  bool isKnown = op.getNumLoops() == 0 || Nest::of(op).sizes.back().number();
+  return lanesFor(op) * (isShort || isKnown ? 4 : 2);
 }
 
 linalg::GenericOp createTile(LoopBuilder &builder, linalg::LinalgOp op, const Nest &part) {

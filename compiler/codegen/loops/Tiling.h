@@ -9,8 +9,7 @@ namespace headrace {
 
 int64_t lanesFor(linalg::LinalgOp op);
 
-/// How many elements of a row to take in one step: enough vectors to hide their latencies, and
-/// few enough for the body's values to stay in registers.
+/// How many elements of a row to take in one step: enough vectors to hide their latencies.
 int64_t stepFor(linalg::LinalgOp op);
 
 /// Creates `part` of `op` as a tile, ready to vectorize.

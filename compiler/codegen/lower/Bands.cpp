@@ -1,10 +1,10 @@
 // The generator of a fusion of stages. Each stage's own generator makes the code for a band of
 // lines, in the coordinates of its whole result; only the buffers between stages are small.
 
-#include "compiler/codegen/BandPlan.h"
-#include "compiler/codegen/ProductTile.h"
 #include "compiler/codegen/fusion/Groups.h"
 #include "compiler/codegen/lower/Stage.h"
+#include "compiler/codegen/plan/BandPlan.h"
+#include "compiler/codegen/plan/ProductTile.h"
 #include "runtime/core/Error.h"
 
 namespace headrace {

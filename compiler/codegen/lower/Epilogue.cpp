@@ -6,8 +6,9 @@
 namespace headrace {
 
 Epilogue::Epilogue(Kernel &kernel, Operation *anchor, ArrayRef<Size> shape)
-    : kernel(kernel), axes(llvm::filter_to_vector(axesBelow(std::ssize(shape)),
-                                                  [&](int64_t axis) { return shape[axis] != 1; })) {
+    : kernel(kernel), allColumns(shape.back()),
+      axes(llvm::filter_to_vector(axesBelow(std::ssize(shape)),
+                                  [&](int64_t axis) { return shape[axis] != 1; })) {
   Stage stage(kernel, digitsOf(shape));
   Value computed = anchor->getResult(0);
   Size offset = dot(stage.index(), stridesOf(shape));
@@ -33,9 +34,18 @@ Nest Epilogue::partAt(const Nest &nest, ArrayRef<Size> origin, int64_t rowAxis,
   return part;
 }
 
-void Epilogue::apply(ArrayRef<Size> origin, int64_t rowAxis, ArrayRef<Size> extents,
+void Epilogue::apply(ArrayRef<Size> origin, int64_t rowAxis, const Size &rows, int64_t width,
                      const View &tile) {
-  kernel.builder.clonePart(whole, partAt(Nest::of(whole), origin, rowAxis, extents, tile));
+  LoopBuilder &b = kernel.builder;
+  auto finish = [&](const Size &columns) {
+    b.clonePart(whole, partAt(Nest::of(whole), origin, rowAxis, {rows, columns}, tile));
+  };
+  if (provablyAtMost(allColumns, width))
+    return finish(allColumns);
+  // A width that is a number needs no masked stores, which are slow without AVX-512.
+  b.ifZero(
+      width - extentOf(allColumns, width, origin.back()), [&] { finish(width); },
+      [&] { finish(allColumns - floorDiv(allColumns, width) * width); });
 }
 
 void Epilogue::applyToRegisters(ArrayRef<Size> origin, int64_t rowAxis, int64_t rows,

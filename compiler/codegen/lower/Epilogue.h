@@ -15,9 +15,10 @@ public:
   Epilogue &operator=(const Epilogue &) = delete;
   ~Epilogue() { whole->erase(); }
 
-  /// Finishes the tile at `origin`, which extends along axis `rowAxis` and the last, and whose
-  /// values are in `tile`.
-  void apply(ArrayRef<Size> origin, int64_t rowAxis, ArrayRef<Size> extents, const View &tile);
+  /// Finishes the tile at `origin`, whose values are in `tile`. It has `rows` along `rowAxis`, and
+  /// along the last axis `width` or what is left.
+  void apply(ArrayRef<Size> origin, int64_t rowAxis, const Size &rows, int64_t width,
+             const View &tile);
 
   /// As `apply`, for a whole tile that is in `vectors`, row by row. The code is straight, so this
   /// suits only an epilogue that `isShort`.
@@ -32,6 +33,7 @@ private:
   Nest partAt(const Nest &nest, ArrayRef<Size> origin, int64_t rowAxis, ArrayRef<Size> extents,
               const View &tile) const;
   Kernel &kernel;
+  Size allColumns;
   Axes axes; ///< The axis of each of the op's loops.
   linalg::GenericOp whole;
 };

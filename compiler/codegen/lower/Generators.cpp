@@ -1,6 +1,6 @@
-#include "compiler/codegen/WinogradPlan.h"
 #include "compiler/codegen/fusion/Groups.h"
 #include "compiler/codegen/lower/Sequences.h"
+#include "compiler/codegen/plan/WinogradPlan.h"
 
 namespace headrace {
 namespace {

@@ -56,13 +56,12 @@ void Multiplier::fetchRows(const Fetch &fetch, const Size &k, int64_t length, in
   int64_t steps = std::max<int64_t>(length / fetch.rows, 1);
   auto period = std::max(static_cast<int64_t>(llvm::bit_floor<uint64_t>(steps)), unroll);
   Size turn = b.pin(floorDiv(k, period));
-  OpBuilder::InsertionGuard guard(b);
-  if (period > unroll)
-    b.setInsertionPointToStart(scf::IfOp::create(b, b.isInside(k - turn * period, 1)).thenBlock());
   int64_t rows = llvm::divideCeilSigned(period, steps);
-  for (int64_t row = 0; row < rows; ++row)
-    b.prefetch(fetch.buffer, fetch.offset + (turn * rows + row) * fetch.rowStride,
-               fetch.rowElements);
+  b.ifZero(period > unroll ? k - turn * period : 0, [&] {
+    for (int64_t row = 0; row < rows; ++row)
+      b.prefetch(fetch.buffer, fetch.offset + (turn * rows + row) * fetch.rowStride,
+                 fetch.rowElements);
+  });
 }
 
 /// One step of the depth: the element at `position` of each row, times one row of the panel.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/codegen/Nest.h"
-#include "compiler/codegen/ProductTile.h"
+#include "compiler/codegen/plan/ProductTile.h"
 
 namespace headrace {
 

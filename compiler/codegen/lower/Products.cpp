@@ -196,23 +196,18 @@ private:
     const Size &top = corner[operands.rowAxis];
     Size rows = kernel.band ? min(tile.rows, operands.endRow - top)
                             : extentOf(operands.endRow, tile.rows, top);
-    OpBuilder::InsertionGuard guard(b);
-    if (depthBlocks == 1 && provablyAtMost(operands.tapDepth * operands.taps(), shortDepth) &&
-        epilogue.isShort() && !provablyAtMost(operands.space.back() + 1, tile.columns())) {
-      Size missing = tile.rows - rows + tile.columns() - columns;
-      if (missing == 0)
-        return epilogue.applyToRegisters(corner, operands.rowAxis, tile.rows, totals);
-      auto isWhole = scf::IfOp::create(b, b.isInside(missing, 1), /*withElseRegion=*/true);
-      b.setInsertionPointToStart(isWhole.thenBlock());
+    bool suitsRegisters =
+        depthBlocks == 1 && provablyAtMost(operands.tapDepth * operands.taps(), shortDepth) &&
+        epilogue.isShort() && !provablyAtMost(operands.space.back() + 1, tile.columns());
+    auto inRegisters = [&] {
       epilogue.applyToRegisters(corner, operands.rowAxis, tile.rows, totals);
-      b.setInsertionPointToStart(isWhole.elseBlock());
-    }
-    multiplier.store(totals, spilled);
-    if (depthBlocks != 1)
-      b.setInsertionPointToStart(
-          scf::IfOp::create(b, b.isInside(depthBlocks - 1 - block, 1)).thenBlock());
-    spilled.offset += repeated * tile.columns();
-    epilogue.apply(corner, operands.rowAxis, {rows, columns}, spilled);
+    };
+    b.ifZero(suitsRegisters ? tile.rows - rows + tile.columns() - columns : 1, inRegisters, [&] {
+      multiplier.store(totals, spilled);
+      spilled.offset += repeated * tile.columns();
+      b.ifZero(depthBlocks - 1 - block,
+               [&] { epilogue.apply(corner, operands.rowAxis, rows, tile.columns(), spilled); });
+    });
   }
 
   Sums initialSums(const View &spilled, const Size &block) {

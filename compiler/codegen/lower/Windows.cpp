@@ -94,24 +94,26 @@ private:
 
   void computeRow(Sizes origin, const Size &channels) {
     int64_t widthAxis = std::ssize(shape) - 2;
-    bool staysInRegisters = epilogue.isShort() && shape[widthAxis].isMultipleOf(pixels) &&
-                            shape.back().isMultipleOf(lanes);
-    View tile{
-        b.allocate(vectorType.getElementType(), pixels * blockChannels), 0, {blockChannels, 1}};
+    // A vector that steps back may start before its block.
+    View tile{b.allocate(vectorType.getElementType(), lanes + pixels * blockChannels),
+              lanes,
+              {blockChannels, 1}};
     b.loop(0, shape[widthAxis], pixels, [&](const Size &x) {
       origin[widthAxis] = x;
+      Size count = extentOf(shape[widthAxis], pixels, x);
+      // A whole tile with a short epilogue is finished in registers.
+      Size missing = epilogue.isShort() && shape.back().isMultipleOf(lanes) ? pixels - count : 1;
       computeTile(origin, channels, [&](const Size &channel, ValueRange totals) {
-        if (staysInRegisters) {
-          Sizes corner = origin;
-          corner.back() += channel;
-          return epilogue.applyToRegisters(corner, widthAxis, pixels, totals);
-        }
-        for (int64_t pixel = 0; pixel < pixels; ++pixel)
-          vector::StoreOp::create(b, totals[pixel], tile.buffer,
-                                  b.index(channel + pixel * blockChannels));
+        Sizes corner = origin;
+        corner.back() += channel;
+        auto finish = [&] { epilogue.applyToRegisters(corner, widthAxis, pixels, totals); };
+        b.ifZero(missing, finish, [&] {
+          for (int64_t pixel = 0; pixel < pixels; ++pixel)
+            vector::StoreOp::create(b, totals[pixel], tile.buffer,
+                                    b.index(tile.offset + channel + pixel * blockChannels));
+        });
       });
-      if (!staysInRegisters)
-        epilogue.apply(origin, widthAxis, {extentOf(shape[widthAxis], pixels, x), channels}, tile);
+      b.ifZero(missing, {}, [&] { epilogue.apply(origin, widthAxis, count, blockChannels, tile); });
     });
   }
 
@@ -145,8 +147,12 @@ private:
     std::map<int64_t, Column> columns = columnsAt(origin.end()[-2]);
     identity =
         vector::BroadcastOp::create(b, vectorType, ScalarBuilder(b, dtype).identity(function));
-    b.loop(0, channels, lanes, [&](const Size &channel) {
-      if (!shape.back().isMultipleOf(lanes))
+    b.loop(0, channels, lanes, [&](Size channel) {
+      // The last vector repeats some channels, if there are enough, and so needs no mask.
+      bool isRagged = !shape.back().isMultipleOf(lanes);
+      if (isRagged && provablyAtMost(lanes, shape.back()))
+        channel = b.pin(channel - max(channel + lanes - channels, 0));
+      else if (isRagged)
         mask = b.maskOfFirst(lanes, channels - channel);
       Size start = origin.back() + channel;
       Totals totals =

@@ -136,7 +136,7 @@ private:
     Size feature = panel * width;
     b.loop(0, extentOf(shape[1], plan.side, corner[1]), 1, [&](const Size &row) {
       epilogue.apply({corner[0], corner[1] + row, corner[2], feature}, 2,
-                     {extentOf(shape[2], plan.side, corner[2]), extentOf(shape[3], width, feature)},
+                     extentOf(shape[2], plan.side, corner[2]), width,
                      {results, row * plan.side * width, {width, 1}});
     });
   }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/codegen/Nest.h"
-#include "compiler/codegen/WinogradPlan.h"
+#include "compiler/codegen/plan/WinogradPlan.h"
 
 namespace headrace {
 

@@ -1,7 +1,7 @@
 #include "compiler/export/tensorflow/Raiser.h"
 
 #include "compiler/codegen/emit/Tables.h"
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
 #include "runtime/program/Blocks.h"
 
 namespace headrace::raising {

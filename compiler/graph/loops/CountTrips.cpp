@@ -1,5 +1,5 @@
-#include "compiler/graph/RewriteSizes.h"
 #include "compiler/graph/loops/Trips.h"
+#include "compiler/graph/simplify/RewriteSizes.h"
 
 namespace headrace {
 

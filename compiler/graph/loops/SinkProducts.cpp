@@ -1,6 +1,6 @@
-#include "compiler/graph/RewriteSizes.h"
 #include "compiler/graph/loops/Stacker.h"
 #include "compiler/graph/loops/Trips.h"
+#include "compiler/graph/simplify/RewriteSizes.h"
 
 namespace headrace {
 

@@ -1,10 +1,16 @@
 #include "compiler/place/device/Placement.h"
 
 #include "compiler/export/stablehlo/Primitives.h"
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
 
 namespace headrace {
 namespace {
+
+/// Whether a device can hold a tensor or a size of this type.
+bool fitsDevice(Type type) {
+  return type.isIndex() ||
+         (cast<ShapedType>(type).hasStaticShape() && isIn(dtypeOf(type), Reals | Bools));
+}
 
 using Ops = SmallVector<Operation *>;
 
@@ -104,11 +110,6 @@ size_t nodesIn(ArrayRef<Operation *> members) {
 }
 
 } // namespace
-
-bool fitsDevice(Type type) {
-  return type.isIndex() ||
-         (cast<ShapedType>(type).hasStaticShape() && isIn(dtypeOf(type), Reals | Bools));
-}
 
 StringAttr variableOf(Operation *op) {
   return TypeSwitch<Operation *, StringAttr>(op)

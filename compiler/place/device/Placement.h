@@ -6,9 +6,6 @@
 
 namespace headrace {
 
-/// Whether a device can hold a tensor or a size of this type.
-bool fitsDevice(Type type);
-
 /// The variable that `op` reads or writes; or null.
 StringAttr variableOf(Operation *op);
 

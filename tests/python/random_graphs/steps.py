@@ -343,6 +343,19 @@ def convolve(m, x):
     return lambda x: op(first(x), constant(kernel, x), [1, stride, stride, 1], padding)
 
 
+@kind(FLOATS[:3], 4, 4, rounding=SUMS, finite=True, weight=2)
+def dilate(m, x):
+    height, width, _, padding, first = window(m, x)
+    kernel, rate = m.weights(x, height, width, x.shape[3], m.choice(SIZES)), m.randint(2, 4)
+    return lambda x: tf.nn.with_space_to_batch(
+        first(x),
+        [rate, rate],
+        padding,
+        lambda blocks, _, inner: tf.nn.conv2d(blocks, constant(kernel, x), 1, inner),
+        filter_shape=np.shape(kernel),
+    )
+
+
 @kind(["float32"], 4, 4, rounding=SUMS, finite=True, weight=2)
 def bottleneck(m, x):
     _, _, stride, padding, first = window(m, x)

@@ -1,4 +1,4 @@
-#include "compiler/graph/RewriteSizes.h"
+#include "compiler/graph/simplify/RewriteSizes.h"
 
 #include "compiler/builder/Array.h"
 #include "compiler/dialect/Editing.h"

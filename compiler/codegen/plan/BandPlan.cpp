@@ -1,9 +1,9 @@
-#include "compiler/codegen/BandPlan.h"
+#include "compiler/codegen/plan/BandPlan.h"
 
-#include "compiler/codegen/ProductTile.h"
-#include "compiler/codegen/WinogradPlan.h"
 #include "compiler/codegen/buffers/Buffers.h"
 #include "compiler/codegen/fusion/Groups.h"
+#include "compiler/codegen/plan/ProductTile.h"
+#include "compiler/codegen/plan/WinogradPlan.h"
 #include "compiler/dialect/Types.h"
 
 namespace headrace {
@@ -54,6 +54,11 @@ public:
     if (!isa<hr::ContractOp>(leader) && anchorOf(chain.front()) != leader)
       lines = shapeOf(leader->getOperand(0))[1];
     if (!llvm::all_of(chain, [&](hr::FusionOp fusion) { return add(fusion); }))
+      return std::nullopt;
+    // Threads share the lines, and a band is no use unless it fits in the cache.
+    constexpr int64_t fewestLines = 4;
+    if (plan.slices.number().value_or(1) * usualValueOf(lines) < fewestLines ||
+        setLines(1) > target.l2Bytes)
       return std::nullopt;
     chooseLines();
     return plan;
@@ -160,7 +165,7 @@ private:
     if (lines.number())
       count = llvm::divideCeilSigned(all, llvm::divideCeilSigned(all, count));
     if (count > 2 * tileRows && (count < all || !lines.number()))
-      count -= count % tileRows;
+      count = lines.number() ? llvm::alignTo(count, tileRows) : count - count % tileRows;
     setLines(count);
     plan.bands = usualValueOf(plan.slices) * llvm::divideCeilSigned(all, count);
   }

@@ -1,7 +1,7 @@
 // Conditionals and loops, which become `hr.branch` and `hr.loop`.
 
-#include "compiler/graph/Form.h"
-#include "compiler/graph/Splitter.h"
+#include "compiler/graph/split/Form.h"
+#include "compiler/graph/split/Splitter.h"
 
 namespace headrace {
 namespace {

@@ -1,4 +1,4 @@
-#include "compiler/graph/Flow.h"
+#include "compiler/graph/split/Flow.h"
 
 #include "compiler/dialect/Editing.h"
 

@@ -1,6 +1,6 @@
-#include "compiler/graph/TrimRegions.h"
+#include "compiler/graph/flatten/TrimRegions.h"
 
-#include "compiler/graph/Flow.h"
+#include "compiler/graph/split/Flow.h"
 
 namespace headrace {
 namespace {

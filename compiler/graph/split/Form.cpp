@@ -1,4 +1,4 @@
-#include "compiler/graph/Form.h"
+#include "compiler/graph/split/Form.h"
 
 namespace headrace {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/codegen/ProductTile.h"
+#include "compiler/codegen/plan/ProductTile.h"
 
 namespace headrace {
 

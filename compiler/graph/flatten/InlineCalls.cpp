@@ -1,4 +1,4 @@
-#include "compiler/graph/Inliner.h"
+#include "compiler/graph/flatten/Inliner.h"
 
 namespace headrace {
 

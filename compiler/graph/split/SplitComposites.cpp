@@ -1,4 +1,4 @@
-#include "compiler/graph/Splitter.h"
+#include "compiler/graph/split/Splitter.h"
 #include "compiler/ops/Bundles.h"
 #include "compiler/place/Replicas.h"
 

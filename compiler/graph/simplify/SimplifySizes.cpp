@@ -1,6 +1,6 @@
 #include "compiler/Passes.h"
-#include "compiler/graph/RewriteSizes.h"
-#include "compiler/graph/Specialize.h"
+#include "compiler/graph/simplify/RewriteSizes.h"
+#include "compiler/graph/split/Specialize.h"
 
 namespace headrace {
 

@@ -1,4 +1,4 @@
-#include "compiler/codegen/WinogradPlan.h"
+#include "compiler/codegen/plan/WinogradPlan.h"
 
 #include "compiler/dialect/Types.h"
 
@@ -15,7 +15,8 @@ SmallVector<double, 6> vanishingAt(ArrayRef<double> points, size_t except) {
   return coefficients;
 }
 
-/// The sizes that a plan depends on. One that is unknown is taken to be middling.
+/// The sizes that a plan depends on. An unknown side is taken to be middling, and an unknown batch
+/// to be 1, since a plan for few patches loses little on many.
 struct Layer {
   int64_t batch, height, width, channels, features;
 };
@@ -78,26 +79,28 @@ WinogradTransforms::WinogradTransforms(int64_t side) : output(side) {
 }
 
 std::optional<WinogradPlan> WinogradPlan::of(hr::ConvolveOp op, const Target &target) {
-  // With fewer, the transforms cost more than they save. It also keeps a model's own inputs,
-  // whose magnitudes may differ widely, out of the sums that a patch shares.
-  constexpr int64_t fewestChannels = 16, usualSide = 32;
+  // This keeps most models' own inputs, whose magnitudes may differ widely, out of the sums that a
+  // patch shares.
+  constexpr int64_t fewestChannels = 9, usualSide = 32;
   Sizes shape = shapeOf(op);
   const Axes ones = {1, 1};
   if (op.getWindow() != ArrayRef<int64_t>{3, 3} || op.getStrides() != ArrayRef(ones) ||
       op.getDilations() != ArrayRef(ones) || op.getGroups() != 1 ||
       dtypeOf(op.getResult()) != DType::Float32 || !hr::isKnown(op.getFilter()))
     return std::nullopt;
-  Layer layer{shape[0].number().value_or(2), shape[1].number().value_or(usualSide),
+  Layer layer{shape[0].number().value_or(1), shape[1].number().value_or(usualSide),
               shape[2].number().value_or(usualSide),
               shapeOf(op.getInput()).back().number().value_or(0), shape[3].number().value_or(0)};
   int64_t pixels = layer.batch * layer.height * layer.width;
-  if (std::min(layer.channels, layer.features) < fewestChannels || pixels == 0)
+  if (layer.channels < fewestChannels || layer.features * pixels == 0)
     return std::nullopt;
+  layer.features = llvm::alignTo(layer.features, target.lanes(4));
 
   constexpr int64_t directBlock = 256;
   std::optional<WinogradPlan> best;
   double fewestCycles = cyclesOf(static_cast<double>(9 * layer.channels * layer.features), pixels,
                                  llvm::divideCeilSigned(pixels, directBlock), target);
+  // Larger patches are a tenth faster on large images, but round too coarsely.
   for (int64_t side : {2, 3, 4}) {
     if (auto [plan, cycles] = planFor(side, layer, target); cycles < fewestCycles) {
       best = plan;

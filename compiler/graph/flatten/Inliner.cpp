@@ -1,6 +1,6 @@
-#include "compiler/graph/Inliner.h"
+#include "compiler/graph/flatten/Inliner.h"
 
-#include "compiler/graph/Flow.h"
+#include "compiler/graph/split/Flow.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 

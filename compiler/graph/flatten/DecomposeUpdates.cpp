@@ -1,4 +1,4 @@
-#include "compiler/graph/Variables.h"
+#include "compiler/graph/flatten/Variables.h"
 #include "compiler/ops/OpTable.h"
 #include "runtime/executor/Flags.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/codegen/ProductTile.h"
+#include "compiler/codegen/plan/ProductTile.h"
 
 #include "compiler/dialect/Types.h"
 

@@ -1,5 +1,5 @@
-#include "compiler/graph/Flow.h"
-#include "compiler/graph/Inliner.h"
+#include "compiler/graph/flatten/Inliner.h"
+#include "compiler/graph/split/Flow.h"
 
 namespace headrace {
 

@@ -1,5 +1,5 @@
-#include "compiler/graph/Inliner.h"
-#include "compiler/graph/TrimRegions.h"
+#include "compiler/graph/flatten/Inliner.h"
+#include "compiler/graph/flatten/TrimRegions.h"
 
 namespace headrace {
 
