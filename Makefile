@@ -105,11 +105,13 @@ docs: build
 bench: venv $(VENV)/peers.txt $(CASES)/complete
 	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json
 	$(VENV)/bin/python bench/race.py $(CASES) --threads 2,1 --output $(BUILD)/race.json
+	$(VENV)/bin/python bench/race.py $(CASES) --only deployed --output $(BUILD)/deployed.json
 	$(VENV)/bin/python bench/race.py $(CASES) --only batch --rounds 1 --output $(BUILD)/batches.json
 	$(VENV)/bin/python bench/report.py $(BUILD)/race.json $(BUILD)/peak.json \
-	  --also $(BUILD)/batches.json
-	$(VENV)/bin/python bench/race.py $(CASES) --only model --engines headrace,tensorflow \
+	  --also $(BUILD)/deployed.json $(BUILD)/batches.json
+	$(VENV)/bin/python bench/race.py $(CASES) --only model --engines headrace,tensorflow,xla \
 	  --measure first_ms
+	$(VENV)/bin/python bench/race.py $(CASES) --only model --measure peak_mb
 	$(VENV)/bin/python bench/symbolic.py $(CASES)
 	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/mesh.py

@@ -7,7 +7,7 @@ import argparse
 import dataclasses
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import chart
@@ -16,6 +16,8 @@ from results import SHARES_COLUMNS, Heat, Race, Rooflines, count_threads, heat_c
 from timing import format_heading, format_row
 
 CHART = "docs/race.svg"
+# The groups that have a table and a mean of their own.
+APART = {"deployed": "Other kinds of model", "batch": "Larger batches"}
 
 
 def table(race: Race, heats: Sequence[Heat]) -> str:
@@ -30,10 +32,10 @@ def conditions(race: Race) -> str:
 
 
 def sections(race: Race) -> dict[str, list[Heat]]:
-    """The heats of each table, by its title. Large batches come last, and have their own mean."""
+    """The heats of each table, by its title. The zoo comes first."""
     found: dict[str, list[Heat]] = {}
-    for heat in sorted(race.heats, key=lambda heat: heat.group == "batch"):
-        what = "Larger batches" if heat.group == "batch" else "Models and kernels"
+    for heat in sorted(race.heats, key=lambda heat: heat.group in APART):
+        what = APART.get(heat.group, "Models and kernels")
         found.setdefault(f"{what}, on {count_threads(heat.threads)}", []).append(heat)
     return found
 
@@ -45,9 +47,12 @@ def headline(race: Race) -> str:
     return f"{picture}\n\n{about}\n{conditions(race)}\n\n{table(race, heats)}"
 
 
-def race_tables(race: Race) -> str:
-    tables = [f"### {title}\n\n{table(race, heats)}" for title, heats in sections(race).items()]
-    return "\n\n".join([conditions(race), *tables])
+def race_tables(race: Race, old: str) -> str:
+    """Tables that this race has no heats for stay as they are in `old`."""
+    tables = dict(re.findall(r"### (.*?)\n\n(.*?)\s*(?=### |\Z)", old, re.DOTALL))
+    for title, heats in sections(race).items():
+        tables[title] = f"{conditions(race)}\n\n{table(race, heats)}"
+    return "\n\n".join(f"### {title}\n\n{text}" for title, text in tables.items())
 
 
 def roofline_table(rooflines: Rooflines) -> str:
@@ -56,21 +61,22 @@ def roofline_table(rooflines: Rooflines) -> str:
     return "\n".join([rooflines.peaks(), "", heading, *rows, "", rooflines.verdict()])
 
 
-def filled(page: Path, blocks: dict[str, str]) -> str:
+def filled(page: Path, blocks: dict[str, Callable[[str], str]]) -> str:
+    """Each block is made from its old text."""
     text = page.read_text()
-    for name, block in blocks.items():
+    for name, rewrite in blocks.items():
         opening, closing = f"<!-- {name} -->\n", f"<!-- /{name} -->"
         old = re.search(f"{opening}(.*?){closing}", text, re.DOTALL)
         if not old:
             sys.exit(f"{page} needs a line {opening.strip()}, and after it a line {closing}")
-        text = f"{text[: old.start(1)]}{block}\n{text[old.end(1) :]}"
+        text = f"{text[: old.start(1)]}{rewrite(old[1].rstrip())}\n{text[old.end(1) :]}"
     return text
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("race", type=Path, help="from race.py --output")
-    parser.add_argument("peaks", type=Path, nargs="+", help="from peak.py --output")
+    parser.add_argument("peaks", type=Path, nargs="*", help="from peak.py --output")
     parser.add_argument(
         "--also", type=Path, nargs="+", default=[], help="more races, of other cases"
     )
@@ -86,9 +92,12 @@ def main() -> None:
         sys.exit(f"{options.race} has {race.measure}, not the times of warm calls")
 
     rooflines = "\n\n".join(roofline_table(Rooflines.read(path)) for path in options.peaks)
-    pages = {
-        "README.md": {"headline": headline(race)},
-        "docs/performance.md": {"race": race_tables(race), "rooflines": rooflines},
+    pages: dict[str, dict[str, Callable[[str], str]]] = {
+        "README.md": {"headline": lambda _: headline(race)},
+        "docs/performance.md": {
+            "race": lambda old: race_tables(race, old),
+            "rooflines": lambda old: rooflines or old,
+        },
     }
     files = {name: filled(options.root / name, blocks) for name, blocks in pages.items()}
     title, heats = next(iter(sections(race).items()))

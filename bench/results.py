@@ -116,7 +116,8 @@ class Rooflines:
     def peaks(self) -> str:
         threads = count_threads(self.threads)
         return (
-            f"On {threads} with `{self.isa}`, the FMA peak is {self.flops / 1e9:.0f} GFLOP/s, and "
+            f"On {threads} of {self.machine} with `{self.isa}`, "
+            f"the FMA peak is {self.flops / 1e9:.0f} GFLOP/s, and "
             f"{self.working_set / 1e6:.0f} MB are read at {self.read_from_memory / 1e9:.1f} GB/s."
         )
 

@@ -108,6 +108,13 @@ class TestReport:
         assert "150 GFLOP/s" in rooflines and "| `rows` | - | 70% | 100% |" in rooflines
         assert "90% for products and 60% for memory-bound kernels" in rooflines
 
+    def test_a_shorter_race_keeps_the_other_tables(self, report, tmp_path):
+        report()
+        report([heat("ahead", headrace=4, xla=8), heat("new", group="deployed", headrace=1, xla=3)])
+        text = (tmp_path / "docs/performance.md").read_text()
+        assert text.count("###") == 4 and "| `big` |" in text and "| `ahead` | **2.00** |" in text
+        assert "| `ahead` | **4.00** |" in text and "a<b&c" not in text
+
     def test_the_chart_places_peers_by_their_multiples(self, report, tmp_path):
         report()
         svg = ElementTree.parse(tmp_path / "docs/race.svg").getroot()

@@ -1,6 +1,7 @@
 """`bench --profile`: what it counts, and that its roofline follows from the peaks it reports."""
 
 import json
+import math
 import re
 
 import numpy as np
@@ -67,7 +68,9 @@ def products(found):
 def test_a_product_counts_its_operations_and_bytes(profile):
     found = profile("dense")
     assert sum(step["flops"] for step in products(found)) == LAYERS * 2 * ROWS * WIDTH**2
-    assert sum(step["weight_bytes"] for step in products(found)) == LAYERS * LAYER_BYTES
+    for step in products(found):
+        panel = int(re.search(r"\d+x(\d+) tiles", step["schedule"])[1])  # The last one is padded.
+        assert step["weight_bytes"] == 4 * WIDTH * math.ceil(WIDTH / panel) * panel
     assert products(found)[-1]["written_bytes"] == 4 * ROWS * WIDTH
 
 

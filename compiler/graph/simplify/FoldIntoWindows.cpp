@@ -31,12 +31,13 @@ void absorbPadding(Op op, hr::PadOp pad, GraphBuilder &builder) {
   op.getPaddingMutable().assign(builder.indices(padding));
 }
 
-/// The op that gives `value`, but for reshapes, if nothing else uses its result.
-template <typename Op>
-Op soleSourceOf(Value value) {
+/// The convolution beside `user` that gives its input, but for reshapes, and nothing else.
+hr::ConvolveOp convolutionBefore(Operation *user) {
+  Value value = user->getOperand(0);
   while (value.hasOneUse() && value.getDefiningOp<hr::ReshapeOp>())
     value = value.getDefiningOp()->getOperand(0);
-  return value.hasOneUse() ? value.getDefiningOp<Op>() : nullptr;
+  bool isOwn = value.hasOneUse() && value.getParentBlock() == user->getBlock();
+  return isOwn ? value.getDefiningOp<hr::ConvolveOp>() : nullptr;
 }
 
 /// An amount for each axis of `from`, as one for each axis of `to`. Empty unless the shapes differ
@@ -139,7 +140,7 @@ void foldPadding(hr::PoolOp op, GraphBuilder &builder) {
 }
 
 void foldCropping(hr::SliceOp op, GraphBuilder &builder) {
-  auto convolution = soleSourceOf<hr::ConvolveOp>(op.getInput());
+  hr::ConvolveOp convolution = convolutionBefore(op);
   Sizes whole = shapeOf(op.getInput()), kept = shapeOf(op);
   if (!convolution || sizesOf(op.getStarts()) != Sizes(whole.size()) ||
       op.getStrides() != ArrayRef(Axes(whole.size(), 1)))
@@ -155,7 +156,7 @@ void foldCropping(hr::SliceOp op, GraphBuilder &builder) {
 }
 
 void foldDilation(hr::TransposeOp op, GraphBuilder &builder) {
-  auto convolution = soleSourceOf<hr::ConvolveOp>(op.getInput());
+  hr::ConvolveOp convolution = convolutionBefore(op);
   auto toBatch = convolution
                      ? withoutReshapes(convolution.getInput()).getDefiningOp<hr::TransposeOp>()
                      : nullptr;
