@@ -56,7 +56,7 @@ def relative_speeds(case: Case, threads: int) -> list[float]:
         times = [median_seconds(functools.partial(it, inputs), 0.5) for it in models * ROUNDS]
         unknown, exact = min(times[0::2]), min(times[1::2])
         speeds.append(exact / unknown)
-        figures = f"{unknown * 1e3:#.3g}", f"{exact * 1e3:#.3g}", f"{speeds[-1]:.0%}"
+        figures = f"{unknown * 1e3:.3g}", f"{exact * 1e3:.3g}", f"{speeds[-1]:.0%}"
         print_row(f"`{case.name}`", " x ".join(map(str, sizes)), *figures)
     return speeds
 

@@ -22,8 +22,8 @@ void Multiplier::store(ValueRange sums, const View &to) {
 }
 
 View Multiplier::shareOf(const View &next, const Size &length, const Size &position,
-                         int64_t tiles) const {
-  int64_t share = llvm::divideCeilSigned(tile.columns(), tiles);
+                         const Size &tiles) const {
+  Size share = b.pin(ceilDiv(tile.columns(), tiles));
   return {next.buffer, next.offset + position * length * share, {share}};
 }
 
@@ -34,13 +34,15 @@ Multiplier::Sums Multiplier::multiply(ArrayRef<Value> rows, const Size &depthStr
   int64_t unroll = 4;
   while (!length.isMultipleOf(unroll))
     unroll /= 2;
-  int64_t share = ahead.buffer ? ahead.strides[0].number().value_or(0) : 0;
+  // An unknown share is taken to be that of one of a few tiles. Fetching too much costs little.
+  constexpr int64_t fewTiles = 3;
+  int64_t share = ahead.buffer ? ahead.strides[0].number().value_or(tile.columns() / fewTiles) : 0;
 
   Size panelStart = b.pin(panel.offset), aheadStart = b.pin(ahead.offset);
   return b.loop(0, length, unroll, initial, [&](const Size &k, ValueRange carried) {
     Sums sums = carried;
     if (share > 0)
-      b.prefetch(ahead.buffer, aheadStart + k * share, unroll * share);
+      b.prefetch(ahead.buffer, aheadStart + k * ahead.strides[0], unroll * share);
     for (const Fetch &fetch : fetches)
       fetchRows(fetch, k, length.number().value_or(256), unroll);
     Size weights = b.pin(panelStart + k * tile.columns()), position = b.pin(k * depthStride);

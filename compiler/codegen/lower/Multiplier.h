@@ -32,7 +32,7 @@ public:
 
   /// What tile number `position` of `tiles` fetches, so that they all have fetched `length` steps
   /// of the panel `next`.
-  View shareOf(const View &next, const Size &length, const Size &position, int64_t tiles) const;
+  View shareOf(const View &next, const Size &length, const Size &position, const Size &tiles) const;
 
 private:
   void fetchRows(const Fetch &fetch, const Size &k, int64_t length, int64_t unroll);

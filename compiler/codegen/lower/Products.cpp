@@ -164,7 +164,7 @@ private:
           return multiplier.multiply(
               operands.runsOf(starts, run.tap, run.offset), operands.depthStride,
               {panel.buffer, panel.offset + step * width},
-              weightsAhead(panel, depth, position, step), fetches, run.length, carried);
+              weightsAhead(panel, depth, rows, position, step), fetches, run.length, carried);
         });
         finishTile(corner, columns, totals, spilled, repeated, block);
       });
@@ -172,7 +172,7 @@ private:
   }
 
   /// While each tile of rows works on a block of weights, it fetches its share of the next.
-  View weightsAhead(const View &panel, const Size &depth, const Size &position,
+  View weightsAhead(const View &panel, const Size &depth, const Size &rows, const Size &position,
                     const Size &step) const {
     int64_t width = tile.columns(), tiles = blockRows / tile.rows;
     if (!operands.isPacked || weightsStayCached)
@@ -183,8 +183,9 @@ private:
         return {};
       return {panel.buffer, panel.offset + step * width + 4096 / operands.elementBytes, {width}};
     }
+    Size sharers = rowsAtOnce().number() ? tiles : max(ceilDiv(rows, tile.rows), 1);
     View ahead =
-        multiplier.shareOf({panel.buffer, panel.offset + depth * width}, depth, position, tiles);
+        multiplier.shareOf({panel.buffer, panel.offset + depth * width}, depth, position, sharers);
     ahead.offset += step * ahead.strides[0];
     return ahead;
   }
