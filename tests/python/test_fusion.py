@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
-from differential import compare, frozen, kernels, kinds, sample, weights
+from differential import Traced, assert_same, compare, frozen, kernels, kinds, sample, weights
 
 
 @pytest.mark.parametrize("size", [12, 13])
@@ -206,3 +206,14 @@ def test_windows_over_channels_and_pixels_that_fill_no_tile(channels, width, tmp
         )
 
     compare(layers, [sample("float32", 2, 3, width, channels)], tmp_path)
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(16, 16), (61, 50), (2700, 33)])
+def test_code_for_any_number_of_rows_finishes_the_last_few(depth, columns, tmp_path):
+    def layer(x):
+        return tf.nn.relu(x @ weights(depth, columns) + frozen(columns))
+
+    traced = Traced(layer, [sample("float32", 1, depth)], tmp_path)
+    for rows in [*range(16), 97, 146]:
+        x = sample("float32", rows, depth)
+        assert_same(traced.run([x], "symbolic")[0], layer(x).numpy(), f"{rows} rows", tolerance=10)

@@ -1,6 +1,17 @@
 #include "compiler/codegen/lower/Multiplier.h"
 
 namespace headrace {
+namespace {
+
+constexpr int64_t fewSums = 4, chains = 4;
+
+Value add(LoopBuilder &builder, Value a, Value b) {
+  if (isa<FloatType>(getElementTypeOrSelf(a)))
+    return arith::AddFOp::create(builder, a, b);
+  return arith::AddIOp::create(builder, a, b);
+}
+
+} // namespace
 
 Multiplier::Sums Multiplier::zeros() {
   return Sums(tile.rows * tile.vectors, arith::ConstantOp::create(b, b.getZeroAttr(vectorType)));
@@ -30,6 +41,8 @@ View Multiplier::shareOf(const View &next, const Size &length, const Size &posit
 Multiplier::Sums Multiplier::multiply(ArrayRef<Value> rows, const Size &depthStride,
                                       const View &panel, const View &ahead, ArrayRef<Fetch> fetches,
                                       const Size &length, ValueRange initial) {
+  if (std::ssize(initial) < fewSums && !ahead.buffer && provablyAtMost(4 * chains, length))
+    return multiplyInChains(rows, depthStride, panel, length, initial);
   // Another thread on the core halves the instructions that can be issued, and not the multiplies.
   int64_t unroll = 4;
   while (!length.isMultipleOf(unroll))
@@ -51,6 +64,29 @@ Multiplier::Sums Multiplier::multiply(ArrayRef<Value> rows, const Size &depthStr
                       {panel.buffer, weights + step * tile.columns()});
     return sums;
   });
+}
+
+/// So few sums would wait on their own FMAs, so the steps take turns on several copies of them.
+Multiplier::Sums Multiplier::multiplyInChains(ArrayRef<Value> rows, const Size &depthStride,
+                                              const View &panel, const Size &length,
+                                              ValueRange initial) {
+  Size start = b.pin(panel.offset), whole = b.pin(floorDiv(length, chains) * chains);
+  auto steps = [&](const Size &k, ValueRange carried) {
+    Sums sums = carried;
+    Size weights = b.pin(start + k * tile.columns()), position = b.pin(k * depthStride);
+    for (int64_t step = 0; step * initial.size() < sums.size(); ++step)
+      addOuterProduct(MutableArrayRef(sums).slice(step * initial.size(), initial.size()), rows,
+                      position + depthStride * step,
+                      {panel.buffer, weights + step * tile.columns()});
+    return sums;
+  };
+  Sums copies = initial;
+  copies.resize(chains * initial.size(), zeros().front());
+  copies = b.loop(0, whole, chains, copies, steps);
+  Sums sums(ArrayRef(copies).take_front(initial.size()));
+  for (size_t index = sums.size(); index < copies.size(); ++index)
+    sums[index % sums.size()] = add(b, sums[index % sums.size()], copies[index]);
+  return b.loop(whole, length, 1, sums, steps);
 }
 
 /// Spreads the rows over the loop, since a burst of fetches would stall it.

@@ -23,7 +23,7 @@ public:
   ProductGenerator(Kernel &kernel, Operation *anchor)
       : kernel(kernel), b(kernel.builder), operands(kernel, anchor),
         tile(chooseTile(ProductShape::of(anchor))),
-        element(kernel.elementType(anchor->getResult(0))), multiplier(b, tile, element),
+        element(kernel.elementType(anchor->getResult(0))),
         epilogue(kernel, anchor, operands.space) {
     chooseBlocks();
   }
@@ -145,35 +145,57 @@ private:
       View panel =
           operands.panel(origin, first.depth, {depth, columns}, {chunk * runsPerBlock, width});
 
-      b.loop(0, rows, tile.rows, [&](const Size &row) {
+      auto computeTile = [&](const Size &row, int64_t height) {
+        Multiplier multiplier(b, {height, tile.vectors, tile.lanes}, element);
         Sizes corner(origin);
         corner[operands.rowAxis] += row;
         View spilled{sums, depthBlocks == 1 ? 0 : row * width, {width, 1}};
-        Sums totals = initialSums(spilled, block);
-        Size repeated = b.pin(operands.rowsToRepeat(corner[operands.rowAxis], tile.rows));
+        Sums totals = initialSums(multiplier, spilled, block);
+        Size repeated = b.pin(operands.rowsToRepeat(corner[operands.rowAxis], height));
         Sizes top = corner;
         top[operands.rowAxis] = top[operands.rowAxis] - repeated;
-        SmallVector<ProductOperands::Row, 0> starts = operands.rowsAt(top, tile.rows);
+        SmallVector<ProductOperands::Row, 0> starts = operands.rowsAt(top, height);
         Size position = floorDiv(row, tile.rows);
         SmallVector<Fetch> fetches;
-        if (runs == 1)
-          fetches = epilogue.fetchesOf(corner, operands.rowAxis, tile.rows, width);
+        if (runs == 1 && height == tile.rows)
+          fetches = epilogue.fetchesOf(corner, operands.rowAxis, height, width);
         totals = b.loop(firstRun, endRun, 1, totals, [&](const Size &index, ValueRange carried) {
           Run run = runAt(index);
           Size step = run.depth - first.depth;
+          View ahead = height == tile.rows
+                           ? weightsAhead(multiplier, panel, depth, rows, position, step)
+                           : View();
           return multiplier.multiply(
               operands.runsOf(starts, run.tap, run.offset), operands.depthStride,
-              {panel.buffer, panel.offset + step * width},
-              weightsAhead(panel, depth, rows, position, step), fetches, run.length, carried);
+              {panel.buffer, panel.offset + step * width}, ahead, fetches, run.length, carried);
         });
-        finishTile(corner, columns, totals, spilled, repeated, block);
-      });
+        finishTile(multiplier, corner, columns, totals, spilled, repeated, block);
+      };
+      Size tiled = b.pin(rows - looseRowsOf(rows));
+      b.loop(0, tiled, tile.rows, [&](const Size &row) { computeTile(row, tile.rows); });
+      if (hasLooseRows())
+        b.loop(tiled, rows, 1, [&](const Size &row) { computeTile(row, 1); });
     });
   }
 
+  /// A tile's height cannot be chosen to fit an unknown number of rows, such as a batch of one.
+  bool hasLooseRows() const {
+    return !kernel.band && operands.isPacked && operands.taps() == 1 && tile.rows >= 4 &&
+           !rowsAtOnce().number();
+  }
+
+  /// How many of a block's last rows are too few for a tile, and go one at a time.
+  Size looseRowsOf(const Size &rows) {
+    if (!hasLooseRows())
+      return 0;
+    Size rest = b.pin(rows - floorDiv(rows, tile.rows) * tile.rows);
+    Value areFew = b.isInside(rest, tile.rows / 3 + 1);
+    return Size::of(arith::SelectOp::create(b, areFew, b.index(rest), b.index(0)));
+  }
+
   /// While each tile of rows works on a block of weights, it fetches its share of the next.
-  View weightsAhead(const View &panel, const Size &depth, const Size &rows, const Size &position,
-                    const Size &step) const {
+  View weightsAhead(const Multiplier &multiplier, const View &panel, const Size &depth,
+                    const Size &rows, const Size &position, const Size &step) const {
     int64_t width = tile.columns(), tiles = blockRows / tile.rows;
     if (!operands.isPacked || weightsStayCached)
       return {};
@@ -190,20 +212,19 @@ private:
     return ahead;
   }
 
-  void finishTile(ArrayRef<Size> corner, const Size &columns, ValueRange totals, View spilled,
-                  const Size &repeated, const Size &block) {
+  void finishTile(Multiplier &multiplier, ArrayRef<Size> corner, const Size &columns,
+                  ValueRange totals, View spilled, const Size &repeated, const Size &block) {
     // After a long loop, going through memory costs next to nothing.
     constexpr int64_t shortDepth = 160;
+    int64_t height = std::ssize(totals) / tile.vectors;
     const Size &top = corner[operands.rowAxis];
-    Size rows = kernel.band ? min(tile.rows, operands.endRow - top)
-                            : extentOf(operands.endRow, tile.rows, top);
+    Size rows =
+        kernel.band ? min(height, operands.endRow - top) : extentOf(operands.endRow, height, top);
     bool suitsRegisters =
         depthBlocks == 1 && provablyAtMost(operands.tapDepth * operands.taps(), shortDepth) &&
         epilogue.isShort() && !provablyAtMost(operands.space.back() + 1, tile.columns());
-    auto inRegisters = [&] {
-      epilogue.applyToRegisters(corner, operands.rowAxis, tile.rows, totals);
-    };
-    b.ifZero(suitsRegisters ? tile.rows - rows + tile.columns() - columns : 1, inRegisters, [&] {
+    auto inRegisters = [&] { epilogue.applyToRegisters(corner, operands.rowAxis, height, totals); };
+    b.ifZero(suitsRegisters ? height - rows + tile.columns() - columns : 1, inRegisters, [&] {
       multiplier.store(totals, spilled);
       spilled.offset += repeated * tile.columns();
       b.ifZero(depthBlocks - 1 - block,
@@ -211,7 +232,7 @@ private:
     });
   }
 
-  Sums initialSums(const View &spilled, const Size &block) {
+  Sums initialSums(Multiplier &multiplier, const View &spilled, const Size &block) {
     Sums zeros = multiplier.zeros();
     if (block == 0)
       return zeros;
@@ -230,7 +251,6 @@ private:
   ProductOperands operands;
   ProductTile tile;
   Type element;
-  Multiplier multiplier;
   Epilogue epilogue;
 
   int64_t blockRows = 0, chunk = 0, runsPerBlock = 0;
