@@ -347,6 +347,8 @@ def convolve(m, x):
 def dilate(m, x):
     height, width, _, padding, first = window(m, x)
     kernel, rate = m.weights(x, height, width, x.shape[3], m.choice(SIZES)), m.randint(2, 4)
+    if padding == "VALID" and min(x.shape[1:3]) + 3 <= (max(height, width) - 1) * rate:
+        raise ValueError("TensorFlow takes a window beyond the image eagerly, but not in a graph")
     return lambda x: tf.nn.with_space_to_batch(
         first(x),
         [rate, rate],
