@@ -18,7 +18,7 @@ from cases import Array, Case
 from timing import median_seconds, print_heading, print_row
 
 # The sizes of the inputs' first axes: the batch, and for a sequence its length.
-SIZES = {
+SIZES: dict[str, list[tuple[int, ...]]] = {
     "ranker": [(1,), (7,), (64,)],
     "resnet50": [(1,), (4,)],
     "bert_base_any_length": [(1, 128), (1, 19), (4, 50)],

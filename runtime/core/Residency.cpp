@@ -19,7 +19,8 @@ std::shared_ptr<const void> borrow(std::string_view bytes, std::shared_ptr<const
   constexpr size_t worthEvicting = 16 << 10;
   if (bytes.size() < worthEvicting || !std::get_deleter<Unmap>(owner))
     return owner;
-  return {bytes.data(), [bytes, owner = std::move(owner)](const void *) { evict(bytes); }};
+  const void *start = bytes.data();
+  return {start, [bytes, owner = std::move(owner)](const void *) { evict(bytes); }};
 }
 
 void Unmap::operator()(const MappedFile *file) const { delete file; }
