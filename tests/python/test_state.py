@@ -396,8 +396,7 @@ class TestCancelling:
 
     def test_with_control_c_in_python(self, counter):
         script = f"""if True:
-            import headrace, signal
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            import headrace
             model = headrace.load({str(counter)!r})
             try:
                 print(model(3)["count"], flush=True)
