@@ -89,13 +89,14 @@ ProgramFile readProgramFile(const std::filesystem::path &path) {
     damaged("its header is malformed");
   if (header.fileBytes != bytes.size())
     damaged(fmt::format("it has {} bytes, and should have {}", bytes.size(), header.fileBytes));
+  if (header.programBytes > bytes.size() - sizeof header ||
+      header.programBytes >= FLATBUFFERS_MAX_BUFFER_SIZE)
+    damaged("its header is malformed");
 
   std::string_view program = bytes.substr(sizeof header, header.programBytes);
   size_t segmentsStart = alignUp(sizeof header + program.size());
   if (!checksumsAgree(checksum(program), header.programChecksum) || segmentsStart > bytes.size())
     damaged("its checksum does not match");
-  if (program.size() >= FLATBUFFERS_MAX_BUFFER_SIZE)
-    damaged("its header is malformed");
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t *>(program.data()), program.size(),
                                  /*_max_depth=*/64, /*_max_tables=*/program.size() / 4);
   if (!format::VerifyProgramBuffer(verifier))
