@@ -5,6 +5,28 @@ function(headrace_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Compiles the files of each of `target`'s folders a few at a time. They instantiate the same
+# templates, so this halves the time. A debug build, which also serves editors, keeps them apart.
+function(headrace_compile_together target)
+  if(CMAKE_BUILD_TYPE STREQUAL Debug)
+    return()
+  endif()
+  set(most 7)
+  # Each file of ops or of host kernels defines a `family`.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP
+                                             UNITY_BUILD_UNIQUE_ID family)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    string(MAKE_C_IDENTIFIER "in/${folder}" folder)
+    list(LENGTH ${folder} earlier)
+    list(APPEND ${folder} ${source})
+    math(EXPR group "${earlier} / ${most}")
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder}_${group})
+  endforeach()
+endfunction()
+
 # Lets `target` and its users include the current layer's headers as "<layer>/...". No target has
 # the project's root on its include path, so a layer cannot reach one that it does not link.
 function(headrace_export_headers target)

@@ -2,6 +2,7 @@ headrace_sources(sources formats)
 add_library(headrace_formats STATIC ${sources})
 headrace_export_headers(headrace_formats)
 target_precompile_headers(headrace_formats REUSE_FROM headrace_core)
+headrace_compile_together(headrace_formats)
 target_link_libraries(headrace_formats PUBLIC headrace_core)
 
 include(${PROJECT_SOURCE_DIR}/cmake/Mlir.cmake)
@@ -41,4 +42,5 @@ target_include_directories(headrace_compiler SYSTEM PUBLIC
 # The time goes in MLIR and LLVM, which are optimized already; -O1 builds these files faster.
 target_compile_options(headrace_compiler PRIVATE $<$<CONFIG:Release>:-O1>)
 target_precompile_headers(headrace_compiler PRIVATE Precompiled.h)
+headrace_compile_together(headrace_compiler)
 target_link_libraries(headrace_compiler PUBLIC headrace_formats headrace_runtime headrace_mlir)

@@ -79,6 +79,7 @@ add_library(headrace_api OBJECT ${sources})
 target_include_directories(headrace_api PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(headrace_api PRIVATE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_precompile_headers(headrace_api REUSE_FROM headrace_core)
+headrace_compile_together(headrace_api)
 target_link_libraries(headrace_api PRIVATE headrace_runtime nlohmann_json::nlohmann_json)
 
 headrace_api_library(headrace-runtime OpenModel.cpp)

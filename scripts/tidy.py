@@ -38,6 +38,13 @@ def files_by_object(build: Path) -> dict[str, list[str]]:
     return {head.split(": #deps")[0]: [*map(str.strip, files)] for head, *files in records}
 
 
+def sources_of(unit: Path) -> list[Path]:
+    """The files that CMake compiles together as `unit`, or else that file itself."""
+    if unit.parent.name != "Unity":
+        return [unit.resolve()]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def names_in(source: Path) -> set[str]:
     """What the file defines outside classes and functions. `family` is renamed for each file."""
     text = source.read_text()
@@ -54,7 +61,11 @@ class Tidy:
         self.files_by_object = files_by_object(build)
         self.version = subprocess.check_output([CLANG_TIDY, "--version"], text=True)
         database = json.loads((build / "compile_commands.json").read_text())
-        self.commands = {Path(entry["file"]).resolve(): entry["command"] for entry in database}
+        self.commands = {
+            source: entry["command"]
+            for entry in database
+            for source in sources_of(Path(entry["file"]))
+        }
 
     def record_of_pass(self, source: Path) -> Path:
         words = shlex.split(self.commands.get(source, ""))

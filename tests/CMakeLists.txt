@@ -4,6 +4,7 @@ function(headrace_unit_tests name library)
   headrace_sources(sources unit/${name})
   add_executable(${name}-tests ${sources})
   target_compile_options(${name}-tests PRIVATE -O0)
+  headrace_compile_together(${name}-tests)
   target_link_libraries(${name}-tests PRIVATE ${library} GTest::gtest_main)
 endfunction()
 

@@ -24,8 +24,8 @@ std::string_view lookUp(std::string_view message, uint32_t number, std::string_v
   return value;
 }
 
-std::vector<std::string_view> collection(std::string_view metaGraph, std::string_view name,
-                                         uint32_t kind) {
+std::vector<std::string_view> collectionNamed(std::string_view metaGraph, std::string_view name,
+                                              uint32_t kind) {
   return wire::repeatedBytes(wire::messageField(lookUp(metaGraph, MetaCollections, name), kind),
                              ListValues);
 }
@@ -35,7 +35,7 @@ std::vector<std::string_view> findAssets(std::string_view metaGraph) {
   std::vector<std::string_view> assets = wire::repeatedBytes(metaGraph, MetaAssets);
   if (!assets.empty())
     return assets;
-  for (std::string_view any : collection(metaGraph, "saved_model_assets", CollectionAnys))
+  for (std::string_view any : collectionNamed(metaGraph, "saved_model_assets", CollectionAnys))
     assets.push_back(wire::bytesField(any, AnyValue));
   return assets;
 }
@@ -76,7 +76,7 @@ std::string_view findInitOp(std::string_view metaGraph) {
   if (std::string_view signature = lookUp(metaGraph, MetaSignatures, key); !signature.empty())
     return wire::bytesField(lookUp(signature, SignatureOutputs, key), InfoName);
   for (std::string_view name : {"saved_model_main_op", "legacy_init_op"}) {
-    std::vector<std::string_view> nodes = collection(metaGraph, name, CollectionNodes);
+    std::vector<std::string_view> nodes = collectionNamed(metaGraph, name, CollectionNodes);
     if (nodes.size() > 1)
       fail(Fault::Model, "the collection '{}' has {} nodes; expected one", name, nodes.size());
     if (!nodes.empty())

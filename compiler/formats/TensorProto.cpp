@@ -28,13 +28,13 @@ enum TensorField : uint32_t {
 };
 
 /// Where a type's elements are listed when there is no `tensor_content`.
-struct ValueField {
+struct ElementField {
   TensorField number;
   Encoding encoding;
   size_t valuesPerElement = 1;
 };
 
-ValueField valueFieldOf(DType dtype) {
+ElementField elementFieldOf(DType dtype) {
   switch (dtype) {
   case DType::Float32:
     return {FloatVal, Encoding::fixed32};
@@ -64,7 +64,8 @@ ValueField valueFieldOf(DType dtype) {
 
 /// Visits the bits of the first `limit` listed numbers.
 template <typename Visit>
-void forEachListedNumber(std::string_view message, ValueField values, size_t limit, Visit &&visit) {
+void forEachListedNumber(std::string_view message, ElementField values, size_t limit,
+                         Visit &&visit) {
   for (wire::Fields field(message); limit > 0 && field.next();)
     if (field.number() == values.number)
       field.forEachNumber(values.encoding, [&](uint64_t bits) {
@@ -75,7 +76,7 @@ void forEachListedNumber(std::string_view message, ValueField values, size_t lim
 
 /// How many elements are listed, counting no further than `limit`.
 size_t countListed(std::string_view message, DType dtype, size_t limit) {
-  ValueField values = valueFieldOf(dtype);
+  ElementField values = elementFieldOf(dtype);
   size_t count = 0;
   if (dtype == DType::String) {
     for (wire::Fields field(message); count < limit && field.next();)
@@ -92,7 +93,7 @@ Tensor decodeListedNumbers(std::string_view message, DType dtype, const Shape &s
   size_t listed = countListed(message, dtype, count);
 
   Tensor tensor = Tensor::allocate(dtype, shape);
-  ValueField values = valueFieldOf(dtype);
+  ElementField values = elementFieldOf(dtype);
   size_t valueSize = elementSize / values.valuesPerElement;
   auto *next = static_cast<char *>(tensor.data);
   char *end = next + tensor.byteSize();

@@ -27,7 +27,7 @@ Axes parseLabels(StringRef text, int64_t ellipsisRank) {
 }
 
 /// Keeps only the diagonal of each pair of axes with one label.
-void takeDiagonals(Term &term) {
+void mergeTwinAxes(Term &term) {
   for (int64_t axis = term.array.rank() - 1; axis > 0; --axis) {
     int64_t twin = term.axisOf(term.labels[axis]);
     if (twin == axis)
@@ -43,7 +43,7 @@ void takeDiagonals(Term &term) {
     Array steps = iota(builder, DType::Int64, size) * sizeScalar(builder, DType::Int64, size + 1);
     term = {gather(reshape(transpose(term.array, order), shape), steps, std::ssize(shape) - 1),
             Axes(pick(term.labels, ArrayRef(order).drop_back()))};
-    return takeDiagonals(term);
+    return mergeTwinAxes(term);
   }
 }
 
@@ -105,7 +105,7 @@ Array einsum(StringRef equation, ArrayRef<Array> operands) {
     ellipsisRank = std::max(ellipsisRank, extra);
     requireRank(array, std::ssize(terms.emplace_back(Term{array, parseLabels(text, extra)}).labels),
                 "an input");
-    takeDiagonals(terms.back());
+    mergeTwinAxes(terms.back());
   }
   Axes output = parseLabels(right, ellipsisRank);
   for (int64_t label : output)

@@ -8,7 +8,7 @@ namespace {
 
 using format::Relation;
 
-ElementShape shapeOperand(const TfOp &op, size_t index) {
+ElementShape elementShapeOperand(const TfOp &op, size_t index) {
   return op[index].rank() == 0 ? ElementShape() : op.sizes(index);
 }
 
@@ -18,7 +18,7 @@ ElementShape shapeAttribute(const TfOp &op, StringRef name) {
 }
 
 List reserve(const TfOp &op, size_t shapeIndex, const Size &length) {
-  return List::reserve(op.builder(), op.dtype("element_dtype"), shapeOperand(op, shapeIndex),
+  return List::reserve(op.builder(), op.dtype("element_dtype"), elementShapeOperand(op, shapeIndex),
                        length);
 }
 
@@ -44,14 +44,14 @@ Array elementShape(const TfOp &op) {
                : sizeScalar(op.builder(), op.dtype("shape_type"), unknownSize);
 }
 
-Array stack(const TfOp &op) {
+Array stackList(const TfOp &op) {
   List list = List::of(op[0]);
   if (int64_t count = op.integer("num_elements"); count != -1) {
     op.builder().require(Relation::Equal, list.length, count,
                          "the list has {0} elements; expected {1}");
     list.length = count;
   }
-  return list.stack(shapeOperand(op, 1));
+  return list.stack(elementShapeOperand(op, 1));
 }
 
 Array lengthOf(const TfOp &op) {
@@ -78,9 +78,9 @@ OpDefs listOps() {
        [](const TfOp &op) { return List::of(op[0]).push(op[1]).bundle(); }},
       {"TensorListPopBack",
        "input_handle, element_shape -> output_handle:variant, tensor:element_dtype",
-       [](const TfOp &op) { return pop(op[0], shapeOperand(op, 1)); }},
+       [](const TfOp &op) { return pop(op[0], elementShapeOperand(op, 1)); }},
       {"TensorListGetItem", "input_handle, index, element_shape -> item:element_dtype",
-       [](const TfOp &op) { return List::of(op[0]).get(op.size(1), shapeOperand(op, 2)); }},
+       [](const TfOp &op) { return List::of(op[0]).get(op.size(1), elementShapeOperand(op, 2)); }},
       {"TensorListSetItem",
        "input_handle, index, item -> output_handle:variant",
        [](const TfOp &op) {
@@ -91,17 +91,17 @@ OpDefs listOps() {
       {"TensorListLength", "input_handle -> length:int32", lengthOf},
       {"TensorListElementShape", "input_handle -> element_shape:shape_type", elementShape},
       {"TensorListGather", "input_handle, indices, element_shape -> values:element_dtype",
-       [](const TfOp &op) { return List::of(op[0]).gather(op[1], shapeOperand(op, 2)); }},
+       [](const TfOp &op) { return List::of(op[0]).gather(op[1], elementShapeOperand(op, 2)); }},
       {"TensorListScatterIntoExistingList",
        "input_handle, tensor, indices -> output_handle:variant",
        [](const TfOp &op) { return List::of(op[0]).scatter(op[2], op[1], true).bundle(); }},
       {"TensorListStack",
        "input_handle, element_shape -> tensor:element_dtype",
-       stack,
+       stackList,
        {{"num_elements", -1}}},
       {"TensorListConcatV2",
        "input_handle, element_shape, leading_dims -> tensor:element_dtype, lengths:int64",
-       [](const TfOp &op) { return List::of(op[0]).concat(shapeOperand(op, 1)); }},
+       [](const TfOp &op) { return List::of(op[0]).concat(elementShapeOperand(op, 1)); }},
       {"TensorListResize", "input_handle, size -> output_handle:variant",
        [](const TfOp &op) { return List::of(op[0]).resize(op.size(1)).bundle(); }},
   };

@@ -28,7 +28,7 @@ OpDef randomOp(StringRef name, StringRef ports, Source source, Rewrite rewrite,
 using Draw = Array (RandomStream::*)(DType, const Size &) const;
 
 /// An op that fills a shape from a distribution that has no parameters.
-OpDef fill(StringRef name, Source source, Draw draw, DType usualType = DType::Float32) {
+OpDef filling(StringRef name, Source source, Draw draw, DType usualType = DType::Float32) {
   StringRef ports = source == Source::State  ? "shape! -> output:dtype"
                     : source == Source::Seed ? "shape!, seed -> output:dtype"
                                              : "shape!, key, counter, alg -> output:dtype";
@@ -133,14 +133,14 @@ OpDefs compiledOps() {
   using enum Source;
   using Stream = RandomStream;
   return {
-      fill("RandomUniform", State, &Stream::uniform),
-      fill("StatelessRandomUniform", Seed, &Stream::uniform),
-      fill("StatelessRandomUniformV2", Key, &Stream::uniform),
-      fill("RandomStandardNormal", State, &Stream::normal),
-      fill("StatelessRandomNormal", Seed, &Stream::normal),
-      fill("StatelessRandomNormalV2", Key, &Stream::normal),
-      fill("StatelessRandomUniformFullInt", Seed, &Stream::anyIntegers, DType::UInt64),
-      fill("StatelessRandomUniformFullIntV2", Key, &Stream::anyIntegers, DType::UInt64),
+      filling("RandomUniform", State, &Stream::uniform),
+      filling("StatelessRandomUniform", Seed, &Stream::uniform),
+      filling("StatelessRandomUniformV2", Key, &Stream::uniform),
+      filling("RandomStandardNormal", State, &Stream::normal),
+      filling("StatelessRandomNormal", Seed, &Stream::normal),
+      filling("StatelessRandomNormalV2", Key, &Stream::normal),
+      filling("StatelessRandomUniformFullInt", Seed, &Stream::anyIntegers, DType::UInt64),
+      filling("StatelessRandomUniformFullIntV2", Key, &Stream::anyIntegers, DType::UInt64),
       fillBetween("RandomUniformInt", "shape!, minval, maxval -> output:Tout", State),
       fillBetween("StatelessRandomUniformInt", "shape!, seed, minval, maxval -> output:dtype",
                   Seed),
@@ -161,9 +161,9 @@ OpDefs compiledOps() {
 OpDefs hostOps() {
   using enum Source;
   return {
-      fill("TruncatedNormal", State, &RandomStream::truncatedNormal),
-      fill("StatelessTruncatedNormal", Seed, &RandomStream::truncatedNormal),
-      fill("StatelessTruncatedNormalV2", Key, &RandomStream::truncatedNormal),
+      filling("TruncatedNormal", State, &RandomStream::truncatedNormal),
+      filling("StatelessTruncatedNormal", Seed, &RandomStream::truncatedNormal),
+      filling("StatelessTruncatedNormalV2", Key, &RandomStream::truncatedNormal),
       shuffle("RandomShuffle", "value -> output:T", State),
       shuffle("StatelessShuffle", "value, key, counter, alg -> output:T", Key),
       {"StatelessRandomGammaV2", "shape!, seed, alpha -> output:dtype",

@@ -10,10 +10,6 @@ namespace {
 
 using format::Relation;
 
-Array real(GraphBuilder &builder, const Size &size) {
-  return sizeScalar(builder, DType::Float32, size);
-}
-
 Array withChannels(const Array &x) { return reshape(x, joined({x.shape(), Size(1)})); }
 
 /// Column `index` of a matrix, for each image of a batch: [rows, 1, 1].
@@ -28,8 +24,8 @@ public:
   explicit Pixels(const Array &images) : images(images), builder(images.builder()) {
     requireRank(images, 4, "the images");
     requireType(images, Reals);
-    height = real(builder, images.size(1));
-    width = real(builder, images.size(2));
+    height = sizeScalar(builder, DType::Float32, images.size(1));
+    width = sizeScalar(builder, DType::Float32, images.size(2));
   }
 
   Array contains(const Array &y, const Array &x) const {
@@ -65,7 +61,7 @@ Sizes resultSizes(const TfOp &op, size_t index) {
 Array acrossBoxes(const Array &boxes, int64_t axis, const Array &extent, const Size &count) {
   GraphBuilder &builder = boxes.builder();
   Array low = parameter(boxes, axis - 1), high = parameter(boxes, axis + 1),
-        gaps = real(builder, count - 1);
+        gaps = sizeScalar(builder, DType::Float32, count - 1);
   Array steps = countAlong(builder, DType::Float32, count, axis, 3);
   return select(gaps > 0,
                 roundedProduct(low, extent - 1) +

@@ -8,6 +8,7 @@ function(headrace_sanitized name sanitizers own patterns)
   add_library(${name}_parts OBJECT ${sources})
   set_target_properties(${name}_parts PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   target_precompile_headers(${name}_parts PRIVATE ${PROJECT_SOURCE_DIR}/runtime/Precompiled.h)
+  headrace_compile_together(${name}_parts)
   target_compile_options(${name}_parts PUBLIC -O1 -gline-tables-only -fsanitize=${sanitizers}
                                               -fno-sanitize-recover=all)
   target_include_directories(${name}_parts PUBLIC ${PROJECT_SOURCE_DIR}/include)

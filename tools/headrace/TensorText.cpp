@@ -8,32 +8,32 @@
 namespace headrace::cli {
 namespace {
 
-enum class Style : uint8_t { Display, Json };
+enum class Notation : uint8_t { Display, Json };
 
 constexpr size_t mostElementsShown = 1000;
 constexpr int64_t cornerSize = 3;
 
-std::string formatString(std::string_view bytes, Style style) {
-  if (style == Style::Json && !isUtf8(bytes))
+std::string formatString(std::string_view bytes, Notation notation) {
+  if (notation == Notation::Json && !isUtf8(bytes))
     return fmt::format(R"({{"b64": "{}"}})", encodeBase64(bytes));
   std::string text;
   for (const char byte : bytes) {
     if (byte == '"' || byte == '\\')
       text += {'\\', byte};
-    else if (style == Style::Json && static_cast<uint8_t>(byte) < 0x20)
+    else if (notation == Notation::Json && static_cast<uint8_t>(byte) < 0x20)
       text += fmt::format("\\u{:04x}", static_cast<int>(byte));
     else
       text += byte;
   }
-  return '"' + (style == Style::Json ? text : printable(text)) + '"';
+  return '"' + (notation == Notation::Json ? text : printable(text)) + '"';
 }
 
-std::string formatReal(std::floating_point auto value, Style style) {
+std::string formatReal(std::floating_point auto value, Notation notation) {
   if (std::isnan(value))
     return "NaN";
   if (std::isinf(value))
     return value > 0 ? "Infinity" : "-Infinity";
-  if (style == Style::Display)
+  if (notation == Notation::Display)
     return fmt::format("{:.6g}", value);
   // Without a point it would be read back as an integer, and -0 would lose its sign.
   std::string text = fmt::format("{}", value);
@@ -41,19 +41,19 @@ std::string formatReal(std::floating_point auto value, Style style) {
 }
 
 template <typename T>
-std::string formatElement(T value, Style style) {
+std::string formatElement(T value, Notation notation) {
   if constexpr (String<T>) {
-    return formatString(bytesOf(value), style);
+    return formatString(bytesOf(value), notation);
   } else if constexpr (Complex<T>) {
-    const std::string real = formatReal(value.real(), style);
-    const std::string imag = formatReal(value.imag(), style);
-    if (style == Style::Json)
+    const std::string real = formatReal(value.real(), notation);
+    const std::string imag = formatReal(value.imag(), notation);
+    if (notation == Notation::Json)
       return fmt::format(R"({{"real": {}, "imag": {}}})", real, imag);
     return fmt::format("{}{}{}j", real, imag.starts_with('-') ? "" : "+", imag);
   } else if constexpr (std::is_floating_point_v<T>) {
-    return formatReal(value, style);
+    return formatReal(value, notation);
   } else if constexpr (Real<T>) {
-    return formatReal(static_cast<float>(static_cast<double>(value)), style);
+    return formatReal(static_cast<float>(static_cast<double>(value)), notation);
   } else {
     return fmt::format("{}", value);
   }
@@ -61,12 +61,13 @@ std::string formatElement(T value, Style style) {
 
 class NestedWriter {
 public:
-  NestedWriter(const TensorView &tensor, Style style, std::string &text)
-      : shape(tensor.shape()), style(style),
-        onlyCorners(style == Style::Display && tensor.size() > mostElementsShown), text(text) {
+  NestedWriter(const TensorView &tensor, Notation notation, std::string &text)
+      : shape(tensor.shape()), notation(notation),
+        onlyCorners(notation == Notation::Display && tensor.size() > mostElementsShown),
+        text(text) {
     visitElementType(tensor.dtype(), [&]<typename T>() {
-      elementAt = [elements = elementsOf<T>(tensor), style](size_t index) {
-        return formatElement(elements[index], style);
+      elementAt = [elements = elementsOf<T>(tensor), notation](size_t index) {
+        return formatElement(elements[index], notation);
       };
     });
   }
@@ -78,7 +79,7 @@ public:
       return;
     }
     const int64_t size = shape[depth];
-    const bool oneLine = style == Style::Json || depth + 1 == shape.size();
+    const bool oneLine = notation == Notation::Json || depth + 1 == shape.size();
     const std::string separator = oneLine ? ", " : ",\n" + std::string(depth + 1, ' ');
     text += '[';
     for (int64_t i = 0; i < size; ++i) {
@@ -95,7 +96,7 @@ public:
 
 private:
   std::span<const int64_t> shape;
-  Style style;
+  Notation notation;
   bool onlyCorners;
   std::function<std::string(size_t)> elementAt;
   std::string &text;
@@ -111,7 +112,7 @@ std::string formatTensor(const TensorView &tensor) {
   if (tensor.size() == 0)
     return "[]";
   std::string text;
-  NestedWriter(tensor, Style::Display, text).write();
+  NestedWriter(tensor, Notation::Display, text).write();
   return text;
 }
 
@@ -119,8 +120,8 @@ std::string formatResponse(std::span<const NamedView> outputs) {
   std::string text = R"({"outputs": {)";
   const char *separator = "\n  ";
   for (const auto &[name, view] : outputs) {
-    text += separator + formatString(isUtf8(name) ? name : printable(name), Style::Json) + ": ";
-    NestedWriter(view, Style::Json, text).write();
+    text += separator + formatString(isUtf8(name) ? name : printable(name), Notation::Json) + ": ";
+    NestedWriter(view, Notation::Json, text).write();
     separator = ",\n  ";
   }
   return text + "\n}}\n";

@@ -21,7 +21,7 @@ std::string namesOf(ArrayRef<Term> terms) {
   return listOf(terms, [](const Term &term) { return term.name; });
 }
 
-std::string typesOf(ArrayRef<Term> terms) {
+std::string listOfTypes(ArrayRef<Term> terms) {
   return listOf(terms, [](const Term &term) { return textOf(term.type); });
 }
 
@@ -55,8 +55,9 @@ Terms Writer::write(StringRef name, ArrayRef<Term> operands, TypeRange types, St
   if (!attributes.empty())
     text += " {" + attributes.str() + "}";
   location = own;
-  text += fmt::format(" : ({}) -> {}{}", typesOf(operands),
-                      results.size() == 1 ? typesOf(results) : "(" + typesOf(results) + ")", own);
+  text += fmt::format(" : ({}) -> {}{}", listOfTypes(operands),
+                      results.size() == 1 ? listOfTypes(results) : "(" + listOfTypes(results) + ")",
+                      own);
   return results;
 }
 
@@ -85,7 +86,7 @@ std::string Writer::finish(ArrayRef<Term> results) {
   setNode("");
   write("func.return", results, {});
   return fmt::format("module @cluster {{\n  func.func @main({}) -> ({}) {{{}\n  }}\n}}\n",
-                     llvm::join(declarations, ", "), typesOf(results), text);
+                     llvm::join(declarations, ", "), listOfTypes(results), text);
 }
 
 std::string array(StringRef name, ArrayRef<int64_t> values) {

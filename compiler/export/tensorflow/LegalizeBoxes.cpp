@@ -9,8 +9,6 @@
 namespace headrace::raising {
 namespace {
 
-constexpr DType int64 = DType::Int64;
-
 Array lengthsOf(const Array &splits) {
   Size rows = max(splits.size(0) - 1, 0);
   return sliceAxis(splits, 0, 1, rows) - sliceAxis(splits, 0, 0, rows);
@@ -20,14 +18,14 @@ Array splitsOf(const Array &lengths) { return padAxis(scan(Function::Add, length
 
 Array writeRagged(ArrayRef<Array> parts, bool isBatch) {
   GraphBuilder &builder = parts.back().builder();
-  SmallVector<Array> splits =
-      llvm::map_to_vector(parts.drop_back(), [](const Array &x) { return convert(x, int64); });
+  SmallVector<Array> splits = llvm::map_to_vector(
+      parts.drop_back(), [](const Array &x) { return convert(x, DType::Int64); });
   if (isBatch && splits.empty())
     return writeRows(parts.back());
   // Where each variant's rows start on the present level.
-  Array bounds =
-      isBatch ? splits.front()
-              : sizeVector(builder, int64, {0, splits.empty() ? Size(0) : splits[0].size(0) - 1});
+  Array bounds = isBatch ? splits.front()
+                         : sizeVector(builder, DType::Int64,
+                                      {0, splits.empty() ? Size(0) : splits[0].size(0) - 1});
   Array texts = stringScalar(builder, "");
   for (const Array &level : llvm::drop_begin(splits, isBatch)) {
     texts = texts + writePieces(lengthsOf(level), lengthsOf(bounds)) + stringScalar(builder, ";");
@@ -49,7 +47,7 @@ SmallVector<Array> readRagged(hr::HostOp op, const Array &variants) {
   Size count = variants.elementCount();
   Array texts = reshape(variants, count);
   if (cast<BoolAttr>(op.getSettings().get("is_dense")).getValue()) {
-    Array all = readTensors(texts, dtype, zeros(builder, int64, Size(rank)), false).values;
+    Array all = readTensors(texts, dtype, zeros(builder, DType::Int64, Size(rank)), false).values;
     return {reshape(all, joined({variants.shape(), ArrayRef(all.shape()).drop_front()}))};
   }
 
@@ -57,13 +55,13 @@ SmallVector<Array> readRagged(hr::HostOp op, const Array &variants) {
   SmallVector<Array> results;
   for (int64_t axis = 1; axis < variants.rank(); ++axis)
     results.push_back(
-        iota(builder, int64, productOf(ArrayRef(variants.shape()).take_front(axis)) + 1) *
-        sizeScalar(builder, int64, variants.size(axis)));
+        iota(builder, DType::Int64, productOf(ArrayRef(variants.shape()).take_front(axis)) + 1) *
+        sizeScalar(builder, DType::Int64, variants.size(axis)));
   for (int64_t level = 0; level <= levels; ++level) {
     bool isLast = level == levels;
     ReadTensors read =
-        readTensors(slice(parts, Size(level), count, levels + 1), isLast ? dtype : int64,
-                    zeros(builder, int64, Size(isLast ? rank : 1)), /*joins=*/true);
+        readTensors(slice(parts, Size(level), count, levels + 1), isLast ? dtype : DType::Int64,
+                    zeros(builder, DType::Int64, Size(isLast ? rank : 1)), /*joins=*/true);
     if (level == 0 && variants.rank() > 0)
       results.push_back(splitsOf(read.lengths));
     results.push_back(isLast ? read.values : splitsOf(read.values));

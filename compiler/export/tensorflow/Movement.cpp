@@ -6,8 +6,6 @@
 namespace headrace::raising {
 namespace {
 
-constexpr DType int64 = DType::Int64;
-
 StringRef scatterOpFor(Function function) {
   switch (function) {
   case Function::Cast:
@@ -28,7 +26,7 @@ StringRef scatterOpFor(Function function) {
 } // namespace
 
 Output Raiser::reshape(const Output &x, ArrayRef<Size> from, ArrayRef<Size> to) {
-  return from == to ? x : scope->typed("Reshape", {x, sizes(to)}, {{"Tshape", int64}});
+  return from == to ? x : scope->typed("Reshape", {x, sizes(to)}, {{"Tshape", DType::Int64}});
 }
 
 Output Raiser::transpose(const Output &x, ArrayRef<int64_t> permutation) {
@@ -38,7 +36,7 @@ Output Raiser::transpose(const Output &x, ArrayRef<int64_t> permutation) {
 }
 
 Output Raiser::slice(const Output &x, ArrayRef<Size> starts, ArrayRef<Size> shape) {
-  return scope->typed("Slice", {x, sizes(starts), sizes(shape)}, {{"Index", int64}});
+  return scope->typed("Slice", {x, sizes(starts), sizes(shape)}, {{"Index", DType::Int64}});
 }
 
 Output Raiser::pad(const Output &x, const Output &value, ArrayRef<Size> before,
@@ -47,7 +45,7 @@ Output Raiser::pad(const Output &x, const Output &value, ArrayRef<Size> before,
   for (auto [low, high] : llvm::zip_equal(before, after))
     amounts.append({low, high});
   Output pairs = reshape(sizes(amounts), Size(std::ssize(amounts)), {std::ssize(before), 2});
-  return scope->typed("PadV2", {x, pairs, value}, {{"Tpaddings", int64}});
+  return scope->typed("PadV2", {x, pairs, value}, {{"Tpaddings", DType::Int64}});
 }
 
 Output Raiser::concat(Outputs parts, int64_t axis) {
@@ -57,12 +55,12 @@ Output Raiser::concat(Outputs parts, int64_t axis) {
 }
 
 Output Raiser::gather(const Output &x, const Output &indices, int64_t axis, int64_t batchAxes) {
-  Output wide = indices.dtype == int64 ? indices : scope->cast(indices, DType::Int32);
+  Output wide = indices.dtype == DType::Int64 ? indices : scope->cast(indices, DType::Int32);
   return scope
       ->add("GatherV2", {x, wide, scope->integer(axis)},
             {{"Tparams", x.dtype},
              {"Tindices", wide.dtype},
-             {"Taxis", int64},
+             {"Taxis", DType::Int64},
              {"batch_dims", batchAxes}})
       .front();
 }
@@ -80,16 +78,16 @@ Output Raiser::raise(hr::BroadcastOp op) {
   Sizes shape = shapeOf(op), own = shapeOf(op.getInput());
   if (own.empty())
     return scope->add("Fill", {sizes(shape), of(op.getInput())},
-                      {{"T", dtypeOf(op.getType())}, {"index_type", int64}})[0];
+                      {{"T", dtypeOf(op.getType())}, {"index_type", DType::Int64}})[0];
   if (shape.size() <= mostAxes)
-    return scope->typed("BroadcastTo", {aligned(op), sizes(shape)}, {{"Tidx", int64}});
+    return scope->typed("BroadcastTo", {aligned(op), sizes(shape)}, {{"Tidx", DType::Int64}});
   Sizes padded(shape.size(), 1), multiples = shape;
   for (auto [axis, size] : llvm::zip(op.getAxes(), own)) {
     padded[axis] = size;
     multiples[axis] = size == shape[axis] ? 1 : floorDiv(shape[axis], size);
   }
   return scope->typed("Tile", {reshape(of(op.getInput()), own, padded), sizes(multiples)},
-                      {{"Tmultiples", int64}});
+                      {{"Tmultiples", DType::Int64}});
 }
 
 Output Raiser::raise(hr::SliceOp op) {
@@ -109,7 +107,7 @@ Output Raiser::raise(hr::SliceOp op) {
   return scope->typed(
       "StridedSlice",
       {of(op.getInput()), sizes(starts), sizes(ends), scope->integers(op.getStrides())},
-      {{"Index", int64}});
+      {{"Index", DType::Int64}});
 }
 
 Output Raiser::raise(hr::PadOp op) {
@@ -130,21 +128,22 @@ Output Raiser::raise(hr::UpdateSliceOp op) {
   return scope->typed(
       "TensorStridedSliceUpdate",
       {x, sizes(starts), sizes(ends), scope->integers(Axes(own.size(), 1)), of(op.getUpdate())},
-      {{"Index", int64}});
+      {{"Index", DType::Int64}});
 }
 
 Output Raiser::raise(hr::ScatterOp op) {
   Function function = hr::functionOf(op);
-  Output updates = of(op.getUpdates()), indices = scope->cast(of(op.getIndices()), int64);
+  Output updates = of(op.getUpdates()), indices = scope->cast(of(op.getIndices()), DType::Int64);
   Size count = shapeOf(op.getIndices())[0];
   if (!op.getSkipsNegative())
     return scope->typed(scatterOpFor(function),
                         {of(op.getInput()), reshape(indices, count, {count, 1}), updates},
-                        {{"Tindices", int64}});
+                        {{"Tindices", DType::Int64}});
   // Only a sum into zeros and a product are left.
-  Output rows = scope->typed(
-      function == Function::Add ? "UnsortedSegmentSum" : "UnsortedSegmentProd",
-      {updates, indices, size(shapeOf(op)[0])}, {{"Tindices", int64}, {"Tnumsegments", int64}});
+  Output rows =
+      scope->typed(function == Function::Add ? "UnsortedSegmentSum" : "UnsortedSegmentProd",
+                   {updates, indices, size(shapeOf(op)[0])},
+                   {{"Tindices", DType::Int64}, {"Tnumsegments", DType::Int64}});
   return function == Function::Add ? rows : scope->typed("Mul", {of(op.getInput()), rows});
 }
 
@@ -174,7 +173,7 @@ Output Raiser::raiseMovement(hr::PrimitiveOp primitive) {
         return scope->add("StatelessRandomUniformFullIntV2",
                           {sizes(shape), of(op.getKey()), of(op.getCounter()),
                            scope->integer(philoxAlgorithm, DType::Int32)},
-                          {{"dtype", dtype}, {"Tshape", int64}})[0];
+                          {{"dtype", dtype}, {"Tshape", DType::Int64}})[0];
       })
       .Case([&](hr::IotaOp) { return iota(size(shape[0]), dtype); })
       .Case([&](hr::FromSizesOp op) {

@@ -8,8 +8,6 @@
 namespace headrace::raising {
 namespace {
 
-constexpr DType int64 = DType::Int64;
-
 Attribute typeAttribute(GraphBuilder &builder, DType dtype) {
   return TypeAttr::get(typeOf(dtype, builder.context()));
 }
@@ -33,8 +31,8 @@ Array writeElements(const Array &x) {
   if (x.dtype() == DType::String)
     return comma + each("EncodeBase64", x, DType::String, {{"pad", raw.getBoolAttr(false)}});
   Array bits = isIn(x.dtype(), Floats) ? bitcast(x, unsignedOfSize(sizeOf(x.dtype()))) : x;
-  return comma + each("AsString", convert(bits, int64), DType::String,
-                      {{"T", typeAttribute(builder, int64)},
+  return comma + each("AsString", convert(bits, DType::Int64), DType::String,
+                      {{"T", typeAttribute(builder, DType::Int64)},
                        {"precision", raw.getI64IntegerAttr(-1)},
                        {"width", raw.getI64IntegerAttr(-1)},
                        {"scientific", raw.getBoolAttr(false)},
@@ -47,8 +45,8 @@ Array readElements(const Array &texts, const Array &isWanted, DType dtype) {
   GraphBuilder &builder = texts.builder();
   if (dtype == DType::String)
     return each("DecodeBase64", select(isWanted, texts, stringScalar(builder, "")), dtype, {});
-  Array bits = each("StringToNumber", select(isWanted, texts, stringScalar(builder, "0")), int64,
-                    {{"out_type", typeAttribute(builder, int64)}});
+  Array bits = each("StringToNumber", select(isWanted, texts, stringScalar(builder, "0")),
+                    DType::Int64, {{"out_type", typeAttribute(builder, DType::Int64)}});
   return isIn(dtype, Floats) ? bitcast(convert(bits, unsignedOfSize(sizeOf(dtype))), dtype)
                              : convert(bits, dtype);
 }
@@ -66,7 +64,8 @@ Array writeContents(const Array &rows) {
 /// The text of a row's sizes, as a vector of one.
 Array writeSizes(const Array &rows) {
   ArrayRef<Size> sizes = ArrayRef(rows.shape()).drop_front();
-  return writeContents(reshape(sizeVector(rows.builder(), int64, sizes), {1, std::ssize(sizes)}));
+  return writeContents(
+      reshape(sizeVector(rows.builder(), DType::Int64, sizes), {1, std::ssize(sizes)}));
 }
 
 Array columnOf(const Array &matrix, int64_t column) {
@@ -88,19 +87,19 @@ Array writePieces(const Array &rows, const Array &lengths) {
   GraphBuilder &builder = rows.builder();
   Size count = lengths.size(0), height = rows.size(0);
   requireAll((lengths >= 0), "a length is negative");
-  requireAll(equal(reduce(Function::Add, lengths, 0), sizeScalar(builder, int64, height)),
+  requireAll(equal(reduce(Function::Add, lengths, 0), sizeScalar(builder, DType::Int64, height)),
              "the lengths do not add up to the number of rows");
   Array owners = searchSorted(reshape(scan(Function::Add, lengths, 0), {1, count}),
-                              reshape(iota(builder, int64, height), {1, height}),
-                              /*afterEqual=*/true, int64);
-  Array contents =
-      callHost(builder, "UnsortedSegmentJoin",
-               {writeContents(rows), reshape(owners, height), sizeScalar(builder, int64, count)},
-               {{"separator", builder.raw().getStringAttr("")},
-                {"Tindices", typeAttribute(builder, int64)},
-                {"Tnumsegments", typeAttribute(builder, int64)}},
-               HostResult(DType::String, {count}))
-          .front();
+                              reshape(iota(builder, DType::Int64, height), {1, height}),
+                              /*afterEqual=*/true, DType::Int64);
+  Array contents = callHost(builder, "UnsortedSegmentJoin",
+                            {writeContents(rows), reshape(owners, height),
+                             sizeScalar(builder, DType::Int64, count)},
+                            {{"separator", builder.raw().getStringAttr("")},
+                             {"Tindices", typeAttribute(builder, DType::Int64)},
+                             {"Tnumsegments", typeAttribute(builder, DType::Int64)}},
+                            HostResult(DType::String, {count}))
+                       .front();
   return markerOf(builder, rows.rank()) + writeElements(lengths) + writeSizes(rows) + contents;
 }
 
@@ -109,7 +108,9 @@ std::pair<Array, Array> splitTexts(const Array &texts, StringRef separator) {
   SmallVector<Array> parts =
       callHost(builder, "StringSplitV2", {texts, stringScalar(builder, separator)},
                NamedAttribute("maxsplit", builder.raw().getI64IntegerAttr(-1)),
-               {{int64, {Extent::found(0), 2}}, {DType::String, {Extent::found(0)}}, {int64, {2}}});
+               {{DType::Int64, {Extent::found(0), 2}},
+                {DType::String, {Extent::found(0)}},
+                {DType::Int64, {2}}});
   return {parts[0], parts[1]};
 }
 
@@ -117,7 +118,7 @@ ReadTensors readTensors(const Array &texts, DType dtype, const Array &unset, boo
   GraphBuilder &builder = texts.builder();
   Size count = texts.size(0);
   int64_t rank = staticShapeOf(unset.shape())[0];
-  auto number = [&](const Size &size) { return sizeScalar(builder, int64, size); };
+  auto number = [&](const Size &size) { return sizeScalar(builder, DType::Int64, size); };
   auto [places, words] = splitTexts(texts, ",");
   Array row = columnOf(places, 0), column = columnOf(places, 1);
   Array nothing = stringScalar(builder, "");
@@ -125,12 +126,12 @@ ReadTensors readTensors(const Array &texts, DType dtype, const Array &unset, boo
              "a list's element does not have the list's rank, " + Twine(rank));
 
   Array isSize = (column > 0) & (column <= number(rank)), isElement = column > number(rank);
-  Array sizes = reshape(scatter(Function::Cast, zeros(builder, int64, count * rank),
+  Array sizes = reshape(scatter(Function::Cast, zeros(builder, DType::Int64, count * rank),
                                 select(isSize, row * number(rank) + column - 1, -1),
-                                readElements(words, isSize, int64), Negatives::Skip),
+                                readElements(words, isSize, DType::Int64), Negatives::Skip),
                         {count, rank});
   Array isSet = notEqual(texts, nothing);
-  Array last = reduce(Function::Max, select(isSet, iota(builder, int64, count) + 1, 0), 0);
+  Array last = reduce(Function::Max, select(isSet, iota(builder, DType::Int64, count) + 1, 0), 0);
   Array fallback = select(number(count) > 0, unset, maximum(unset, 0));
   Array common = gather(concat({reshape(fallback, {1, rank}), sizes}, 0), maximum(last, 0), 0);
   requireAll(common >= 0, "it needs an element that was never set, and whose shape is unknown");

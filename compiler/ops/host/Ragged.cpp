@@ -14,7 +14,7 @@ Array expectRagged(const TfOp &op, size_t levels) {
 
 Size rowCountOf(const Array &splits) { return max(splits.size(0) - 1, 0); }
 
-Results toDense(const TfOp &op) {
+Results raggedToDense(const TfOp &op) {
   SmallVector<StringRef> kinds = op.texts("row_partition_types");
   expectOperandCount(op, 3 + kinds.size());
   bool hasRowCount = kinds.size() > 1 && kinds[0] == "FIRST_DIM_SIZE";
@@ -180,7 +180,7 @@ OpDefs raggedOps() {
   Default wideSplits = {"Tsplits", DType::Int64};
   return {
       {"RaggedTensorToTensor", "shape, values, default_value, row_partition_tensors* -> result:T",
-       toDense},
+       raggedToDense},
       {"RaggedTensorToSparse",
        "rt_nested_splits*, rt_dense_values -> sparse_indices:int64, sparse_values:T, "
        "sparse_dense_shape:int64",
