@@ -22,7 +22,7 @@ from pathlib import Path
 CLANG_TIDY = "clang-tidy-22"
 ROOT = Path(__file__).resolve().parent.parent
 CONFIGURATION = ROOT / ".clang-tidy"
-MOST_FILES_TOGETHER = 12
+MOST_FILES_TOGETHER = 48
 FLAGS_OUTSIDE_THE_BUILD = ["-std=c++20", f"-I{ROOT}"]
 
 
@@ -50,7 +50,7 @@ def names_in(source: Path) -> set[str]:
     text = source.read_text()
     lines = re.findall(r"^(?!namespace|template|using \w+::)[A-Za-z\[].*", text, re.MULTILINE)
     names = re.findall(r"(?<![:\w])(\w+)(?:\(| =| \{| :)", "\n".join(lines))
-    return set(names) - {"family", "const"}
+    return set(names) - {"family", "const", "enum", "uint8_t", "uint32_t", "TEST", "TEST_F"}
 
 
 class Tidy:

@@ -18,7 +18,7 @@ using llvm::StringRef;
 constexpr int64_t mostDevices = 1 << 20;
 
 enum ShardingField : uint8_t {
-  Kind = 1,
+  ShardingKind = 1,
   TileCounts = 3,
   TileDevices,
   TupleShardings,
@@ -83,7 +83,7 @@ std::optional<DTensorLayout> DTensorLayout::parse(std::string_view text) {
 }
 
 std::optional<Tiling> Tiling::parse(std::string_view message) {
-  int64_t kind = wire::integerField(message, Kind);
+  int64_t kind = wire::integerField(message, ShardingKind);
   if (kind != Tiled)
     return kind == Replicated ? std::optional(Tiling()) : std::nullopt;
   std::vector<int64_t> counts = wire::repeatedIntegers(message, TileCounts);
@@ -122,7 +122,7 @@ std::optional<Tiling> Tiling::parse(std::string_view message) {
 }
 
 std::string_view shardingOfResult(std::string_view message, size_t result) {
-  if (wire::integerField(message, Kind) != Tuple)
+  if (wire::integerField(message, ShardingKind) != Tuple)
     return message;
   std::vector<std::string_view> parts = wire::repeatedBytes(message, TupleShardings);
   return result < parts.size() ? parts[result] : message;

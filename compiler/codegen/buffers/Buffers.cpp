@@ -18,7 +18,7 @@ SmallVector<Operation *> accessesOf(Value buffer) {
   return accesses;
 }
 
-bool readsInStep(Value input, Value output) {
+bool isReadInStep(Value input, Value output) {
   SmallVector<Operation *> accesses = accessesOf(input);
   auto isInStep = [&](Operation *access) {
     auto op = dyn_cast<linalg::GenericOp>(access);
@@ -96,8 +96,8 @@ bool canOverwrite(hr::LaunchOp launch, SymbolTable &kernels, Value input, Value 
   return kernel && llvm::count_if(buffers, aliases) == 1 &&
          getElementTypeOrSelf(input) == getElementTypeOrSelf(output) &&
          productOf(shapeOf(input)) == productOf(shapeOf(output)) &&
-         readsInStep(kernel.getArgument(llvm::find_if(buffers, aliases) - buffers.begin()),
-                     kernel.getArgument(llvm::find(buffers, output) - buffers.begin()));
+         isReadInStep(kernel.getArgument(llvm::find_if(buffers, aliases) - buffers.begin()),
+                      kernel.getArgument(llvm::find(buffers, output) - buffers.begin()));
 }
 
 } // namespace headrace

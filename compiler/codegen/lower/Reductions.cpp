@@ -9,7 +9,7 @@ namespace headrace {
 namespace {
 
 /// The values to store in each pass. Odd passes go over the input, and even ones over the results.
-using Passes = std::map<unsigned, SmallVector<Value>>;
+using ValuesByPass = std::map<unsigned, SmallVector<Value>>;
 
 bool isOverInput(unsigned pass) { return pass % 2 == 1; }
 
@@ -29,12 +29,12 @@ DenseMap<Operation *, unsigned> earliestPasses(Block &body) {
 }
 
 /// A temporary over the whole input shrinks to one row only if `rowsAreRuns` of memory.
-Passes planPasses(Kernel &kernel, bool rowsAreRuns) {
+ValuesByPass planPasses(Kernel &kernel, bool rowsAreRuns) {
   DenseMap<Operation *, unsigned> earliest = earliestPasses(kernel.body());
   // The passes that compute each op, and whether they all do so at their own position.
   DenseMap<Operation *, std::set<unsigned>> neededIn;
   DenseSet<Operation *> misaligned;
-  Passes passes;
+  ValuesByPass passes;
   for (Operation &op : llvm::reverse(kernel.body().without_terminator())) {
     std::set<unsigned> needed = neededIn[&op];
     unsigned own = earliest[&op];
@@ -71,7 +71,7 @@ public:
   }
 
   void run() {
-    Passes passes = planPasses(kernel, llvm::is_sorted(order));
+    ValuesByPass passes = planPasses(kernel, llvm::is_sorted(order));
     if (kernel.band) {
       auto [begin, end] = kernel.band->rangeOf(productOf(keptShape));
       kernel.builder.loop(begin, end, 1, [&](const Size &position) {
@@ -86,7 +86,7 @@ public:
   }
 
 private:
-  void runPasses(const Passes &passes) {
+  void runPasses(const ValuesByPass &passes) {
     Digits digits = digitsOf(pick(shape, order));
     if (row)
       std::fill_n(digits.begin(), keptAxes, Sizes{1});

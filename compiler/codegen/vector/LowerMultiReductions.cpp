@@ -20,7 +20,7 @@ public:
     ArrayRef<int64_t> shape = op.getSourceVectorType().getShape().drop_back();
     std::map<Axes, SmallVector<Value>> groups;
     for (int64_t row = 0; row < computeProduct(shape); ++row) {
-      Axes position = delinearize(row, computeStrides(shape));
+      Axes position = mlir::delinearize(row, computeStrides(shape));
       Axes kept(pick(position, axesBelow(std::ssize(shape), op.getReductionDims())));
       groups[kept].push_back(extract(op.getSource(), position));
     }
