@@ -129,7 +129,7 @@ lint-packages:
 # The copy records what is installed.
 $(VENV)/requirements.txt: requirements.txt | test-packages
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --disable-pip-version-check --no-compile --requirement $<
+	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
 	cp $< $@
 
 $(BUILD)/aarch64/sysroot/complete:
@@ -137,7 +137,7 @@ $(BUILD)/aarch64/sysroot/complete:
 	touch $@
 
 $(VENV)/peers.txt: bench/requirements.txt $(VENV)/requirements.txt
-	$(VENV)/bin/pip install --disable-pip-version-check --no-compile --requirement $<
+	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
 	cp $< $@
 
 $(CASES)/complete: bench/zoo.py bench/deployed.py bench/recipe.py $(VENV)/requirements.txt
