@@ -23,6 +23,8 @@ constexpr StringLiteral tileAttr = "hr.tile";
 constexpr StringLiteral fusableAttr = "hr.fusable";
 /// On an exponential of what is never positive.
 constexpr StringLiteral belowOneAttr = "hr.below_one";
+/// On a maximum whose result does not matter once an operand is NaN.
+constexpr StringLiteral losesNanAttr = "hr.loses_nan";
 
 /// The element at loop index i is `buffer[offset + dot(i, strides)]`.
 struct View {

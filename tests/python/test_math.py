@@ -79,3 +79,29 @@ def test_only_a_softmax_drops_the_check_for_overflow(tmp_path):
     x = sample("float32", 19, 19) * 60
     x[3], x[4, 5], x[5, 6], x[6, 7], x[7, 8] = -200, np.nan, np.inf, -np.inf, -1e30
     compare(function, [x], tmp_path)
+
+
+# What a graph may make of the maximum, the exponentials and their sum. Only in the first three does
+# the sum carry a NaN into every result.
+SOFTMAX_USES = {
+    "softmax": lambda x, top, powers, total: powers / total,
+    "log_softmax": lambda x, top, powers, total: x - top - tf.math.log(total),
+    "logsumexp": lambda x, top, powers, total: top + tf.math.log(total),
+    "powers_too": lambda x, top, powers, total: (powers / total, powers),
+    "maximum_too": lambda x, top, powers, total: (powers / total, top),
+    "selected": lambda x, top, powers, total: tf.where(total > 1.5, total, powers),
+    "zeroth_power": lambda x, top, powers, total: powers * tf.pow(total, tf.nn.relu(x)),
+}
+
+
+@pytest.mark.parametrize("use", SOFTMAX_USES)
+def test_a_nan_anywhere_in_a_softmax_reaches_all_that_it_should(use, tmp_path):
+    def function(x):
+        top = tf.reduce_max(x, 1, keepdims=True)
+        powers = tf.exp(x - top)
+        return SOFTMAX_USES[use](x, top, powers, tf.reduce_sum(powers, 1, keepdims=True))
+
+    x = sample("float32", 240, 139, low=-1, high=1)
+    np.fill_diagonal(x[:139], np.nan)
+    x[139] = np.nan
+    compare(function, [x], tmp_path, tolerance=3)

@@ -112,11 +112,16 @@ private:
       if (combinerOf(op, index))
         partials[index] = createPartials(combinerOf(op, index), step);
 
+    SmallVector<View> fetched = viewsToFetchDuring(op);
     builder.loops(ArrayRef(whole.sizes).drop_front(kept).drop_back(), [&](ArrayRef<Size> outer) {
       builder.tileLoop(whole.sizes[last], step, [&](const Size &start, const Size &count) {
         Sizes position(row);
         llvm::append_range(position, outer);
         position.push_back(start);
+        for (const View &view : fetched)
+          builder.prefetch(view.buffer,
+                           view.offset + dot(position, view.strides) + view.strides[kept - 1],
+                           step);
         Nest tile = whole.part(position, last, count);
         tile.iterators = {parallel};
         for (auto [output, partial] : llvm::zip(tile.outputs, partials))
@@ -129,6 +134,28 @@ private:
         combinePartials(combinerOf(op, index), {partials[index], 0, {lanes, 1}},
                         {step / lanes, lanes},
                         {output.buffer, output.offset + dot(origin, output.strides), {0, 0}});
+  }
+
+  /// The other passes over a row wait for memory, which idles during one with much arithmetic. So
+  /// that one fetches what they will read and write in the next row.
+  SmallVector<View> viewsToFetchDuring(linalg::GenericOp op) const {
+    // More would leave the second-level cache again before its turn.
+    constexpr int64_t cachedElements = 1 << 15;
+    Sizes sizes = Nest::of(op).sizes;
+    SmallVector<View> views;
+    if (kept == 0 || !hasLongBody(op) || provablyAtMost(productOf(sizes), cachedElements) ||
+        !provablyAtMost(productOf(ArrayRef(sizes).drop_front(kept)), cachedElements))
+      return views;
+    for (linalg::GenericOp other : ops) {
+      Nest nest = Nest::of(other);
+      if (other == op || nest.sizes != sizes)
+        continue;
+      for (const View &view : nest.views())
+        if (isa_and_present<BlockArgument>(view.buffer) && view.strides.back() == 1 &&
+            view.strides[kept - 1] != 0 && !llvm::is_contained(views, view))
+          views.push_back(view);
+    }
+    return views;
   }
 
   Value createPartials(Operation *combiner, int64_t count) {

@@ -4,17 +4,20 @@ namespace headrace {
 
 int64_t lanesFor(linalg::LinalgOp op) { return Target::of(op).lanes(widestElementOf(op)); }
 
-int64_t stepFor(linalg::LinalgOp op) {
+bool hasLongBody(linalg::LinalgOp op) {
   constexpr int64_t fewOps = 12;
   auto isLong = [](Operation &step) {
     return isa<hr::LogisticOp>(step) ||
            (isa<math::MathDialect>(step.getDialect()) && !isa<math::AbsFOp>(step));
   };
-  bool isShort =
-      llvm::none_of(*op.getBlock(), isLong) && std::ssize(op.getBlock()->getOperations()) <= fewOps;
+  return llvm::any_of(*op.getBlock(), isLong) ||
+         std::ssize(op.getBlock()->getOperations()) > fewOps;
+}
+
+int64_t stepFor(linalg::LinalgOp op) {
   // The rest of a row of unknown length goes one masked vector at a time, so it is kept short.
   bool isKnown = op.getNumLoops() == 0 || Nest::of(op).sizes.back().number();
-  return lanesFor(op) * (isShort || isKnown ? 4 : 2);
+  return lanesFor(op) * (isKnown || !hasLongBody(op) ? 4 : 2);
 }
 
 linalg::GenericOp createTile(LoopBuilder &builder, linalg::LinalgOp op, const Nest &part) {

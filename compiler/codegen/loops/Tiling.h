@@ -9,6 +9,9 @@ namespace headrace {
 
 int64_t lanesFor(linalg::LinalgOp op);
 
+/// Whether an element takes much arithmetic, such as an exponential.
+bool hasLongBody(linalg::LinalgOp op);
+
 /// How many elements of a row to take in one step: enough vectors to hide their latencies.
 int64_t stepFor(linalg::LinalgOp op);
 

@@ -109,10 +109,13 @@ private:
     Lanes results(builder, op, nest, 0, chunk);
     SmallVector<bool> isReduced = {true, acrossLanes || chunk.width == 1};
     for (auto [index, output] : llvm::enumerate(nest.outputs)) {
-      auto kind =
-          linalg::getCombinerOpKind(combinerOf(op, index)).value_or(vector::CombiningKind::ADD);
-      results.store(output, vector::MultiDimReductionOp::create(
-                                builder, stacks[index], results.load(output), isReduced, kind));
+      Operation *combiner = combinerOf(op, index);
+      auto total = vector::MultiDimReductionOp::create(
+          builder, stacks[index], results.load(output), isReduced,
+          linalg::getCombinerOpKind(combiner).value_or(vector::CombiningKind::ADD));
+      if (combiner->hasAttr(losesNanAttr))
+        total->setAttr(losesNanAttr, builder.getUnitAttr());
+      results.store(output, total);
     }
   }
 

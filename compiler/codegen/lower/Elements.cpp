@@ -1,26 +1,10 @@
 // How each primitive gives one element of its result.
 
-#include "compiler/codegen/buffers/Buffers.h"
+#include "compiler/codegen/lower/Softmax.h"
 #include "compiler/codegen/lower/Stage.h"
 #include "runtime/core/Error.h"
 
 namespace headrace {
-namespace {
-
-/// Whether `value` is x - max(x) along some axes, as in a softmax.
-bool isLessItsMaximum(Value value) {
-  hr::ElementwiseOp difference = hr::definedBy(value, Function::Sub);
-  auto spread = difference ? difference.getInputs()[1].getDefiningOp<hr::BroadcastOp>() : nullptr;
-  if (!spread || !spread.getStretched().empty())
-    return false;
-  auto maximum = withoutReshapes(spread.getInput()).getDefiningOp<hr::ReduceOp>();
-  return maximum && hr::functionOf(maximum) == Function::Max &&
-         maximum.getInput() == difference.getInputs()[0] &&
-         llvm::none_of(spread.getAxes(),
-                       [&](int64_t axis) { return llvm::is_contained(maximum.getAxes(), axis); });
-}
-
-} // namespace
 
 Value Stage::element(Value tensor, ArrayRef<Size> index) {
   if (Value scalar = bound.lookup(tensor))
@@ -63,8 +47,7 @@ Value Stage::compute(Operation *op, ArrayRef<Size> index) {
         if (function == Function::Mul && result.hasOneUse() &&
             scalar.getDefiningOp<arith::MulFOp>())
           scalar.getDefiningOp()->setAttr(fusableAttr, builder.getUnitAttr());
-        if (function == Function::Exp && isLessItsMaximum(op.getInputs()[0]) &&
-            scalar.getDefiningOp<math::ExpOp>())
+        if (shiftOfExponential(result) && scalar.getDefiningOp<math::ExpOp>())
           scalar.getDefiningOp()->setAttr(belowOneAttr, builder.getUnitAttr());
         return scalar;
       })

@@ -3,6 +3,7 @@
 // in between. Tiling later puts all the passes over one row together.
 
 #include "compiler/codegen/fusion/Groups.h"
+#include "compiler/codegen/lower/Softmax.h"
 #include "compiler/codegen/lower/Stage.h"
 
 namespace headrace {
@@ -100,8 +101,13 @@ private:
       SmallVector<Value> buffers = llvm::map_to_vector(
           values, [&](Value value) { return write(stage, value, isOverInput(pass)); });
       ops.push_back(stage.finish());
-      for (auto [value, buffer] : llvm::zip(values, buffers))
-        kernel.stored[value] = buffer;
+      for (auto [index, value] : llvm::enumerate(values)) {
+        kernel.stored[value] = buffers[index];
+        if (auto reduction = value.getDefiningOp<hr::ReduceOp>();
+            reduction && mayLoseNan(reduction))
+          if (auto maximum = dyn_cast_or_null<arith::MaximumFOp>(combinerOf(ops.back(), index)))
+            maximum->setAttr(losesNanAttr, kernel.builder.getUnitAttr());
+      }
     }
     collapseLoops(ops);
   }

@@ -1,4 +1,5 @@
 #include "compiler/Passes.h"
+#include "compiler/codegen/Nest.h"
 #include "compiler/dialect/Shapes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -42,6 +43,11 @@ private:
   }
 
   Value combine(Value a, Value b) {
+    if (op->hasAttr(losesNanAttr)) {
+      auto maximum = arith::MaximumFOp::create(builder, a, b);
+      maximum->setAttr(losesNanAttr, builder.getUnitAttr());
+      return maximum;
+    }
     return vector::makeArithReduction(builder, op.getLoc(), op.getKind(), a, b);
   }
 

@@ -49,6 +49,8 @@ Value select(Operation *op, const Target &target) {
     return fuseMultiply(operand(0), operand(1), isa<arith::SubFOp>(op));
   if (isa<math::FmaOp>(op) && !hasFma)
     return operand(0) * operand(1) + operand(2);
+  if (op->hasAttr(losesNanAttr) && !target.isArm())
+    return operand(1).atLeast(operand(0));
   if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) && !target.isArm())
     return extremum(operand(0), operand(1), isa<arith::MaximumFOp>(op));
   if (isa<hr::LogisticOp>(op)) {

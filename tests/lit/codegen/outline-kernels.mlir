@@ -53,3 +53,13 @@ module attributes {hr.isa = "Avx512"} {
     return %z : tensor<*xf32>
   }
 }
+
+// -----
+
+// CHECK-LABEL: func @a_softmax_finds_nan_in_its_sum
+// CHECK:         arith.maximumf {{.*}} {hr.loses_nan}
+// CHECK:         math.exp {{.*}} {hr.below_one}
+func.func @a_softmax_finds_nan_in_its_sum(%x: tensor<4x8xf32>) -> tensor<*xf32> {
+  %y = "tf.Softmax"(%x) : (tensor<4x8xf32>) -> tensor<*xf32>
+  return %y : tensor<*xf32>
+}

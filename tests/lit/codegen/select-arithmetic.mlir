@@ -27,3 +27,12 @@ func.func @a_relu_is_one_compare_and_select(%x: vector<8xf32>) -> vector<8xf32> 
   %y = arith.maximumf %x, %zero : vector<8xf32>
   return %y : vector<8xf32>
 }
+
+// CHECK-LABEL: func @so_is_a_maximum_that_may_lose_a_nan
+// CHECK-NEXT:    arith.cmpf ogt, %arg0, %arg1
+// CHECK-NEXT:    arith.select
+// CHECK-NEXT:    return
+func.func @so_is_a_maximum_that_may_lose_a_nan(%x: f32, %top: f32) -> f32 attributes {hr.kernel = ""} {
+  %y = arith.maximumf %x, %top {hr.loses_nan} : f32
+  return %y : f32
+}

@@ -48,3 +48,26 @@ func.func @an_elementwise_op_stays(%x: tensor<96xf32>) -> tensor<96xf32> {
   %y = hr.elementwise "abs"(%x) : (tensor<96xf32>) -> tensor<96xf32>
   return %y : tensor<96xf32>
 }
+
+// -----
+
+// CHECK-LABEL: func @the_next_row_is_fetched_during_the_exponentials
+// CHECK-NOT:     memref.prefetch
+// CHECK:         arith.maximumf
+// CHECK:         memref.prefetch %arg0
+// CHECK:         memref.prefetch %arg1
+// CHECK:         math.exp
+// CHECK-NOT:     memref.prefetch
+func.func @the_next_row_is_fetched_during_the_exponentials(%x: tensor<512x96xf32>) -> tensor<*xf32> {
+  %y = "tf.Softmax"(%x) : (tensor<512x96xf32>) -> tensor<*xf32>
+  return %y : tensor<*xf32>
+}
+
+// -----
+
+// CHECK-LABEL: func @unless_all_rows_are_in_the_cache
+// CHECK-NOT:     memref.prefetch
+func.func @unless_all_rows_are_in_the_cache(%x: tensor<8x96xf32>) -> tensor<*xf32> {
+  %y = "tf.Softmax"(%x) : (tensor<8x96xf32>) -> tensor<*xf32>
+  return %y : tensor<*xf32>
+}
