@@ -46,9 +46,14 @@ public:
           tileBand(op, starts, extents.back());
       });
     } else if (kept > 0) {
-      builder.parallel(results, blocks, [&](ArrayRef<Size> row, ArrayRef<Size>) {
+      blocks.back() = rowsAtOnce();
+      builder.parallel(results, blocks, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
         for (linalg::GenericOp op : ops)
-          tileRow(op, row);
+          builder.loop(0, extents.back(), 1, [&](const Size &offset) {
+            Sizes row(starts);
+            row.back() += offset;
+            tileRow(op, row);
+          });
       });
     } else {
       for (linalg::GenericOp op : ops) {
@@ -61,6 +66,19 @@ public:
   }
 
 private:
+  /// A pass over a row must wait for the one before to end. Each therefore takes a few rows in
+  /// turn, as many as stay in the first-level cache, and the CPU overlaps those.
+  int64_t rowsAtOnce() const {
+    constexpr int64_t elements = 2048, mostRows = 8;
+    Sizes sizes = Nest::of(first).sizes;
+    std::optional<int64_t> length = productOf(ArrayRef(sizes).drop_front(kept)).number();
+    auto isOverInput = [&](linalg::GenericOp op) { return op.getNumLoops() > kept; };
+    if (!length || *length == 0 || llvm::count_if(ops, isOverInput) < 2)
+      return 1;
+    int64_t rows = std::min(elements / *length, sizes[kept - 1].number().value_or(mostRows));
+    return std::clamp<int64_t>(rows, 1, mostRows);
+  }
+
   int64_t columnStep() const {
     return options.tileSizes2d.empty() ? stepFor(first) : options.tileSizes2d[1];
   }
@@ -119,9 +137,7 @@ private:
         llvm::append_range(position, outer);
         position.push_back(start);
         for (const View &view : fetched)
-          builder.prefetch(view.buffer,
-                           view.offset + dot(position, view.strides) + view.strides[kept - 1],
-                           step);
+          builder.prefetch(view.buffer, view.offset + dot(position, view.strides), step);
         Nest tile = whole.part(position, last, count);
         tile.iterators = {parallel};
         for (auto [output, partial] : llvm::zip(tile.outputs, partials))
@@ -137,7 +153,7 @@ private:
   }
 
   /// The other passes over a row wait for memory, which idles during one with much arithmetic. So
-  /// that one fetches what they will read and write in the next row.
+  /// that one fetches what they will read and write in the next rows.
   SmallVector<View> viewsToFetchDuring(linalg::GenericOp op) const {
     // More would leave the second-level cache again before its turn.
     constexpr int64_t cachedElements = 1 << 15;
@@ -150,10 +166,14 @@ private:
       Nest nest = Nest::of(other);
       if (other == op || nest.sizes != sizes)
         continue;
-      for (const View &view : nest.views())
-        if (isa_and_present<BlockArgument>(view.buffer) && view.strides.back() == 1 &&
-            view.strides[kept - 1] != 0 && !llvm::is_contained(views, view))
+      for (View view : nest.views()) {
+        if (!isa_and_present<BlockArgument>(view.buffer) || view.strides.back() != 1 ||
+            view.strides[kept - 1] == 0)
+          continue;
+        view.offset += view.strides[kept - 1] * rowsAtOnce();
+        if (!llvm::is_contained(views, view))
           views.push_back(view);
+      }
     }
     return views;
   }

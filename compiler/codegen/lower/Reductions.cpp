@@ -1,6 +1,6 @@
 // Kernels around reductions. Their loops are the kept axes, then the reduced ones, and they come
 // in passes: one over the whole input for each round of reductions, with the work on the results
-// in between. Tiling later puts all the passes over one row together.
+// in between. Tiling later puts all the passes over a few rows together.
 
 #include "compiler/codegen/fusion/Groups.h"
 #include "compiler/codegen/lower/Softmax.h"

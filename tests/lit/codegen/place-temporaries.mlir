@@ -1,10 +1,10 @@
 // RUN: %to-kernels %s --tile-reductions --fuse-fills --place-temporaries | FileCheck %s
 
-// The powers of one row are kept between two passes, not those of all rows.
-// CHECK-LABEL: func @a_short_row_is_on_the_stack
-// CHECK:         memref.alloca() {{.*}} : memref<100xf32>
+// The powers of eight rows are kept between two passes, not those of all rows.
+// CHECK-LABEL: func @short_rows_are_on_the_stack
+// CHECK:         memref.alloca() {{.*}} : memref<800xf32>
 // CHECK-NOT:     memref.alloc(
-func.func @a_short_row_is_on_the_stack(%x: tensor<64x100xf32>) -> tensor<*xf32> {
+func.func @short_rows_are_on_the_stack(%x: tensor<64x100xf32>) -> tensor<*xf32> {
   %y = "tf.Softmax"(%x) : (tensor<64x100xf32>) -> tensor<*xf32>
   return %y : tensor<*xf32>
 }

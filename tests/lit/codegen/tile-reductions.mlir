@@ -71,3 +71,16 @@ func.func @unless_all_rows_are_in_the_cache(%x: tensor<8x96xf32>) -> tensor<*xf3
   %y = "tf.Softmax"(%x) : (tensor<8x96xf32>) -> tensor<*xf32>
   return %y : tensor<*xf32>
 }
+
+// -----
+
+// CHECK-LABEL: func @each_pass_takes_a_few_rows
+// CHECK:         scf.parallel (%{{.*}}) = (%c0) to (%c64) step (%c4)
+// CHECK:           scf.for %{{.*}} = %c0{{.*}} to %c4{{.*}} step %c1
+// CHECK:             arith.maximumf
+// CHECK:           scf.for %{{.*}} = %c0{{.*}} to %c4{{.*}} step %c1
+// CHECK:             math.exp
+func.func @each_pass_takes_a_few_rows(%x: tensor<64x480xf32>) -> tensor<*xf32> {
+  %y = "tf.Softmax"(%x) : (tensor<64x480xf32>) -> tensor<*xf32>
+  return %y : tensor<*xf32>
+}
