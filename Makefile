@@ -102,6 +102,7 @@ docs: build
 	$(BUILD)/bin/headrace-opt --document-ops > docs/ops.md
 	$(PYTHON) scripts/document_passes.py > docs/passes.md
 
+# scaling.py comes last, since it fails past its bound.
 bench: venv $(VENV)/peers.txt $(CASES)/complete
 	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json
 	$(VENV)/bin/python bench/race.py $(CASES) --threads 2,1 --output $(BUILD)/race.json
@@ -113,9 +114,9 @@ bench: venv $(VENV)/peers.txt $(CASES)/complete
 	  --measure first_ms
 	$(VENV)/bin/python bench/race.py $(CASES) --only model --measure peak_mb
 	$(VENV)/bin/python bench/symbolic.py $(CASES)
-	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/mesh.py
-	$(VENV)/bin/python bench/embedding.py --headrace $(BUILD)/bin/headrace
+	$(VENV)/bin/python bench/embedding.py --headrace $(HEADRACE)
+	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 
 build-packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES)
