@@ -162,6 +162,7 @@ private:
     if (kept == 0 || !hasLongBody(op) || provablyAtMost(productOf(sizes), cachedElements) ||
         !provablyAtMost(productOf(ArrayRef(sizes).drop_front(kept)), cachedElements))
       return views;
+    int64_t rowsAhead = rowsAtOnce();
     for (linalg::GenericOp other : ops) {
       Nest nest = Nest::of(other);
       if (other == op || nest.sizes != sizes)
@@ -170,7 +171,7 @@ private:
         if (!isa_and_present<BlockArgument>(view.buffer) || view.strides.back() != 1 ||
             view.strides[kept - 1] == 0)
           continue;
-        view.offset += view.strides[kept - 1] * rowsAtOnce();
+        view.offset += view.strides[kept - 1] * rowsAhead;
         if (!llvm::is_contained(views, view))
           views.push_back(view);
       }

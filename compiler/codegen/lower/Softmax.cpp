@@ -1,6 +1,6 @@
 #include "compiler/codegen/lower/Softmax.h"
 
-#include "compiler/codegen/buffers/Buffers.h"
+#include "compiler/dialect/Editing.h"
 
 namespace headrace {
 namespace {
@@ -34,21 +34,18 @@ hr::ReduceOp shiftOfExponential(Value value) {
 
 bool mayLoseNan(hr::ReduceOp reduction) {
   // This follows one row that holds a NaN. After a reduction, no op of a group mixes rows.
-  DenseSet<Value> changed = {reduction.getResult()}, nanEitherWay;
-  auto uses = [](Operation *op, const DenseSet<Value> &values) {
-    return llvm::any_of(op->getOperands(), [&](Value operand) { return values.contains(operand); });
-  };
+  llvm::SmallPtrSet<Operation *, 8> changed = {reduction}, nanEitherWay;
   Operation *op = reduction->getNextNode();
   for (; op->getNextNode(); op = op->getNextNode()) {
     auto sum = dyn_cast<hr::ReduceOp>(op);
     bool isTotal = sum && hr::functionOf(sum) == Function::Add &&
                    shiftOfExponential(sum.getInput()) == reduction;
-    if (isTotal || (uses(op, nanEitherWay) && passesNanOn(op)))
-      nanEitherWay.insert(op->getResult(0));
-    else if (uses(op, changed))
-      changed.insert(op->getResult(0));
+    if (isTotal || (usesAny(op, nanEitherWay) && passesNanOn(op)))
+      nanEitherWay.insert(op);
+    else if (usesAny(op, changed))
+      changed.insert(op);
   }
-  return !nanEitherWay.empty() && !uses(op, changed);
+  return !nanEitherWay.empty() && !usesAny(op, changed);
 }
 
 } // namespace headrace

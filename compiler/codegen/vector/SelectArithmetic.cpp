@@ -28,7 +28,7 @@ Value fuseMultiply(Number a, Number b, bool subtracts) {
 
 /// x86 has an instruction that keeps a NaN in one operand only. LLVM spends several more on
 /// ordering -0 and +0, which TensorFlow does not do.
-Value extremum(Number a, Number b, bool isMaximum) {
+Value extremum(Number a, Number b, bool isMaximum, bool mayLoseNan) {
   auto isNumber = [](Value value) {
     llvm::APFloat constant(0.0);
     return matchPattern(value, m_ConstantFloat(&constant)) && !constant.isNaN();
@@ -37,7 +37,7 @@ Value extremum(Number a, Number b, bool isMaximum) {
     std::swap(a, b);
   Number result = isMaximum ? b.atLeast(a) : b.atMost(a);
   // Selecting `a` itself would have LLVM merge the two selections, and lose that instruction.
-  return isNumber(a) ? result : result.unless(a.isNan(), NAN);
+  return mayLoseNan || isNumber(a) ? result : result.unless(a.isNan(), NAN);
 }
 
 /// The replacement for `op`, or null.
@@ -49,10 +49,8 @@ Value select(Operation *op, const Target &target) {
     return fuseMultiply(operand(0), operand(1), isa<arith::SubFOp>(op));
   if (isa<math::FmaOp>(op) && !hasFma)
     return operand(0) * operand(1) + operand(2);
-  if (op->hasAttr(losesNanAttr) && !target.isArm())
-    return operand(1).atLeast(operand(0));
   if (isa<arith::MaximumFOp, arith::MinimumFOp>(op) && !target.isArm())
-    return extremum(operand(0), operand(1), isa<arith::MaximumFOp>(op));
+    return extremum(operand(0), operand(1), isa<arith::MaximumFOp>(op), op->hasAttr(losesNanAttr));
   if (isa<hr::LogisticOp>(op)) {
     Number denominator = operand(0).op<math::ExpOp>(Value(-operand(0))) + 1;
     return denominator.like(1) / denominator;
