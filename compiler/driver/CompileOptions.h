@@ -16,6 +16,14 @@ enum class LayerProbes : uint8_t {
   Switches,  ///< It is computed both ways, and a host op chooses.
 };
 
+/// What the compiler goes by when it chooses layouts.
+struct LayoutPlanning {
+  /// For each input, sizes near those that calls will have. It may be empty, or have unknown sizes.
+  std::vector<Shape> typicalShapes;
+  /// The bytes that a device should hold at most; 0 for no limit.
+  uint64_t memory = 0;
+};
+
 /// Everything that decides the code for a signature, besides the model itself.
 ///
 /// The compile cache makes its key by walking over all the fields (see engine/CacheKey.h), so a
@@ -36,6 +44,8 @@ struct CompileOptions {
   /// With meshes, the code is for one device. A layout that is not given is inferred.
   std::vector<Mesh> meshes;
   std::map<std::string, Layout> inputLayouts, variableLayouts;
+  /// With this, layouts are first chosen for the inputs and variables that were given none.
+  std::optional<LayoutPlanning> planning;
 
   /// Guard that sizes which might broadcast are equal, where that makes for better code.
   bool speculate = true;

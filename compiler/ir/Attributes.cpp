@@ -151,6 +151,8 @@ const llvm::StringMap<AttributeRule> &attributeRules() {
   static const llvm::StringMap<AttributeRule> rules = {
       declared<D::InputsAttrHelper>(module),
       declared<D::MeshesAttrHelper>(module),
+      declared<D::LinkAttrHelper>(module),
+      declared<D::TypicalShapesAttrHelper>(module),
       declared<D::CpuAttrHelper>(module),
       declared<D::IsaAttrHelper>(module),
       declared<D::EmittedIsaAttrHelper>(module),
@@ -165,6 +167,9 @@ const llvm::StringMap<AttributeRule> &attributeRules() {
       declared<D::TablesAttrHelper>(function),
       declared<D::NodeLayoutsAttrHelper>(function),
       declared<D::WeightLayoutsAttrHelper>(function),
+      declared<D::InputLayoutsAttrHelper>(function),
+      declared<D::OutputLayoutsAttrHelper>(function),
+      declared<D::PlannedAttrHelper>(function),
       declared<D::KernelAttrHelper>(function),
       declared<D::ScheduleAttrHelper>(function),
       declared<D::IndependentAttrHelper>(function),
@@ -191,6 +196,7 @@ const llvm::StringMap<AttributeRule> &attributeRules() {
           [](Operation *op) { return isa<WeightOp>(op) || accessesVariable(op); }),
       declared<D::SplitsAttrHelper>(isOneOf<PrimitiveOp, ConstantOp>),
       declared<D::ExactAttrHelper>(isOneOf<CollectiveOp>),
+      declared<D::PartialAttrHelper>(isOneOf<CollectiveOp>),
 
       declared<D::TileAttrHelper>(isOneOf<linalg::LinalgOp>),
       declared<D::FusableAttrHelper>(isOrWas<arith::MulFOp>),

@@ -19,6 +19,10 @@ defvar discardables = [
   Discardable<"inputs", ArrayAttr, "The module",
               "For each input, the shape and perhaps the value that the code is compiled for">,
   Discardable<"meshes", ArrayAttr, "The module", "The meshes, as text">,
+  Discardable<"link", DenseF64ArrayAttr, "The module",
+              "The latency and the bandwidth between devices, for the cost model">,
+  Discardable<"typical_shapes", ArrayAttr, "The module",
+              "For each input, sizes that the cost model takes in place of unknown ones">,
   Discardable<"cpu", StrAttr, "The module", "LLVM's name for the processor">,
   Discardable<"isa", StrAttr, "The module", "The instruction set">,
   Discardable<"emitted_isa", StrAttr, "The module",
@@ -39,6 +43,11 @@ defvar discardables = [
               "For the handle of each lookup table that it may use, a `#hr.table`">,
   Discardable<"node_layouts", ArrayAttr, "A function", "Each node's layout, for reports">,
   Discardable<"weight_layouts", ArrayAttr, "A function", "Each weight's layout, for reports">,
+  Discardable<"input_layouts", ArrayAttr, "A function",
+              "For each argument, the layout that it was given, or a unit">,
+  Discardable<"output_layouts", ArrayAttr, "A function",
+              "Its results are blocks, in these layouts, and its sharded arguments are local">,
+  Discardable<"planned", UnitAttr, "A function", "`choose-layouts` has given it layouts">,
   Discardable<"kernel", StrAttr, "A function", "It is a kernel, of this kind">,
   Discardable<"schedule", StrAttr, "A function", "How the kernel works, in words, for reports">,
   Discardable<"independent", UnitAttr, "A function",
@@ -78,6 +87,8 @@ defvar discardables = [
               "It takes a device's block: along this mesh axis, of this dimension">,
   Discardable<"exact", UnitAttr, "`hr.collective`",
               "All devices but one add nothing, so the sum does not round">,
+  Discardable<"partial", UnitAttr, "`hr.collective`",
+              "Its inputs are partial sums of one tensor, so what its users add is alike on all members">,
 
   // Inside kernels.
   Discardable<"tile", UnitAttr, "A `linalg` op", "It is small enough to vectorize">,
@@ -165,7 +176,8 @@ def CollectiveKindAttr
     : RuntimeEnum<"CollectiveKind", "collective_kind", "::headrace::format::CollectiveKind"> {
   let summary = "a kind of collective";
   let description = [{
-    `"AllReduce"`, `"ReduceScatter"`, `"AllGather"`, `"AllToAll"`, `"Halo"` or `"Transfer"`.
+    `"AllReduce"`, `"ReduceScatter"`, `"AllGather"`, `"AllToAll"`, `"Halo"`, `"Transfer"`,
+    `"Lookup"`, `"Route"` or `"OwnBlock"`.
   }];
 }
 

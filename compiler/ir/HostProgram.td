@@ -87,6 +87,7 @@ def BundleOp : Hr_Op<"bundle", [Pure]> {
 
 //===----------------------------------------------------------------------===//
 // The mesh. A mesh is its place in the module's `hr.meshes`, and an axis its place in the mesh.
+// Joint axes, such as a+b, are numbered after those.
 //===----------------------------------------------------------------------===//
 
 def LayoutOp : Hr_Op<"layout", [Pure]> {
@@ -103,6 +104,18 @@ def LayoutOp : Hr_Op<"layout", [Pure]> {
     $input (`like` $like^ `:` type($like))? `mesh` $mesh $axes attr-dict `:` type($input) `->`
     type($result)
   }];
+  let hasVerifier = 1;
+}
+
+def TilingOp : Hr_Op<"tiling", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Declares a way to shard a dimension that a reshape has merged from several";
+  let description = [{
+    The dimension is taken as several of `sizes`, from the outermost, and `axes` has an axis or -1
+    for each. A layout names the tiling by `number`, in place of an axis. It exists only between
+    `propagate-layouts` and `partition`.
+  }];
+  let arguments = (ins I32Attr:$number, Variadic<Index>:$sizes, DenseI32ArrayAttr:$axes);
+  let assemblyFormat = "$number `is` `(` $sizes `)` `on` $axes attr-dict";
   let hasVerifier = 1;
 }
 
@@ -123,28 +136,38 @@ def CollectiveOp : Hr_Op<"collective",
   let description = [{
     `AllReduce` combines each input with `function`, and gives all members the same bits.
 
-    `AllGather`, `AllToAll`, `Halo` and `ReduceScatter` move blocks of one input along one axis.
-    Member m's input is block m of dimension `source_dim`, which has `size` elements in all; for
-    `ReduceScatter`, the whole is the inputs combined with `function` instead. Its result is the
-    part of the whole that starts at m * `step` + `offset` in dimension `target_dim`, with zeros
-    where that lies outside.
+    `AllGather`, `AllToAll`, `Halo` and `ReduceScatter` move blocks of one input along one axis, and
+    their `range` is a size, a step and an offset. Member m's input is block m of dimension
+    `source_dim`, which has that size in all; for `ReduceScatter`, the whole is the inputs combined
+    with `function` instead. Its result is the part of the whole that starts at m * step + offset in
+    dimension `target_dim`, with zeros where that lies outside.
 
-    `Transfer` copies one input that is whole on each device of `mesh` to each device of
-    `target_mesh`, or to every device if that is -1.
+    `Transfer` takes one input that has `source_layout` on `mesh`, and gives it `target_layout` on
+    `target_mesh`, or on every device if that is -1. A layout that is left out is unsharded.
 
-    On tensors there is a result for each input, with its rank and element type, whose unknown sizes
-    are that input's. On buffers there is an output for each instead. `cause` says why the op is
-    there, for reports. With `fetches`, only the caller needs the result.
+    `Lookup` and `Route` serve a table whose rows lie along one axis, in blocks of the step. `Lookup`
+    takes a block and numbers of rows, and gives those rows. `Route` takes numbers and a row for
+    each, and brings each pair to the member that has that row. Its results have room for all that
+    could arrive; the numbers are then within the block, or -1 where nothing came.
+
+    `OwnBlock` gives the device's block, in `target_layout`, of an argument that is local.
+
+    On tensors there are results, and `sizes` has one size for each `?` in their types. Without
+    any, those are the inputs' sizes. On buffers there is an output for each instead, and with
+    `overlaps` the op only starts the collective. `cause` says why the op is there, for reports.
+    `for_output` marks the steps that gather an output, and `fetches` the last of them, whose result
+    only the caller needs.
   }];
   let arguments = (ins CollectiveKindAttr:$kind, Variadic<AnyShaped>:$inputs,
-                       Variadic<AnyMemRef>:$outputs, I32Attr:$mesh, DenseI32ArrayAttr:$axes,
+                       Variadic<AnyMemRef>:$outputs, Variadic<Index>:$range, Variadic<Index>:$sizes,
+                       I32Attr:$mesh, DenseI32ArrayAttr:$axes,
                        StrAttr:$cause, OptionalAttr<FunctionAttr>:$function,
                        DefaultValuedOptionalAttr<I32Attr, "0">:$source_dim,
                        DefaultValuedOptionalAttr<I32Attr, "0">:$target_dim,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$size,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$step,
-                       DefaultValuedOptionalAttr<I64Attr, "0">:$offset,
-                       DefaultValuedOptionalAttr<I32Attr, "0">:$target_mesh, UnitAttr:$fetches);
+                       DefaultValuedOptionalAttr<I32Attr, "0">:$target_mesh,
+                       OptionalAttr<DenseI32ArrayAttr>:$source_layout,
+                       OptionalAttr<DenseI32ArrayAttr>:$target_layout, UnitAttr:$for_output,
+                       UnitAttr:$fetches, UnitAttr:$overlaps);
   let results = (outs Variadic<AnyRankedTensor>:$results);
   let builders = [
     OpBuilder<(ins "::mlir::TypeRange":$types, "::headrace::format::CollectiveKind":$kind,
@@ -154,8 +177,20 @@ def CollectiveOp : Hr_Op<"collective",
   let assemblyFormat = [{
     custom<Case>($kind) (custom<OptionalCase>($function)^)? `(` $inputs `:` type($inputs) `)`
     (`outs` `(` $outputs^ `:` type($outputs) `)`)?
-    `mesh` $mesh $axes `for` $cause attr-dict (`->` type($results)^)?
+    `mesh` $mesh $axes (`range` `(` $range^ `)`)? (`sizes` `(` $sizes^ `)`)? `for` $cause attr-dict
+    (`->` type($results)^)?
   }];
+  let hasVerifier = 1;
+}
+
+def AwaitOp : Hr_Op<"await", [MemoryEffects<[MemRead, MemWrite]>]> {
+  let summary = "Finishes a collective that `overlaps` other work";
+  let description = [{
+    `buffers` are the collective's outputs and then its inputs. It has started earlier in the same
+    block, and nothing in between touches the outputs or changes the inputs.
+  }];
+  let arguments = (ins Variadic<AnyMemRef>:$buffers);
+  let assemblyFormat = "$buffers attr-dict `:` type($buffers)";
   let hasVerifier = 1;
 }
 

@@ -60,8 +60,9 @@ void HostOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects)
 void CollectiveOp::build(OpBuilder &builder, OperationState &state, TypeRange types,
                          format::CollectiveKind kind, ValueRange inputs, int32_t mesh,
                          ArrayRef<int32_t> axes, StringRef cause) {
-  build(builder, state, types, kind, inputs, /*outputs=*/ValueRange(), mesh, axes, cause,
-        /*function=*/nullptr);
+  build(builder, state, types, kind, inputs, /*outputs=*/ValueRange(), /*range=*/ValueRange(),
+        /*sizes=*/ValueRange(), mesh, axes, cause, /*function=*/nullptr, /*source_dim=*/0,
+        /*target_dim=*/0, /*target_mesh=*/0, /*source_layout=*/nullptr, /*target_layout=*/nullptr);
 }
 
 /// On tensors it is a function like any other, since every device has the same program.

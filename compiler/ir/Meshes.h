@@ -26,6 +26,11 @@ inline std::vector<Mesh> meshesOf(Operation *op) {
 /// On the function, for reports: lists of a name, a whole shape and a layout.
 constexpr StringLiteral nodeLayoutsAttr = "hr.node_layouts",
                         weightLayoutsAttr = "hr.weight_layouts";
+/// On the function. Dialect.td says what each holds.
+constexpr StringLiteral inputLayoutsAttr = "hr.input_layouts",
+                        outputLayoutsAttr = "hr.output_layouts", plannedAttr = "hr.planned";
+/// On the module, for the cost model.
+constexpr StringLiteral linkAttr = "hr.link", typicalShapesAttr = "hr.typical_shapes";
 
 /// Has `to` run on the devices that `from` does.
 inline void copyMesh(Operation *from, Operation *to) {

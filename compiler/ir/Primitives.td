@@ -324,7 +324,8 @@ def RandomBitsOp : Primitive<"random_bits", (ins AnyRankedTensor:$key, AnyRanked
     "$key `,` $counter", "type($key) `,` type($counter) `->`"> {
   let summary = "Philox4x32-10: row i of the result is the four words for `counter` + i";
   let description = [{
-    `key` is one `ui64`, and `counter` two. The result is [rows, 4] of `ui32`.
+    `key` is one `ui64`, and `counter` two. The result is [rows, 4] of `ui32`. For several runs of
+    rows, `counter` is [runs, 2], and the result [runs, rows, 4].
   }];
 }
 

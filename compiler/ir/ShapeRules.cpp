@@ -269,11 +269,11 @@ Sizes scatterShape(ShapeConstraints &constraints, ArrayRef<Size> input, ArrayRef
 Sizes randomBitsShape(ShapeConstraints &constraints, ArrayRef<Size> key, ArrayRef<Size> counter,
                       const Size &rows) {
   if (!checkRank(constraints, key, 1, "the key") ||
-      !checkRank(constraints, counter, 1, "the counter"))
+      !checkRank(constraints, counter, counter.size() > 1 ? 2 : 1, "the counter"))
     return {};
   expectSizes(constraints, key, Size(1), "the key");
-  expectSizes(constraints, counter, Size(2), "the counter");
-  return {rows, 4};
+  expectSizes(constraints, counter.take_back(), Size(2), "the counter");
+  return joined({counter.drop_back(), rows, Size(4)});
 }
 
 Sizes iotaShape(ShapeConstraints &constraints, ArrayRef<Size> shape) {

@@ -14,6 +14,15 @@ Sizes shapeOf(Value value) {
       return shapeOf(op->getRegion(0).front().getTerminator()->getOperand(result));
     if (auto launch = dyn_cast<hr::LaunchOp>(op))
       return shapeOf(launch.getOutputs()[result]);
+    if (auto collective = dyn_cast<hr::CollectiveOp>(op);
+        collective && !collective.getSizes().empty()) {
+      size_t next = 0;
+      for (Type earlier : llvm::drop_end(op->getResultTypes(), op->getNumResults() - result))
+        next += cast<ShapedType>(earlier).getNumDynamicDims();
+      return llvm::map_to_vector<4>(type.getShape(), [&](int64_t size) {
+        return ShapedType::isStatic(size) ? Size(size) : Size::of(collective.getSizes()[next++]);
+      });
+    }
     if (isa<hr::LayoutOp, hr::CollectiveOp>(op)) {
       Sizes shape = shapeOf(op->getOperand(result));
       for (auto [size, number] : llvm::zip(shape, type.getShape()))

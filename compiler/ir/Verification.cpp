@@ -160,6 +160,12 @@ LogicalResult LayoutOp::verify() {
   return verifyTypesFit(*this, getType(), getInput().getType(), "results");
 }
 
+LogicalResult TilingOp::verify() {
+  if (getAxes().size() != getSizes().size())
+    return emitOpError("has ") << getAxes().size() << " axes for " << getSizes().size() << " sizes";
+  return verifyMeshAxes(*this, 0, getAxes(), Layout::unsharded);
+}
+
 LogicalResult CoordinateOp::verify() {
   return verifyMeshAxes(*this, getMeshAttr().getInt(), static_cast<int32_t>(getAxis()), 0);
 }
@@ -180,18 +186,43 @@ LogicalResult CollectiveOp::verify() {
   if (!getOutputs().empty() && getNumResults() != 0)
     return emitOpError("has both outputs and results");
   TypeRange made = getOutputs().empty() ? TypeRange(getResults()) : TypeRange(getOutputs());
+  size_t unknown = 0;
+  for (Type type : getResultTypes())
+    unknown += cast<ShapedType>(type).getNumDynamicDims();
+  if (!getSizes().empty() && getSizes().size() != unknown)
+    return emitOpError("has ") << getSizes().size() << " sizes for " << unknown << " unknown ones";
+  if (getOverlaps() && getOutputs().empty())
+    return emitOpError("can overlap other work only on buffers");
   if (kind == AllReduce)
     return verifyTypesFit(*this, made, getInputs().getTypes(), "results");
-  if (getInputs().size() != 1 || made.size() != 1 ||
-      !differOnlyInSizes(made[0], getInputs()[0].getType()))
+  bool servesTable = kind == Lookup || kind == Route;
+  if (servesTable && (getInputs().size() != 2 || made.size() != (kind == Route ? 2U : 1U)))
+    return emitOpError("needs two inputs, and one result to look up or two to route");
+  if (!servesTable && (getInputs().size() != 1 || made.size() != 1 ||
+                       !differOnlyInSizes(made[0], getInputs()[0].getType())))
     return emitOpError("needs one input, and one result with its rank and element type");
-  if (kind == Transfer)
-    return verifyTypesFit(*this, made, getInputs().getTypes(), "results");
+  if (kind == Transfer || kind == OwnBlock)
+    return getSourceLayout() || getTargetLayout()
+               ? success()
+               : verifyTypesFit(*this, made, getInputs().getTypes(), "results");
   if (getAxes().size() != 1)
     return emitOpError("moves blocks along one axis, and has ") << getAxes().size();
   int64_t rank = cast<ShapedType>(made[0]).getRank();
-  if (uint32_t last = std::max(getSourceDim(), getTargetDim()); last >= rank)
+  if (uint32_t last = std::max(getSourceDim(), getTargetDim()); last >= rank && !servesTable)
     return emitOpError("names dimension ") << last << " of a tensor of rank " << rank;
+  if (getRange().size() != 3)
+    return emitOpError("needs a range of a size, a step and an offset");
+  return success();
+}
+
+LogicalResult AwaitOp::verify() {
+  auto startsIt = [&](Operation *user) {
+    auto start = dyn_cast<CollectiveOp>(user);
+    return start && start.getOverlaps() && start.getOutputs().front() == getBuffers().front() &&
+           start->getBlock() == (*this)->getBlock() && start->isBeforeInBlock(*this);
+  };
+  if (getBuffers().empty() || llvm::none_of(getBuffers().front().getUsers(), startsIt))
+    return emitOpError("has no collective to finish");
   return success();
 }
 

@@ -260,7 +260,7 @@ private:
     checkElements(op.getCounter(), DType::UInt64, "the counter");
     checkElements(result, DType::UInt32, "the result");
     return randomBitsShape(*this, declaredShapeOf(op.getKey()), declaredShapeOf(op.getCounter()),
-                           declared.empty() ? 0 : declared.front());
+                           declared.size() < 2 ? 0 : declared.end()[-2]);
   }
 
   Sizes check(IotaOp) {

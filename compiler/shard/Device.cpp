@@ -59,9 +59,7 @@ Array Device::exchange(CollectiveKind kind, const Array &block, int32_t axis, si
   hr::CollectiveOp op = create(kind, block, shape, axis, cause);
   op.setSourceDim(sourceDim);
   op.setTargetDim(targetDim);
-  op.setSize(size);
-  op.setStep(run.step);
-  op.setOffset(run.offset);
+  op.getRangeMutable().assign(builder.indices({size, run.step, run.offset}));
   return block.with(op.getResult(0));
 }
 

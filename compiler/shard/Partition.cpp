@@ -133,7 +133,8 @@ private:
         .Case<hr::HostOp, hr::ReadSizesOp, hr::CollectiveOp>([&](auto) {
           int32_t mesh = layoutOn(op).mesh;
           for (OpOperand &operand : op->getOpOperands())
-            take(operand, wholeOn(mesh, wholes[operand.get()].shape.size()));
+            if (isTensor(operand.get()))
+              take(operand, wholeOn(mesh, wholes[operand.get()].shape.size()));
           keep(op->getResults());
           place(op, mesh);
         })

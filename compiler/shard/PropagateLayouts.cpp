@@ -26,7 +26,7 @@ bool isFormless(Value value) {
 
 /// A constraint between layouts. It stands for an op, or for a value passed to a loop, a yield or a
 /// variable.
-struct Link {
+struct Tie {
   Rule rule;
   SmallVector<Layout *, 3> tensors; ///< The last is the result's. Null for a formless one.
   bool crossesMeshes = false;
@@ -110,7 +110,7 @@ private:
 
   Layout *operandSlot(Value tensor) { return isFormless(tensor) ? nullptr : slotOf(tensor); }
 
-  Link &tie(Value source, Layout *target) {
+  Tie &tie(Value source, Layout *target) {
     return links.emplace_back(Rule::identity(source, source),
                               SmallVector<Layout *, 3>{operandSlot(source), target});
   }
@@ -155,7 +155,7 @@ private:
   void addPrimitive(hr::PrimitiveOp op) {
     if (isFormless(op->getResult(0)))
       return;
-    Link &link = links.emplace_back(Rule::of(op));
+    Tie &link = links.emplace_back(Rule::of(op));
     for (Value tensor : hr::tensorsOf(op))
       link.tensors.push_back(operandSlot(tensor));
     link.tensors.push_back(slotOf(op->getResult(0)));
@@ -178,8 +178,8 @@ private:
     // Ops with effects all run on mesh 0, so that a table is read where it was written.
     if (!isMemoryEffectFree(op))
       place->mesh = 0;
-    Link &link = links.emplace_back();
-    for (Value operand : op->getOperands())
+    Tie &link = links.emplace_back();
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor))
       link.tensors.push_back(operandSlot(operand));
     link.tensors.push_back(place);
     for (Value result : op->getResults()) {
@@ -200,12 +200,12 @@ private:
       return copies;
     };
     for (bool changed = meshes.size() > 1; std::exchange(changed, false);) {
-      for (Link &link : links)
+      for (Tie &link : links)
         for (Layout *operand : llvm::drop_end(link.tensors))
           changed |= !link.crossesMeshes && copy(operand, link.tensors.back());
       if (changed)
         continue;
-      for (Link &link : llvm::reverse(links))
+      for (Tie &link : llvm::reverse(links))
         for (Layout *operand : llvm::drop_end(link.tensors))
           changed |= copy(link.tensors.back(), operand);
     }
@@ -215,13 +215,13 @@ private:
 
   bool sweep(bool onlyPlain) {
     bool changed = false;
-    for (Link &link : llvm::concat<Link>(links, llvm::reverse(links)))
+    for (Tie &link : llvm::concat<Tie>(links, llvm::reverse(links)))
       if (link.isPlain || !onlyPlain)
         changed |= spread(link);
     return changed;
   }
 
-  bool spread(const Link &link) const {
+  bool spread(const Tie &link) const {
     int32_t mesh = link.tensors.back()->mesh;
     auto isHere = [&](const Layout *layout) { return layout && layout->mesh == mesh; };
     if (llvm::none_of(link.tensors,
@@ -274,7 +274,7 @@ private:
   DenseMap<Value, Layout *> slots;
   DenseMap<Operation *, Layout *> places;
   llvm::StringMap<Layout *> variables;
-  std::vector<Link> links;
+  std::vector<Tie> links;
 };
 
 struct PropagateLayouts : HeadracePass<impl::PropagateLayoutsBase<PropagateLayouts>> {

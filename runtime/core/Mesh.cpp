@@ -95,10 +95,56 @@ int32_t Mesh::axisNamed(std::string_view axis) const {
   auto found = std::ranges::find(axes, axis, &Axis::name);
   if (found != axes.end())
     return static_cast<int32_t>(found - axes.begin());
+  if (std::vector<std::string_view> names = split(axis, '+'); names.size() > 1) {
+    std::vector<int32_t> parts;
+    parts.reserve(names.size());
+    for (std::string_view part : names)
+      parts.push_back(axisNamed(part));
+    return join(parts);
+  }
   std::string known;
   for (const Axis &other : axes)
     known += fmt::format("{}'{}' ({})", known.empty() ? "" : ", ", other.name, other.size);
   fail(Fault::Input, "the mesh has no axis '{}'; it has {}", axis, known);
+}
+
+std::string Mesh::nameOf(int32_t axis) const {
+  std::string joined;
+  for (int32_t part : partsOf(axis))
+    joined += (joined.empty() ? "" : "+") + axes[part].name;
+  return joined;
+}
+
+int64_t Mesh::sizeAlong(int32_t axis) const {
+  if (axis < std::ssize(axes))
+    return axes[axis].size;
+  int64_t size = 1;
+  for (int32_t part : partsOf(axis))
+    size *= axes[part].size;
+  return size;
+}
+
+// With n plain axes, the parts are the digits of the axis's number plus one, in a base n whose
+// digits run from 1 to n. That numbers every list once, and leaves a plain axis its own number.
+
+std::vector<int32_t> Mesh::partsOf(int32_t axis) const {
+  auto base = static_cast<int32_t>(axes.size());
+  std::vector<int32_t> parts;
+  for (; axis >= 0 && parts.size() < axes.size(); axis = axis / base - 1)
+    parts.push_back(axis % base);
+  return parts;
+}
+
+int32_t Mesh::join(std::span<const int32_t> parts) const {
+  int64_t axis = -1;
+  for (size_t index = parts.size(); index-- > 0;) {
+    if (std::ranges::count(parts, parts[index]) > 1)
+      fail(Fault::Input, "the axis '{}' can shard a dimension only once", axes[parts[index]].name);
+    axis = (axis + 1) * std::ssize(axes) + parts[index];
+    if (axis >= mostAxes)
+      fail(Fault::Unsupported, "{} axes are too many for one dimension", parts.size());
+  }
+  return static_cast<int32_t>(axis);
 }
 
 bool Mesh::contains(int64_t device) const {
@@ -106,19 +152,24 @@ bool Mesh::contains(int64_t device) const {
 }
 
 int64_t Mesh::coordinateOf(int64_t device, int32_t axis) const {
-  return positionOf(*this, device) / strideOf(*this, axis) % axes[axis].size;
+  int64_t position = positionOf(*this, device), coordinate = 0;
+  for (int32_t part : partsOf(axis))
+    coordinate = coordinate * axes[part].size + position / strideOf(*this, part) % axes[part].size;
+  return coordinate;
 }
 
 std::vector<int64_t> Mesh::groupOf(int64_t device, std::span<const int32_t> along) const {
   std::vector<int64_t> positions = {positionOf(*this, device)};
-  for (int32_t axis : along) {
-    std::vector<int64_t> wider;
-    for (int64_t position : positions)
-      for (int64_t i = 0, own = coordinateOf(device, axis); i < axes[axis].size; ++i)
-        wider.push_back(position + (i - own) * strideOf(*this, axis));
-    positions = std::move(wider);
+  for (int32_t joint : along) {
+    for (int32_t axis : partsOf(joint)) {
+      int64_t own = coordinateOf(device, axis);
+      std::vector<int64_t> wider;
+      for (int64_t position : positions)
+        for (int64_t i = 0; i < axes[axis].size; ++i)
+          wider.push_back(position + (i - own) * strideOf(*this, axis));
+      positions = std::move(wider);
+    }
   }
-  std::ranges::sort(positions);
   for (int64_t &position : positions)
     position = devices[position];
   return positions;
@@ -133,24 +184,24 @@ int64_t deviceCountOf(std::span<const Mesh> meshes) {
 
 Layout Layout::parse(std::string_view text, std::span<const Mesh> meshes, int32_t mesh) {
   Layout layout{mesh};
+  std::set<int32_t> used;
   for (std::string_view item : split(text, ',')) {
     int32_t axis = item == "unsharded"                ? unsharded
                    : item == "any" || item == "match" ? any
                                                       : meshes[mesh].axisNamed(item);
-    if (axis >= 0 && std::ranges::count(layout.axes, axis))
-      fail(Fault::Input, "the axis '{}' can shard only one dimension", item);
+    for (int32_t part : meshes[mesh].partsOf(axis))
+      if (!used.insert(part).second)
+        fail(Fault::Input, "the axis '{}' can shard only one dimension", meshes[mesh].nameOf(part));
     layout.axes.push_back(axis);
   }
   return layout;
 }
 
 std::string Layout::toString(std::span<const Mesh> meshes) const {
-  std::vector<std::string_view> items;
+  std::vector<std::string> items;
   items.reserve(axes.size());
   for (int32_t axis : axes)
-    items.push_back(axis >= 0     ? std::string_view(meshes[mesh].axes[axis].name)
-                    : axis == any ? "any"
-                                  : "unsharded");
+    items.push_back(axis >= 0 ? meshes[mesh].nameOf(axis) : axis == any ? "any" : "unsharded");
   return fmt::format("{}", fmt::join(items, ","));
 }
 
@@ -162,7 +213,7 @@ Shape Layout::blockShape(const Shape &whole, const Mesh &on) const {
   Shape shape = whole;
   for (size_t dim = 0; dim < axes.size(); ++dim)
     if (axes[dim] >= 0)
-      shape[dim] = (shape[dim] + on.axes[axes[dim]].size - 1) / on.axes[axes[dim]].size;
+      shape[dim] = (shape[dim] + on.sizeAlong(axes[dim]) - 1) / on.sizeAlong(axes[dim]);
   return shape;
 }
 

@@ -91,9 +91,13 @@ void sort(const Primitive &primitive, Operands operands, const Tensor &result) {
 }
 
 void randomBits(const Primitive &primitive, Operands operands, const Tensor &result) {
-  Philox generator(operands.tensors[0], operands.tensors[1]);
-  for (int64_t row = 0; row < result.shape[0]; ++row)
-    std::ranges::copy(generator[row], static_cast<uint32_t *>(result.data) + 4 * row);
+  std::span<uint64_t> counters = operands.tensors[1].elements<uint64_t>();
+  auto *words = static_cast<uint32_t *>(result.data);
+  for (size_t run = 0; run < counters.size(); run += 2) {
+    Philox generator(operands.tensors[0], {DType::UInt64, {2}, &counters[run]});
+    for (int64_t row = 0; row < result.shape.end()[-2]; ++row)
+      words = std::ranges::copy(generator[row], words).out;
+  }
 }
 
 } // namespace headrace::evaluator

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/core/Limits.h"
+#include "runtime/core/Link.h"
 #include "runtime/core/Precision.h"
 #include "runtime/core/Tensor.h"
 
@@ -35,6 +36,8 @@ struct CodegenOptions {
   /// The PJRT plugin that runs the clusters; empty for the CPU.
   std::string plugin;
   Precision precision = Precision::Float32;
+  bool localIo = false;
+  Link link;
 };
 
 /// The inputs of one call, by name. The tensors own their elements.
@@ -67,6 +70,8 @@ struct Options : FrontendOptions, CodegenOptions {
   std::string triple;
   std::string mesh;
   std::vector<std::string> layouts; ///< Each as "PATTERN=LAYOUT".
+  bool autoLayout = false;
+  double rankTimeout = 0; ///< In seconds; 0 for none.
   /// Whether `device` was set. If not, a .hrx file runs on the device that it was compiled for.
   bool isDeviceChosen = false;
   std::vector<std::string> calibrationFiles;

@@ -113,14 +113,13 @@ Outputs Exporter::exportOp(hr::CollectiveOp op) {
     }
 
     // The part of the whole that this member keeps, with zeros where that lies outside.
+    Sizes range = sizesOf(op.getRange());
     Sizes whole = shape, wanted = shapeOf(result), starts(shape.size()), before = starts;
     if (!reduces) {
       shape[source] *= std::ssize(group);
-      whole[source] = static_cast<int64_t>(op.getSize());
+      whole[source] = range[0];
     }
-    Size first =
-        (llvm::find(group, context.device) - group.begin()) * static_cast<int64_t>(op.getStep()) +
-        static_cast<int64_t>(op.getOffset());
+    Size first = (llvm::find(group, context.device) - group.begin()) * range[1] + range[2];
     Sizes kept = whole, after = before;
     starts[target] = min(max(first, 0), whole[target]);
     kept[target] = min(max(first + wanted[target], 0), whole[target]) - starts[target];

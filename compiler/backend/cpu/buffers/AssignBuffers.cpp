@@ -187,7 +187,10 @@ private:
       buffers[result] = allocateLike(result);
     auto copy = hr::CollectiveOp::create(builder, op.getLoc(), TypeRange(), op.getKind(), inputs, 0,
                                          ArrayRef<int32_t>(), "");
+    auto segments = copy.getProperties().operandSegmentSizes;
     copy.getProperties() = op.getProperties();
+    copy.getProperties().operandSegmentSizes = segments;
+    copy.getRangeMutable().assign(op.getRange());
     copy.getOutputsMutable().assign(buffersOf(op.getResults()));
   }
 

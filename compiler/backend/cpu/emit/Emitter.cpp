@@ -46,7 +46,7 @@ void Emitter::emitBlock(Block &block) {
             [&](auto known) { constants.add(known); })
         .Case<hr::CheckOp, hr::LaunchOp, hr::EvaluateOp, hr::HostOp, hr::ReadSizesOp,
               memref::AllocOp, memref::CopyOp, memref::DeallocOp, hr::CloneOp, hr::BranchOp,
-              hr::LoopOp, hr::CollectiveOp, hr::ReadVariableOp, hr::WriteVariableOp,
+              hr::LoopOp, hr::CollectiveOp, hr::AwaitOp, hr::ReadVariableOp, hr::WriteVariableOp,
               func::ReturnOp>([&](auto step) { emit(step); })
         .Case<hr::DeviceSendOp, hr::DeviceFetchOp, hr::DeviceReadOp, hr::DeviceWriteOp,
               hr::DeviceExecuteOp, hr::DeviceFreeOp>([&](auto step) { emit(step); });

@@ -72,6 +72,7 @@ private:
 
   // The mesh, in EmitMesh.cpp.
   void emit(hr::CollectiveOp op);
+  void emit(hr::AwaitOp op);
   /// Lets all devices know the sizes that `op` has found on its own mesh.
   void shareSizes(Operation *op);
 
@@ -82,6 +83,7 @@ private:
   DenseMap<Value, int32_t> buffers;
   DenseMap<int32_t, int32_t> bufferOfConstant;
   DenseMap<Operation *, int32_t> kernels;
+  DenseMap<Value, int32_t> started; ///< Instructions of collectives, by their first outputs.
   /// Whether the next instruction only ever runs right after the last one.
   bool fallsThrough = false;
 };

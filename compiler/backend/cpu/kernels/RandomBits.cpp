@@ -1,6 +1,6 @@
 // The generator of random bits.
 //
-//   parallel for each vector of counters:
+//   parallel for each run, and each vector of its counters:
 //     ten rounds of Philox, unrolled, with one counter in each lane
 //     interleave the four words of each lane, and store them
 //
@@ -43,18 +43,20 @@ void generateRandomBits(Kernel &kernel, hr::RandomBitsOp op) {
   auto spread = [&](Value scalar) {
     return Number(b, vector::BroadcastOp::create(b, wide, scalar));
   };
-  auto read = [&](Value tensor, int64_t position) {
+  auto read = [&](Value tensor, const Size &position) {
     return spread(memref::LoadOp::create(b, kernel.bufferOf(tensor), b.index(position)));
   };
   Number key = read(op.getKey(), 0);
-  Number firstLow = read(op.getCounter(), 0), firstHigh = read(op.getCounter(), 1);
-  Size rows = kernel.shape(op)[0];
+  Sizes shape = kernel.shape(op);
+  Size runs = shape.size() > 2 ? shape[0] : 1, rows = shape.end()[-2];
   Axes interleaved;
   for (int64_t lane = 0; lane < lanes; ++lane)
     interleaved.append({lane, lanes + lane});
 
-  b.parallel(rows, lanes, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
-    Number offsets = spread(arith::IndexCastOp::create(b, b.getI64Type(), b.index(starts[0]))) +
+  b.parallel({runs, rows}, {1, lanes}, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
+    Number firstLow = read(op.getCounter(), starts[0] * 2);
+    Number firstHigh = read(op.getCounter(), starts[0] * 2 + 1);
+    Number offsets = spread(arith::IndexCastOp::create(b, b.getI64Type(), b.index(starts[1]))) +
                      Number(b, b.ramp(lanes, b.getI64Type()));
     Number low = firstLow + offsets;
     Number wraps(b, arith::CmpIOp::create(b, arith::CmpIPredicate::ult, low, offsets));
@@ -62,12 +64,12 @@ void generateRandomBits(Kernel &kernel, hr::RandomBitsOp op) {
     Value words =
         vector::BitCastOp::create(b, VectorType::get(4 * lanes, b.getI32Type()),
                                   vector::ShuffleOp::create(b, first, second, interleaved));
-    Value output = kernel.outputOf(op), offset = b.index(starts[0] * 4);
-    auto branch = scf::IfOp::create(b, b.isInside(lanes - 1, extents[0]), /*withElseRegion=*/true);
+    Value output = kernel.outputOf(op), offset = b.index((starts[0] * rows + starts[1]) * 4);
+    auto branch = scf::IfOp::create(b, b.isInside(lanes - 1, extents[1]), /*withElseRegion=*/true);
     b.setInsertionPointToStart(branch.thenBlock());
     vector::StoreOp::create(b, words, output, offset);
     b.setInsertionPointToStart(branch.elseBlock());
-    vector::MaskedStoreOp::create(b, output, offset, b.maskOfFirst(4 * lanes, extents[0] * 4),
+    vector::MaskedStoreOp::create(b, output, offset, b.maskOfFirst(4 * lanes, extents[1] * 4),
                                   words);
   });
   kernel.elements = productOf(shapeOf(op));

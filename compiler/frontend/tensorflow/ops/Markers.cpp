@@ -158,7 +158,7 @@ Results replicatedOutput(const TfOp &op) {
   int32_t axis = findReplicaAxis(op.source(), count);
   hr::CollectiveOp all = exchange(format::CollectiveKind::AllGather, withLeadingAxis(op[0]), count,
                                   axis, "each replica's result leaves the computation");
-  all.setSize(count);
+  all.getRangeMutable().assign(op.builder().indices({count, 0, 0}));
   Results results;
   for (int64_t replica = 0; replica < count; ++replica)
     results.push_back(rowOf(op[0].with(all->getResult(0)), replica));
