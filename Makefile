@@ -138,6 +138,7 @@ bench: $(BUILD)/triton-venv/triton.txt
 	@scripts/install-packages.sh wrk nghttp2-client nginx-light
 	$(VENV)/bin/python bench/serve.py $(CASES) --headrace $(HEADRACE) --triton $(BUILD)/triton-venv
 	$(COMPANIONS)/bin/python bench/companions.py
+	$(VENV)/bin/python bench/mesh_plans.py
 	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/accuracy.py $(CASES)
 

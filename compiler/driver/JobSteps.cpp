@@ -18,6 +18,14 @@ void attachMeshes(ModuleOp module, const Job &job) {
   for (const auto &[name, layout] : job.options.variableLayouts)
     layouts.append(name, toAttribute(layout, module.getContext()));
   module->setAttr(layoutAttr, layouts.getDictionary(module.getContext()));
+  const Link &link = job.options.codegen.link;
+  module->setAttr(linkAttr, attributes.getDenseF64ArrayAttr({link.latency, link.bandwidth}));
+  if (job.options.planning) {
+    SmallVector<Attribute> shapes;
+    for (const Shape &shape : job.options.planning->typicalShapes)
+      shapes.push_back(attributes.getDenseI64ArrayAttr(shape));
+    module->setAttr(typicalShapesAttr, attributes.getArrayAttr(shapes));
+  }
   auto entry = module.lookupSymbol<func::FuncOp>(entryName);
   for (auto [index, input] : llvm::enumerate(job.signature.inputs))
     if (auto found = job.options.inputLayouts.find(input.name);

@@ -49,7 +49,11 @@ PipelineStage precisionStage(const PipelineOptions &options) {
 
 PipelineStage shardingStage(const PipelineOptions &options) {
   PipelineStage stage("hr-shard");
-  stage.add(createPropagateLayouts(), createPartition());
+  bool isPortable = options.isExport || options.codegen.usesDevice();
+  if (options.planning)
+    stage.add(createChooseLayouts({options.planning->memory, isPortable}));
+  stage.add(createPropagateLayouts({isPortable}),
+            createPartition({isPortable, options.codegen.localIo && !options.isExport}));
   stage.addOnEach<func::FuncOp>(createCSEPass());
   stage.add(createOptimizeCollectives(
       {llvm::to_vector(options.codegen.disabledOptimizations), options.codegen.narrowGroup}));
@@ -76,10 +80,18 @@ PipelineStage kernelStage(const PipelineOptions &options) {
 
 PipelineStage bufferStage(const PipelineOptions &options) {
   PipelineStage stage("cpu-buffers");
-  // Nothing uses the added reads until they have buffers, so a pass in between would erase them.
-  stage.add(createReadForWrite(), createAssignBuffers());
+  auto isOn = [&](StringRef name) {
+    return !llvm::is_contained(options.codegen.disabledOptimizations, name);
+  };
+  // Nothing uses the added reads until they have buffers, so no pass in between may erase dead ops.
+  stage.add(createReadForWrite());
+  if (!options.meshes.empty())
+    stage.add(createOrderSteps({isOn("combine")}));
+  stage.add(createAssignBuffers());
   if (!options.reference)
     stage.add(createAliasVariables(), createForwardBuffers(), createRemoveCopies());
+  if (!options.meshes.empty() && isOn("overlap"))
+    stage.add(createOverlapCollectives());
   return stage;
 }
 

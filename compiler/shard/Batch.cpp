@@ -1,14 +1,10 @@
 #include "compiler/shard/Batch.h"
 
 #include "compiler/shard/Factors.h"
+#include "compiler/shard/HostBatches.h"
 
 namespace headrace {
 namespace {
-
-std::optional<Size> exactQuotient(const Size &a, const Size &b) {
-  auto [quotient, remainder] = a.divide(b);
-  return remainder == 0 && b != 0 ? std::optional(quotient) : std::nullopt;
-}
 
 /// Merges what a further tensor says of `Batched::outer`. False if they disagree.
 bool agreeOnOuter(std::optional<Size> &outer, const std::optional<Size> &other) {
@@ -31,49 +27,6 @@ std::optional<Size> outerAfterReshape(const Batched &input, ArrayRef<Size> from,
     inner = exactQuotient(*inner * productOf(from.drop_front(input.axis + 1)),
                           productOf(to.drop_front(axis + 1)));
   return inner ? exactQuotient(perRow, *inner) : std::nullopt;
-}
-
-/// The inputs that a host op takes element by element, or none. Its results' leading dimensions are
-/// theirs, and a scalar among them stands for all elements.
-OperandRange mappedInputsOf(hr::HostOp op) {
-  static constexpr StringLiteral mapAll[] = {"StringJoin", "Substr"};
-  static constexpr StringLiteral mapFirst[] = {"AsString",
-                                               "DecodeBase64",
-                                               "DecodeCSV",
-                                               "DecodePaddedRaw",
-                                               "EncodeBase64",
-                                               "ReduceJoin",
-                                               "RegexFullMatch",
-                                               "RegexReplace",
-                                               "StaticRegexFullMatch",
-                                               "StaticRegexReplace",
-                                               "StringLength",
-                                               "StringLower",
-                                               "StringStrip",
-                                               "StringToHashBucketFast",
-                                               "StringToHashBucketStrong",
-                                               "StringToNumber",
-                                               "StringUpper",
-                                               "UnicodeLower",
-                                               "UnicodeUpper"};
-  auto rankOf = [](Value tensor) { return cast<ShapedType>(tensor.getType()).getRank(); };
-  auto hasNo = [&](StringRef keys) {
-    auto list = op.getSettings().getAs<ArrayAttr>(keys);
-    return list && list.empty();
-  };
-  StringRef kernel = op.getKernel();
-  OperandRange inputs = op.getInputs();
-  if (llvm::is_contained(mapAll, kernel))
-    return inputs;
-  if (llvm::is_contained(mapFirst, kernel) ||
-      (kernel == "ParseExample" && hasNo("sparse_keys") && hasNo("ragged_keys")))
-    return inputs.take_front();
-  if (kernel == "SearchSorted")
-    return inputs.drop_front();
-  // A lookup has one default for all keys, or one for each.
-  if (kernel == "LookupTableFind" && inputs.size() == 3)
-    return inputs.slice(1, rankOf(inputs[2]) < rankOf(op.getResult(0)) ? 1 : 2);
-  return inputs.take_front(0);
 }
 
 } // namespace

@@ -1,56 +1,122 @@
 #include "compiler/shard/Device.h"
 
-#include "compiler/shard/Factors.h"
-
 namespace headrace {
+namespace {
+
+/// Whether `first` plus each position below `count` is in [0, size).
+Array isInside(GraphBuilder &builder, const Size &count, const Size &first, const Size &size) {
+  DType integers = provablyAtMost(size, INT32_MAX / 2) ? DType::Int32 : DType::Int64;
+  Array positions = iota(builder, integers, count) + sizeScalar(builder, integers, first);
+  Array isBelow = positions < sizeScalar(builder, integers, size);
+  return first.isNonNegative() ? isBelow : isBelow & (positions >= 0);
+}
+
+} // namespace
 
 using format::CollectiveKind;
 
-Device::Device(GraphBuilder &builder, ArrayRef<Mesh> meshes, int32_t mesh)
-    : builder(builder), meshes(meshes), mesh(mesh), end(&*builder.raw().getInsertionPoint()),
+Device::Device(GraphBuilder &builder, Splits &splits, int32_t mesh)
+    : builder(builder), splits(splits), mesh(mesh), end(&*builder.raw().getInsertionPoint()),
       previous(end->getPrevNode()) {}
 
 Device::~Device() {
-  if (!runsDiffer(meshes))
+  if (!runsDiffer(splits.meshes))
     return;
   for (Operation *op = end->getPrevNode(); op != previous; op = op->getPrevNode())
     if (isa<hr::PrimitiveOp>(op) && !op->hasAttr(hr::meshAttr))
       op->setAttr(hr::meshAttr, builder.raw().getI32IntegerAttr(mesh));
 }
 
-bool Device::runsDiffer(ArrayRef<Mesh> meshes) {
-  return meshes.size() > 1 || deviceCountOf(meshes) != std::ssize(meshes.front().devices);
+Size Device::ownSizeOf(const Part &part) const {
+  Size block = blockOf(part);
+  if (splits.isEven(mesh, part))
+    return block;
+  return min(max(part.size - coordinate(part.axis) * block, 0), block);
 }
 
-Sizes Device::blockShape(ArrayRef<Size> whole, const Layout &layout) const {
-  Sizes shape(whole);
-  for (auto [size, axis] : llvm::zip_equal(shape, layout.axes))
-    if (axis >= 0)
-      size = ceilDiv(size, countAlong(axis));
-  return shape;
+Array Device::positionsIn(ArrayRef<Part> parts, DType dtype) const {
+  Sizes shape = llvm::map_to_vector<4>(parts, [&](const Part &part) { return blockOf(part); });
+  Array positions;
+  for (auto [dim, part] : llvm::enumerate(parts)) {
+    Array own = iota(builder, dtype, shape[dim]);
+    if (part.axis >= 0)
+      own = own + sizeScalar(builder, dtype, coordinate(part.axis) * shape[dim]);
+    own = broadcast(own, shape, static_cast<int64_t>(dim));
+    positions = dim == 0 ? own : positions * sizeScalar(builder, dtype, part.size) + own;
+  }
+  return reshape(positions, productOf(shape));
 }
 
-hr::CollectiveOp Device::create(CollectiveKind kind, const Array &x, ArrayRef<Size> shape,
+Array Device::mask(const Array &x, size_t dim, const Size &first, const Size &size,
+                   const Array &fill) {
+  Array keeps = isInside(x.builder(), x.shape()[dim], first, size);
+  return select(broadcast(keeps, x.shape(), static_cast<int64_t>(dim)), x, fill);
+}
+
+Array Device::maskPadding(const Array &block, size_t dim, int32_t split, const Size &size,
+                          const Array &fill) const {
+  Parts parts = splits.partsOf(split, size);
+  Sizes shape = llvm::map_to_vector<4>(parts, [&](const Part &part) { return blockOf(part); });
+  std::optional<Array> keeps;
+  for (auto [index, part] : llvm::enumerate(parts)) {
+    if (splits.isEven(mesh, part))
+      continue;
+    Array own = isInside(builder, shape[index], coordinate(part.axis) * shape[index], part.size);
+    own = broadcast(own, shape, static_cast<int64_t>(index));
+    keeps = keeps ? *keeps & own : own;
+  }
+  if (!keeps)
+    return block;
+  Array flat = reshape(*keeps, block.shape()[dim]);
+  return select(broadcast(flat, block.shape(), static_cast<int64_t>(dim)), block, fill);
+}
+
+Array Device::split(const Array &x, size_t dim, int32_t axis) {
+  if (countAlong(axis) == 1)
+    return x;
+  Size size = x.shape()[dim], block = ceilDiv(size, countAlong(axis));
+  Array padded = padAxis(x, static_cast<int64_t>(dim), 0, block * countAlong(axis) - size);
+  Array own = sliceAxis(padded, static_cast<int64_t>(dim), coordinate(axis) * block, block);
+  for (const auto &[step, source] : {std::pair(padded, x), std::pair(own, padded)})
+    if (step.value() != source.value())
+      step.value().getDefiningOp()->setAttr(
+          splitsAttr, builder.raw().getDenseI32ArrayAttr({axis, static_cast<int32_t>(dim)}));
+  return own;
+}
+
+hr::CollectiveOp Device::create(CollectiveKind kind, ArrayRef<Array> inputs, ArrayRef<Sizes> shapes,
                                 ArrayRef<int32_t> axes, StringRef cause) {
-  Type type = cast<ShapedType>(x.value().getType()).clone(staticShapeOf(shape));
-  return hr::CollectiveOp::create(builder.raw(), builder.currentLocation(), type, kind, x.value(),
-                                  mesh, axes, cause);
+  SmallVector<Type> types;
+  SmallVector<Value> sizes;
+  for (auto [input, shape] : llvm::zip(inputs, shapes)) {
+    types.push_back(cast<ShapedType>(input.value().getType()).clone(staticShapeOf(shape)));
+    sizes.append(builder.indices(symbolicSizesOf(shape)));
+  }
+  auto values = llvm::map_to_vector(inputs, [](const Array &x) { return x.value(); });
+  auto op = hr::CollectiveOp::create(builder.raw(), builder.currentLocation(), types, kind, values,
+                                     mesh, axes, cause);
+  op.getSizesMutable().assign(sizes);
+  return op;
 }
 
-Array Device::allReduce(const Array &partial, Function function, ArrayRef<int32_t> axes,
-                        StringRef cause) {
+Array Device::allReduce(const Array &partial, Function function, AxisSet axes, StringRef cause) {
   SmallVector<int32_t> group =
-      llvm::filter_to_vector(axes, [&](int32_t axis) { return countAlong(axis) > 1; });
+      llvm::filter_to_vector(listOf(axes), [&](int32_t axis) { return countAlong(axis) > 1; });
   if (group.empty())
     return partial;
-  llvm::sort(group);
   hr::CollectiveOp op = create(CollectiveKind::AllReduce, partial, partial.shape(), group, cause);
   op.setFunction(function);
+  op->setAttr(partialAttr, builder.raw().getUnitAttr());
   return partial.with(op.getResult(0));
 }
 
+Array Device::allGather(const Array &block, size_t dim, int32_t axis, const Size &size,
+                        StringRef cause) {
+  return exchange(CollectiveKind::AllGather, block, axis, dim, size, dim, {0, 0, size}, cause);
+}
+
 Array Device::exchange(CollectiveKind kind, const Array &block, int32_t axis, size_t sourceDim,
-                       int64_t size, size_t targetDim, const Run &run, StringRef cause) {
+                       const Size &size, size_t targetDim, const Run &run, StringRef cause) {
   Sizes shape = block.shape();
   shape[sourceDim] = size;
   shape[targetDim] = run.length;
@@ -61,81 +127,6 @@ Array Device::exchange(CollectiveKind kind, const Array &block, int32_t axis, si
   op.setTargetDim(targetDim);
   op.getRangeMutable().assign(builder.indices({size, run.step, run.offset}));
   return block.with(op.getResult(0));
-}
-
-Array Device::transfer(const Array &whole, int32_t target, StringRef cause) {
-  hr::CollectiveOp op = create(CollectiveKind::Transfer, whole, whole.shape(), {}, cause);
-  op.setTargetMesh(target);
-  return whole.with(op.getResult(0));
-}
-
-Array Device::split(const Array &x, size_t dim, int32_t axis) {
-  Size size = x.shape()[dim], block = ceilDiv(size, countAlong(axis));
-  Sizes after(x.rank());
-  after[dim] = block * countAlong(axis) - size;
-  Array padded = pad(x, zeros(builder, x.dtype(), {}), Sizes(x.rank()), after);
-  Array own = sliceAxis(padded, static_cast<int64_t>(dim), coordinate(axis) * block, block);
-  for (const auto &[step, source] : {std::pair(padded, x), std::pair(own, padded)})
-    if (step.value() != source.value())
-      step.value().getDefiningOp()->setAttr(
-          splitsAttr, builder.raw().getDenseI32ArrayAttr({axis, static_cast<int32_t>(dim)}));
-  return own;
-}
-
-Array Device::reshard(Array block, ArrayRef<Size> whole, Layout from, const Layout &to,
-                      StringRef cause) {
-  auto find = [&](function_ref<bool(size_t)> isWanted) {
-    size_t dim = 0;
-    while (dim < whole.size() && !isWanted(dim))
-      ++dim;
-    return dim < whole.size() ? std::optional(dim) : std::nullopt;
-  };
-  auto holderOf = [&](int32_t axis) {
-    return find([&](size_t dim) { return from.axes[dim] == axis; });
-  };
-  auto lacks = [&](size_t dim) { return from.axes[dim] < 0 && to.axes[dim] >= 0; };
-  auto sizeOf = [&](size_t dim) { return whole[dim].number().value_or(0); };
-  auto isWrong = [&](size_t dim) { return from.axes[dim] >= 0 && from.axes[dim] != to.axes[dim]; };
-
-  while (from.axes != to.axes) {
-    if (auto dim = find([&](size_t dim) { return lacks(dim) && !holderOf(to.axes[dim]); })) {
-      block = split(block, *dim, from.axes[*dim] = to.axes[*dim]);
-    } else if (auto target = find(lacks)) {
-      int32_t axis = to.axes[*target];
-      size_t source = holderOf(axis).value_or(0);
-      int64_t length = blockSizeOf(sizeOf(*target), countAlong(axis));
-      block = exchange(CollectiveKind::AllToAll, block, axis, source, sizeOf(source), *target,
-                       {length, 0, length}, cause);
-      std::swap(from.axes[source], from.axes[*target]);
-    } else {
-      // No dimension can take its axis yet, so gather one. Prefer a dimension that is to be sharded
-      // along another axis, since that unblocks the steps above.
-      size_t source = find([&](size_t dim) {
-                        return isWrong(dim) && to.axes[dim] >= 0;
-                      }).value_or(find(isWrong).value_or(0));
-      block = exchange(CollectiveKind::AllGather, block,
-                       std::exchange(from.axes[source], Layout::unsharded), source, sizeOf(source),
-                       source, {0, 0, sizeOf(source)}, cause);
-    }
-  }
-  return block;
-}
-
-Array Device::mask(const Array &x, size_t dim, const Size &first, int64_t size, const Array &fill) {
-  GraphBuilder &builder = x.builder();
-  DType integers = size < INT32_MAX / 2 ? DType::Int32 : DType::Int64;
-  Array positions = iota(builder, integers, x.shape()[dim]) + sizeScalar(builder, integers, first);
-  Array isInside = positions < sizeScalar(builder, integers, size);
-  if (!first.isNonNegative())
-    isInside = isInside & (positions >= 0);
-  return select(broadcast(isInside, x.shape(), static_cast<int64_t>(dim)), x, fill);
-}
-
-Array Device::maskPadding(const Array &block, size_t dim, int32_t axis, int64_t size,
-                          const Array &fill) {
-  if (size % countAlong(axis) == 0)
-    return block;
-  return mask(block, dim, coordinate(axis) * block.shape()[dim], size, fill);
 }
 
 Array identityOf(Function function, const Array &like) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "compiler/ir/Meshes.h"
 #include "compiler/ir/builder/Array.h"
+#include "compiler/shard/Splits.h"
 
 namespace headrace {
 
@@ -11,6 +11,9 @@ constexpr StringLiteral splitsAttr = "hr.splits";
 /// Marks an all-reduce in which only one device contributes to each element. It cannot round, so it
 /// needs no wider type.
 constexpr StringLiteral exactAttr = "hr.exact";
+/// Marks an all-reduce that `partition` has made. Unlike a graph's own sum over its replicas, its
+/// result meets only floats that are alike on all members.
+constexpr StringLiteral partialAttr = "hr.partial";
 
 /// Builds the ops that one device of a mesh runs on its blocks (its shards of the tensors).
 ///
@@ -18,49 +21,50 @@ constexpr StringLiteral exactAttr = "hr.exact";
 /// this object's lifetime, so that they run only on this mesh.
 class Device {
 public:
-  Device(GraphBuilder &builder, ArrayRef<Mesh> meshes, int32_t mesh);
+  Device(GraphBuilder &builder, Splits &splits, int32_t mesh);
   Device(const Device &) = delete;
   Device &operator=(const Device &) = delete;
   ~Device();
 
-  /// Whether some device is not in every mesh.
-  static bool runsDiffer(ArrayRef<Mesh> meshes);
-
-  int64_t countAlong(int32_t axis) const { return meshes[mesh].axes[axis].size; }
+  int64_t countAlong(int32_t axis) const { return splits.meshes[mesh].sizeAlong(axis); }
   Size coordinate(int32_t axis) const { return builder.coordinate(mesh, axis); }
-  Sizes blockShape(ArrayRef<Size> whole, const Layout &layout) const;
+  Size blockOf(const Part &part) const { return splits.blockOf(mesh, part); }
+  /// How much of this device's block is not padding.
+  Size ownSizeOf(const Part &part) const;
+  /// For each element of this device's block of `parts`, its position in the whole dimension.
+  Array positionsIn(ArrayRef<Part> parts, DType dtype) const;
 
-  /// Converts a block of a tensor of shape `whole` from one layout of this mesh to another. Slices
-  /// come first and gathers last, to move the least data. [x, -] to [-, x] is one all-to-all.
-  Array reshard(Array block, ArrayRef<Size> whole, Layout from, const Layout &to, StringRef cause);
+  /// `x` with `fill` wherever `first` plus the position along `dim` is not in [0, size).
+  static Array mask(const Array &x, size_t dim, const Size &first, const Size &size,
+                    const Array &fill);
+  /// Sets the padding of `block` along `dim` to `fill`. Blocks have padding, with arbitrary
+  /// contents, when the number of devices does not divide a size.
+  Array maskPadding(const Array &block, size_t dim, int32_t split, const Size &size,
+                    const Array &fill) const;
 
-  Array allReduce(const Array &partial, Function function, ArrayRef<int32_t> axes, StringRef cause);
+  /// This device's block of `x` along a dimension that is whole.
+  Array split(const Array &x, size_t dim, int32_t axis);
+  Array allReduce(const Array &partial, Function function, AxisSet axes, StringRef cause);
+  /// The whole of a dimension of `size` elements, of which `block` is a part.
+  Array allGather(const Array &block, size_t dim, int32_t axis, const Size &size, StringRef cause);
 
   /// The range of a dimension that each device receives in an exchange. The device at coordinate m
   /// gets `length` elements, starting at m * `step` + `offset`.
   struct Run {
-    int64_t step, offset, length;
+    Size step, offset, length;
   };
   Array exchange(format::CollectiveKind kind, const Array &block, int32_t axis, size_t sourceDim,
-                 int64_t size, size_t targetDim, const Run &run, StringRef cause);
+                 const Size &size, size_t targetDim, const Run &run, StringRef cause);
 
-  /// Sends an unsharded tensor to the mesh `target`, or to all devices if `target` is negative.
-  Array transfer(const Array &whole, int32_t target, StringRef cause);
-
-  /// `x` with `fill` wherever `first` plus the position along `dim` is not in [0, size).
-  static Array mask(const Array &x, size_t dim, const Size &first, int64_t size, const Array &fill);
-  /// Sets the padding of `block` along `dim` to `fill`. Blocks have padding, with arbitrary
-  /// contents, when the number of devices does not divide `size`.
-  Array maskPadding(const Array &block, size_t dim, int32_t axis, int64_t size, const Array &fill);
-
-private:
-  Array split(const Array &x, size_t dim, int32_t axis);
-  hr::CollectiveOp create(format::CollectiveKind kind, const Array &x, ArrayRef<Size> shape,
-                          ArrayRef<int32_t> axes, StringRef cause);
+  /// Has a result for each of `shapes`, with the element types of the first `inputs`.
+  hr::CollectiveOp create(format::CollectiveKind kind, ArrayRef<Array> inputs,
+                          ArrayRef<Sizes> shapes, ArrayRef<int32_t> axes, StringRef cause);
 
   GraphBuilder &builder;
-  ArrayRef<Mesh> meshes;
-  int32_t mesh;
+  Splits &splits;
+  const int32_t mesh;
+
+private:
   Operation *end, *previous;
 };
 

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/Primitives.h"
 #include "compiler/ir/Types.h"
+#include "compiler/shard/HostBatches.h"
 
 namespace headrace {
 namespace {
@@ -16,14 +17,11 @@ public:
   void describe(hr::PrimitiveOp op) {
     using namespace hr;
     visitPrimitive(
-        op, [&](ElementwiseOp) { passAll(); },
-        [&](OneOf<ConcatOp, ScanOp> auto op) { passAll(op.getAxis()); },
-        [&](SortOp) { passAll(resultShape().size() - 1); },
+        op, [&](ElementwiseOp) { passAll(); }, [&](ConcatOp op) { passAll(op.getAxis()); },
         [&](OneOf<ReduceOp, ContractOp, ConvolveOp, PoolOp, TransposeOp, ReshapeOp, BroadcastOp,
-                  SliceOp, UpdateSliceOp, PadOp, GatherOp, ScatterOp, IotaOp> auto op) {
-          addFactors(op);
-        },
-        // With no factors, each device computes the whole.
+                  SliceOp, UpdateSliceOp, PadOp, GatherOp, ScatterOp, ScanOp, SortOp, IotaOp> auto
+                op) { addFactors(op); },
+        // With no factors, each device computes the whole. RandomWords.h has a way around that.
         [](OneOf<RandomBitsOp, FromSizesOp, PackOp, WinogradFilterOp> auto) {});
   }
 
@@ -56,11 +54,21 @@ private:
   }
 
   void addWindow(size_t dim, int64_t stride, const Size &offset, int64_t reach) {
-    if (std::optional<int64_t> number = offset.number())
-      add(Kind::Windowed, {{0, dim}, {result(), dim}}, {stride, *number, reach});
+    add(Kind::Windowed, {{0, dim}, {result(), dim}}, {stride, offset, reach});
   }
 
   void addFactors(hr::IotaOp) { pass(0); }
+
+  void addFactors(hr::ScanOp op) {
+    passAll(op.getAxis());
+    add(Kind::Scanned, {{0, op.getAxis()}, {1, op.getAxis()}});
+  }
+
+  void addFactors(hr::SortOp) {
+    size_t last = resultShape().size() - 1;
+    passAll(last);
+    add(Kind::Ranked, {{0, last}});
+  }
 
   void addFactors(hr::ReduceOp op) {
     for (size_t dim = 0, kept = 0; dim < inputShape().size(); ++dim) {
@@ -87,9 +95,16 @@ private:
   void addFactors(hr::ConvolveOp op) {
     size_t last = resultShape().size() - 1;
     add(Kind::Passed, {{0, 0}, {2, 0}});
-    for (auto [dim, before] : llvm::enumerate(sizesOf(op.getPadding())))
-      addWindow(dim + 1, op.getStrides()[dim], 0 - before,
-                (op.getWindow()[dim] - 1) * op.getDilations()[dim] + 1);
+    for (auto [dim, before, taps, stride, dilation] : llvm::enumerate(
+             sizesOf(op.getPadding()), op.getWindow(), op.getStrides(), op.getDilations())) {
+      // In the gradient of a filter, the "filter" is about as large as the image.
+      const Size &places = resultShape()[dim + 1];
+      if (provablyAtMost(places + 1, taps) && isIn(dtypeOf(op), Floats))
+        add(Kind::Swept, {{0, dim + 1}, {1, dim}},
+            {dilation, 0 - before, (places - 1) * stride + 1});
+      else
+        addWindow(dim + 1, stride, 0 - before, (taps - 1) * dilation + 1);
+    }
     if (op.getGroups() == 1) {
       add(Kind::Passed, {{1, last}, {2, last}});
       add(Kind::Reduced, {{0, last}, {1, last - 1}});
@@ -111,13 +126,35 @@ private:
       add(Kind::Passed, {{0, source}, {1, dim}});
   }
 
+  /// Pairs off the shortest runs of dimensions that hold as many elements as each other.
   void addFactors(hr::ReshapeOp) {
-    ArrayRef<Size> from = inputShape(), to = resultShape();
-    for (size_t i = 0; i < from.size(); ++i)
-      for (size_t j = 0; j < to.size(); ++j)
-        if (from[i] != 1 && to[j] != 1 &&
-            productOf(from.take_front(i)) == productOf(to.take_front(j)))
-          add(Kind::Compound, {{0, i}, {1, j}});
+    std::array<size_t, 2> next = {0, 0};
+    while (std::optional<Dims> run = nextRun(next)) {
+      add(run->size() == 2 ? Kind::Passed : Kind::Compound, *run);
+      for (auto [tensor, dim] : *run)
+        next[tensor] = dim + 1;
+    }
+  }
+
+  std::optional<Dims> nextRun(std::array<size_t, 2> first) const {
+    Dims dims;
+    Size elements = 1;
+    for (size_t i = first[0]; i < inputShape().size(); ++i) {
+      if (inputShape()[i] == 1)
+        continue;
+      dims.emplace_back(0, i);
+      elements *= inputShape()[i];
+      Dims both = dims;
+      Size others = 1;
+      for (size_t j = first[1]; j < resultShape().size(); ++j) {
+        if (resultShape()[j] == 1)
+          continue;
+        both.emplace_back(1, j);
+        if ((others *= resultShape()[j]) == elements)
+          return both;
+      }
+    }
+    return std::nullopt;
   }
 
   void addFactors(hr::BroadcastOp op) {
@@ -130,14 +167,13 @@ private:
     }
   }
 
-  // Slices and pads stay sharded only if they keep over half of the dimension. A smaller part would
-  // lie on only a few of the devices.
-
   void addFactors(hr::SliceOp op) {
     for (auto [dim, start, stride] : llvm::enumerate(sizesOf(op.getStarts()), op.getStrides())) {
       if (inputShape()[dim] == resultShape()[dim] && stride == 1)
         pass(dim);
-      else if (stride > 0 && provablyAtMost(inputShape()[dim] + 1, resultShape()[dim] * stride * 2))
+      else if (inputShape()[dim] == resultShape()[dim] * stride)
+        add(Kind::Compound, {{0, dim}, {1, dim}}, {stride});
+      else if (stride > 0)
         addWindow(dim, stride, start, 1);
     }
   }
@@ -146,7 +182,7 @@ private:
     for (auto [dim, before] : llvm::enumerate(sizesOf(op.getBefore()))) {
       if (inputShape()[dim] == resultShape()[dim])
         pass(dim);
-      else if (provablyAtMost(resultShape()[dim] + 1, inputShape()[dim] * 2))
+      else
         addWindow(dim, 1, 0 - before, 1);
     }
   }
@@ -169,84 +205,100 @@ private:
     }
     for (size_t dim = 0; dim < picking; ++dim)
       add(Kind::Passed, {{1, batch + dim}, {2, axis + dim}});
+    rule.canRouteRows = axis == 0;
   }
 
-  void addFactors(hr::ScatterOp) {
+  void addFactors(hr::ScatterOp op) {
+    using enum Function;
     add(Kind::Indexed, {{0, 0}, {3, 0}});
+    // With these functions, the order of the updates does not matter.
+    rule.canRouteRows = llvm::is_contained({Add, Sub, Max, Min, And, Or}, op.getFunction());
+    if (rule.canRouteRows)
+      add(Kind::Reduced, {{1, 0}, {2, 0}});
     for (size_t dim = 1; dim < resultShape().size(); ++dim)
       add(Kind::Passed, {{0, dim}, {2, dim}, {3, dim}});
   }
 };
 
-Rule withShardableFactors(Rule rule, ArrayRef<Value> tensors) {
-  llvm::erase_if(rule.factors, [&](const Factor &factor) {
-    return !llvm::all_of(factor.dims,
-                         [&](auto place) { return canShard(tensors[place.first], place.second); });
-  });
+Rule ruleOf(hr::HostOp op, ArrayRef<Sizes> shapes, const Splits &splits) {
+  Rule rule{SmallVector<Sizes, 3>(shapes)};
+  // With several meshes, all devices are told the sizes that the first has found.
+  if (op.getWrites() || runsDiffer(splits.meshes))
+    return rule;
+  HostBatch batch = HostBatch::of(op, [&](Value tensor) { return splits.sizes.shapeOf(tensor); });
+  for (size_t dim = 0; dim < batch.shape.size(); ++dim) {
+    Factor &factor = rule.factors.emplace_back();
+    for (size_t input : batch.inputs)
+      factor.dims.emplace_back(input, dim);
+    for (size_t result = op.getInputs().size(); result < shapes.size(); ++result)
+      factor.dims.emplace_back(result, dim);
+  }
   return rule;
+}
+
+/// Whether the op would leave most devices idle or wrong if this factor were sharded.
+bool isUseless(const Factor &factor, const Rule &rule, Operation *op, const Splits &splits) {
+  auto sizeAt = [&](size_t index) {
+    return rule.shapes[factor.dims[index].first][factor.dims[index].second];
+  };
+  // A broadcast may stretch a dimension of size 1.
+  if (isa<hr::BroadcastOp>(op))
+    return factor.dims.size() == 2 && sizeAt(0) != sizeAt(1);
+  if (factor.kind != Kind::Windowed || !isa<hr::SliceOp, hr::PadOp>(op))
+    return isDataDependent(factor.window.offset);
+  // Under half of a dimension would lie on only a few of the devices.
+  double input = splits.sizes.typical(sizeAt(0));
+  double spanned = splits.sizes.typical(sizeAt(1) * factor.window.stride);
+  return isDataDependent(factor.window.offset) ||
+         2 * std::min(input, spanned) <= std::max(input, spanned);
+}
+
+void keepShardable(Rule &rule, ArrayRef<Value> tensors, const Splits &splits) {
+  llvm::erase_if(rule.factors, [&](const Factor &factor) {
+    bool onlyKeeps = factor.kind == Kind::Passed || factor.kind == Kind::Compound;
+    return llvm::any_of(factor.dims, [&](auto place) {
+      DType dtype = dtypeOf(tensors[place.first]);
+      return !canShard(rule.shapes[place.first][place.second], dtype, splits) ||
+             (dtype == DType::String && !onlyKeeps);
+    });
+  });
 }
 
 } // namespace
 
-bool canShard(Value tensor, size_t dim) {
-  return dtypeOf(tensor) != DType::String && cast<ShapedType>(tensor.getType()).getDimSize(dim) > 0;
+bool canShard(const Size &size, DType dtype, const Splits &splits) {
+  if (dtype == DType::String && splits.isPortable)
+    return false;
+  return size.number() ? size.number() > 0 : !isDataDependent(size);
 }
 
-Rule Rule::of(hr::PrimitiveOp op) {
-  SmallVector<Value> tensors(hr::tensorsOf(op));
-  tensors.push_back(op->getResult(0));
-  return withShardableFactors(complete(op, llvm::map_to_vector<3>(tensors, shapeOf)), tensors);
+Rule Rule::of(Operation *op, const Splits &splits) {
+  SmallVector<Value> tensors(llvm::make_filter_range(op->getOperands(), isTensor));
+  llvm::append_range(tensors, op->getResults());
+  auto shapes =
+      llvm::map_to_vector<3>(tensors, [&](Value tensor) { return splits.sizes.shapeOf(tensor); });
+  auto primitive = dyn_cast<hr::PrimitiveOp>(op);
+  Rule rule =
+      primitive ? complete(primitive, shapes) : ruleOf(cast<hr::HostOp>(op), shapes, splits);
+  keepShardable(rule, tensors, splits);
+  llvm::erase_if(rule.factors,
+                 [&](const Factor &factor) { return isUseless(factor, rule, op, splits); });
+  rule.canRouteRows &= !splits.isPortable;
+  return rule;
 }
 
 Rule Rule::complete(hr::PrimitiveOp op, ArrayRef<Sizes> shapes) {
   RuleBuilder builder(shapes);
   builder.describe(op);
-  return builder.rule;
+  return std::move(builder.rule);
 }
 
-Rule Rule::identity(Value a, Value b) {
-  RuleBuilder builder({shapeOf(a), shapeOf(b)});
+Rule Rule::identity(Value tensor, const Splits &splits) {
+  Sizes shape = splits.sizes.shapeOf(tensor);
+  RuleBuilder builder({shape, shape});
   builder.passAll();
-  return withShardableFactors(builder.rule, {a, b});
-}
-
-bool Rule::canSplit(const Factor &factor, int64_t count) const {
-  // A reshape is local only if a device's block holds the same elements before and after it.
-  auto elementsInBlock = [&](std::pair<size_t, size_t> place) {
-    ArrayRef<Size> sizes = ArrayRef(shapes[place.first]).drop_front(place.second);
-    return ceilDiv(sizes.front(), count) * productOf(sizes.drop_front());
-  };
-  return factor.kind != Kind::Compound ||
-         elementsInBlock(factor.dims[0]) == elementsInBlock(factor.dims[1]);
-}
-
-SmallVector<int32_t> Rule::chooseAxes(ArrayRef<Layout> layouts, const Mesh &mesh) const {
-  llvm::MapVector<std::pair<size_t, int32_t>, int64_t> votes;
-  for (auto [number, factor] : llvm::enumerate(factors)) {
-    for (auto [tensor, dim] : factor.dims) {
-      int32_t axis = layouts[tensor].axes.empty() ? Layout::any : layouts[tensor].axes[dim];
-      if (axis >= 0 && canSplit(factor, mesh.axes[axis].size))
-        votes[{number, axis}] += productOf(shapes[tensor]).number().value_or(1);
-    }
-  }
-  auto ranking = votes.takeVector();
-  llvm::sort(ranking, [](const auto &a, const auto &b) {
-    return std::pair(b.second, a.first) < std::pair(a.second, b.first);
-  });
-  SmallVector<int32_t> axes(factors.size(), Layout::unsharded);
-  for (auto [factor, axis] : llvm::make_first_range(ranking))
-    if (axes[factor] == Layout::unsharded && !llvm::is_contained(axes, axis))
-      axes[factor] = axis;
-  return axes;
-}
-
-Layout Rule::layoutOf(size_t tensor, ArrayRef<int32_t> axes, int32_t mesh) const {
-  Layout layout{mesh, std::vector(shapes[tensor].size(), Layout::unsharded)};
-  for (auto [factor, axis] : llvm::zip(factors, axes))
-    for (auto [owner, dim] : factor.dims)
-      if (owner == tensor && axis >= 0)
-        layout.axes[dim] = axis;
-  return layout;
+  keepShardable(builder.rule, {tensor, tensor}, splits);
+  return std::move(builder.rule);
 }
 
 } // namespace headrace

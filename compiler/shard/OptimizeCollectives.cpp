@@ -1,7 +1,9 @@
-// optimize-collectives cleans up after partition, which places collectives one op at a time. Most
-// rewrites use the fact that an all-reduce is linear, and so can be delayed past additions.
+// optimize-collectives cleans up after partition, which reduces each partial sum at once. An
+// all-reduce is linear, so it can wait until the sum is smallest or others have been added to it.
+//
+//   all_reduce(q) + all_reduce(k) + residual  ->  all_reduce(q + k) + residual
 
-#include "compiler/shard/Device.h"
+#include "compiler/shard/LinearOps.h"
 #include "compiler/shard/Passes.h"
 
 namespace headrace {
@@ -13,214 +15,182 @@ namespace {
 
 using format::CollectiveKind;
 
-hr::CollectiveOp asAllReduce(Operation *op) {
-  auto collective = dyn_cast_or_null<hr::CollectiveOp>(op);
-  return collective && collective.getKind() == CollectiveKind::AllReduce ? collective : nullptr;
-}
-
-bool isSum(hr::CollectiveOp op) { return op.getFunction() == Function::Add; }
-
-int32_t meshOf(hr::CollectiveOp op) { return static_cast<int32_t>(op.getMesh()); }
-
-/// The summing all-reduce that gives `value`, through reshapes and transposes. Null if any value on
-/// the way has another user.
-hr::CollectiveOp sumBehind(Value value) {
-  while (value.hasOneUse() &&
-         isa_and_present<hr::ReshapeOp, hr::TransposeOp>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  hr::CollectiveOp op = asAllReduce(value.getDefiningOp());
-  return op && isSum(op) && op->getNumResults() == 1 && value.hasOneUse() ? op : nullptr;
-}
-
-/// Takes the all-reduce out, which leaves its users with the partial sums.
-void bypass(hr::CollectiveOp op) {
-  op->replaceAllUsesWith(op.getInputs());
-  op.erase();
+/// The slice that keeps a device's block of `value`, if nothing else uses that.
+hr::SliceOp blockTakenFrom(Value value) {
+  Operation *user = onlyUserOf(value);
+  if (isa_and_present<hr::PadOp>(user) && user->hasAttr(splitsAttr))
+    user = onlyUserOf(user->getResult(0));
+  return user && user->hasAttr(splitsAttr) ? dyn_cast<hr::SliceOp>(user) : nullptr;
 }
 
 class Optimizer {
 public:
-  explicit Optimizer(func::FuncOp function)
-      : function(function), meshes(meshesOf(function)), builder(function.front()) {}
+  Optimizer(func::FuncOp function, const OptimizeCollectivesOptions &options)
+      : function(function), options(options), splits(function, /*isPortable=*/false),
+        builder(function.front()) {}
 
-  /// Rewrites all_reduce(a) + all_reduce(b) as all_reduce(a + b).
-  void addFirst() {
-    for (hr::ElementwiseOp op : collect<hr::ElementwiseOp>(function)) {
-      if (!hr::definedBy(op, Function::Add) && !hr::definedBy(op, Function::Sub))
-        continue;
-      hr::CollectiveOp a = sumBehind(op.getInputs()[0]), b = sumBehind(op.getInputs()[1]);
-      if (!a || !b || a.getMesh() != b.getMesh() || a.getAxes() != b.getAxes() ||
-          a->getBlock() != op->getBlock() || b->getBlock() != op->getBlock())
-        continue;
-      builder.moveTo(op->getNextNode());
-      Array sum = sumLike(a, {builder, op});
-      op.getResult().replaceAllUsesExcept(sum.value(), sum.value().getDefiningOp());
-      bypass(a);
-      bypass(b);
-    }
-  }
-
-  /// If each iteration adds an all-reduce to a total, accumulates locally instead, and does one
-  /// all-reduce after the loop.
-  void hoist() {
-    for (hr::LoopOp loop : collect<hr::LoopOp>(function))
-      for (BlockArgument total : loop.getStep().getArguments())
-        if (hr::CollectiveOp sum = sumAddedTo(total, loop))
-          hoist(loop, total.getArgNumber(), sum);
-  }
-
-  /// Turns an all-reduce of which each device keeps only its own block into a reduce-scatter.
-  void fuseReduceScatters() {
-    for (hr::SliceOp slice : collect<hr::SliceOp>(function)) {
-      auto splits = slice->getAttrOfType<DenseI32ArrayAttr>(splitsAttr);
-      Value source = slice.getInput();
-      if (auto padding = source.getDefiningOp<hr::PadOp>();
-          padding && source.hasOneUse() && padding->hasAttr(splitsAttr))
-        source = padding.getInput();
-      hr::CollectiveOp sum = asAllReduce(source.getDefiningOp());
-      if (!splits || !sum || !source.hasOneUse() || sum.getAxes() != ArrayRef(splits[0]))
-        continue;
-      builder.moveTo(slice);
-      builder.setLocation(sum.getLoc());
-      int64_t length = slice.getType().getDimSize(splits[1]);
-      Array block =
-          Device(builder, meshes, meshOf(sum))
-              .exchange(CollectiveKind::ReduceScatter, {builder, sum.getInputs()[0]}, splits[0],
-                        splits[1], cast<ShapedType>(source.getType()).getDimSize(splits[1]),
-                        splits[1], {length, 0, length}, sum.getCause());
-      block.value().getDefiningOp<hr::CollectiveOp>().setFunctionAttr(sum.getFunctionAttr());
-      slice.replaceAllUsesWith(block.value());
-    }
-  }
-
-  /// Sums 16-bit floats in float32 if more than `narrowGroup` devices take part, since the rounding
-  /// error grows with the number of terms.
-  void widenSums(int64_t narrowGroup) {
-    for (hr::CollectiveOp op : collect<hr::CollectiveOp>(function)) {
-      int64_t members = 1;
-      for (int32_t axis : op.getAxes())
-        members *= meshes[op.getMesh()].axes[axis].size;
-      DType dtype = dtypeOf(op.getInputs()[0]);
-      if (!asAllReduce(op) || !isSum(op) || op->hasAttr(exactAttr) || op->getNumResults() != 1 ||
-          !isIn(dtype, Floats) || sizeOf(dtype) != 2 || members <= narrowGroup)
-        continue;
-      builder.moveTo(op);
-      Device device(builder, meshes, meshOf(op));
-      Array wide = convert({builder, op.getInputs()[0]}, DType::Float32);
-      op.getResult(0).replaceAllUsesWith(convert(sumLike(op, wide), dtype).value());
-    }
-  }
-
-  /// Merges independent all-reduces of the same kind, so that the devices synchronize less often.
-  void combine() {
-    SmallVector<Block *> blocks;
-    function.walk([&](Block *block) { blocks.push_back(block); });
-    for (Block *block : blocks) {
-      SetVector<Attribute> kinds;
-      for (Operation &op : *block)
-        if (Attribute kind = kindOf(&op))
-          kinds.insert(kind);
-      for (Attribute kind : kinds)
-        combine(*block, kind);
-    }
+  void run() {
+    for (hr::CollectiveOp op : collect<hr::CollectiveOp>(function))
+      while (op && isSum(op) && !op->use_empty())
+        op = delay(op);
+    eraseDeadOps(function);
+    for (hr::CollectiveOp op : collect<hr::CollectiveOp>(function))
+      if (op.getKind() == CollectiveKind::AllReduce && op->getNumResults() == 1)
+        finish(op);
+    eraseDeadOps(function);
+    function.walk([](Operation *op) { op->removeAttr(splitsAttr); });
   }
 
 private:
-  Array sumLike(hr::CollectiveOp model, const Array &partial) {
-    builder.setLocation(model.getLoc());
-    return Device(builder, meshes, meshOf(model))
-        .allReduce(partial, Function::Add, model.getAxes(), model.getCause());
+  bool isOn(StringRef name) const { return !llvm::is_contained(options.disabled, name); }
+  static bool isSum(hr::CollectiveOp op) {
+    return op.getKind() == CollectiveKind::AllReduce && op.getFunction() == Function::Add &&
+           op->getNumResults() == 1;
+  }
+  static int32_t meshOf(hr::CollectiveOp op) { return static_cast<int32_t>(op.getMesh()); }
+
+  AxisSet axesOf(hr::CollectiveOp op) const {
+    return splits.axesOf({meshOf(op), op.getAxes().vec()});
+  }
+  bool keepsNarrow(hr::CollectiveOp op) const {
+    return splits.countOf(meshOf(op), axesOf(op)) <= options.narrowGroup;
   }
 
-  /// The all-reduce that each iteration adds to `total`, if the loop has no other use for `total`.
-  static hr::CollectiveOp sumAddedTo(BlockArgument total, hr::LoopOp loop) {
-    unsigned index = total.getArgNumber();
-    Value next = total.getOwner()->getTerminator()->getOperand(index);
-    hr::ElementwiseOp add = hr::definedBy(next, Function::Add);
-    if (!add || !next.hasOneUse() || !total.hasOneUse() ||
-        !llvm::is_contained(add.getInputs(), total) ||
-        !loop.getTest().getArgument(index).use_empty() || !add.getType().hasStaticShape())
-      return nullptr;
-    hr::CollectiveOp sum = sumBehind(add.getInputs()[add.getInputs()[0] == total ? 1 : 0]);
-    return sum && sum->getBlock() == total.getOwner() ? sum : nullptr;
+  /// The slice's axis and dimension, if `sum` could be a reduce-scatter for it.
+  std::optional<std::pair<int32_t, size_t>> scatterFor(hr::CollectiveOp sum,
+                                                       hr::SliceOp slice) const {
+    if (!slice || !isOn("reduce-scatter"))
+      return std::nullopt;
+    auto place = slice->getAttrOfType<DenseI32ArrayAttr>(splitsAttr);
+    if ((splits.axesOf(meshOf(sum), place[0]) & ~axesOf(sum)) != 0)
+      return std::nullopt;
+    return std::pair(place[0], place[1]);
   }
 
-  void hoist(hr::LoopOp loop, unsigned index, hr::CollectiveOp sum) {
-    builder.moveTo(loop);
-    Array initial(builder, loop.getInitial()[index]), partial(builder, loop.getResult(index));
-    loop->setOperand(index, zeros(builder, partial.dtype(), partial.shape()).value());
-    builder.moveTo(loop->getNextNode());
-    Device device(builder, meshes, meshOf(sum));
-    Array total = sumLike(sum, partial);
-    partial.value().replaceAllUsesExcept((initial + total).value(), total.value().getDefiningOp());
-    bypass(sum);
-  }
-
-  /// A key that is equal for all-reduces that can be merged; null for other ops.
-  static Attribute kindOf(Operation *op) {
-    hr::CollectiveOp sum = asAllReduce(op);
-    if (!sum)
-      return nullptr;
-    return ArrayAttr::get(op->getContext(),
-                          {sum.getMeshAttr(), sum.getAxesAttr(), sum.getFunctionAttr(),
-                           TypeAttr::get(getElementTypeOrSelf(sum.getInputs()[0]))});
-  }
-
-  /// Sorts the block into rounds, by how many all-reduces of this kind each op must wait for in
-  /// sequence. Those of one round are independent, and are merged.
-  void combine(Block &block, Attribute kind) {
-    struct Round {
-      SmallVector<Operation *> ops;
-      SmallVector<hr::CollectiveOp> sums;
+  /// Moves `sum` to a later value, if that pays. Returns what takes its place, or else null.
+  hr::CollectiveOp delay(hr::CollectiveOp sum) {
+    if (hr::CollectiveOp after = isOn("hoist") ? hoist(sum) : nullptr)
+      return after;
+    auto bytesOf = [&](Value tensor) {
+      // A sum of 16-bit floats travels in float32, unless the group is small.
+      DType dtype = keepsNarrow(sum) ? dtypeOf(tensor) : accumulatorOf(dtypeOf(tensor));
+      return splits.sizes.typicalBytes(shapeOf(tensor), dtype);
     };
-    std::vector<Round> rounds;
-    DenseMap<Operation *, size_t> readyIn;
-    size_t lastEffect = 0;
-    for (Operation &op : block.without_terminator()) {
-      bool isCheck = isa<hr::CheckOp>(op), hasEffects = !isMemoryEffectFree(&op);
-      size_t round = hasEffects && !isCheck ? lastEffect : 0;
-      op.walk([&](Operation *inner) {
-        for (Value operand : inner->getOperands())
-          round = std::max(round, readyIn.lookup(operand.getDefiningOp()));
-      });
-      lastEffect = hasEffects ? std::max(lastEffect, round) : lastEffect;
-      rounds.resize(std::max(rounds.size(), round + 1));
-      readyIn[&op] = round + (kindOf(&op) == kind);
-      if (kindOf(&op) == kind)
-        rounds[round].sums.push_back(cast<hr::CollectiveOp>(op));
-      else
-        rounds[round].ops.push_back(&op);
+    LinearOps linear(sum, keepsNarrow(sum), /*onlyCasts=*/!isOn("add-first"));
+    double now = bytesOf(sum.getResult(0));
+    for (Value value : linear.chainFrom(sum.getResult(0))) {
+      bool gains = linear.joinsSums(value) || scatterFor(sum, blockTakenFrom(value));
+      if (bytesOf(value) > now || (bytesOf(value) == now && !gains))
+        continue;
+      builder.moveTo(value.getDefiningOp()->getNextNode());
+      Device device(builder, splits, meshOf(sum));
+      linear.makePartial(device, value);
+      hr::CollectiveOp later = sumLike(device, sum, {builder, value});
+      value.replaceAllUsesExcept(later.getResult(0), later);
+      return later;
     }
-    for (Round &round : rounds) {
-      for (Operation *op : round.ops)
-        op->moveBefore(block.getTerminator());
-      if (!round.sums.empty())
-        merge(round.sums, block.getTerminator());
-    }
+    return nullptr;
   }
 
-  static void merge(ArrayRef<hr::CollectiveOp> sums, Operation *before) {
-    SmallVector<Value> inputs, results;
-    SmallVector<Location> locations;
-    for (hr::CollectiveOp sum : sums) {
-      llvm::append_range(inputs, sum.getInputs());
-      llvm::append_range(results, sum.getResults());
-      locations.push_back(sum.getLoc());
+  hr::CollectiveOp sumLike(Device &device, hr::CollectiveOp model, const Array &partial) {
+    builder.setLocation(model.getLoc());
+    hr::CollectiveOp op = device.create(CollectiveKind::AllReduce, partial, partial.shape(),
+                                        model.getAxes(), model.getCause());
+    op.setFunctionAttr(model.getFunctionAttr());
+    if (Attribute mark = model->getAttr(partialAttr))
+      op->setAttr(partialAttr, mark);
+    return op;
+  }
+
+  /// Whether the loop only adds to a carried value, and never reads it.
+  static bool onlyAccumulates(hr::LoopOp loop, unsigned index) {
+    if (!isa<RankedTensorType>(loop.getType(index)) ||
+        llvm::any_of(loop.getTest().getArgument(index).getUsers(),
+                     std::not_fn(llvm::IsaPred<hr::DimOp>)))
+      return false;
+    Operation *yield = loop.getStep().front().getTerminator();
+    Value total = loop.getStep().getArgument(index);
+    for (Operation *op = onlyUserOf(total); op != yield; op = onlyUserOf(total)) {
+      if (!op || op->getBlock() != yield->getBlock() || op->getNumResults() != 1)
+        return false;
+      Value next = op->getResult(0);
+      if (!isa<hr::ReshapeOp>(op) && !hr::definedBy(next, Function::Add) &&
+          !(hr::definedBy(next, Function::Sub) && op->getOperand(0) == total))
+        return false;
+      total = next;
     }
-    hr::CollectiveOp first = sums.front();
-    OpBuilder builder(before);
-    auto merged = hr::CollectiveOp::create(
-        builder, builder.getFusedLoc(locations), ValueRange(results).getTypes(),
-        CollectiveKind::AllReduce, inputs, meshOf(first), first.getAxes(), first.getCause());
-    merged.setFunctionAttr(first.getFunctionAttr());
-    for (auto [old, result] : llvm::zip(results, merged.getResults()))
-      old.replaceAllUsesWith(result);
-    for (hr::CollectiveOp sum : sums)
-      sum.erase();
+    return yield->getOperand(index) == total;
+  }
+
+  /// If each iteration adds `sum` to a total, accumulates the parts instead, and does one
+  /// all-reduce after the loop.
+  hr::CollectiveOp hoist(hr::CollectiveOp sum) {
+    auto loop = dyn_cast<hr::LoopOp>(sum->getParentOp());
+    if (!loop || sum->getParentRegion() != &loop.getStep())
+      return nullptr;
+    Operation *yield = sum->getBlock()->getTerminator();
+    for (auto [index, next] : llvm::enumerate(yield->getOperands())) {
+      if (!onlyAccumulates(loop, index))
+        continue;
+      LinearOps linear(sum, keepsNarrow(sum), /*onlyCasts=*/false);
+      linear.alreadyPartial = loop.getStep().getArgument(index);
+      Array initial(builder, loop.getInitial()[index]), partial(builder, loop.getResult(index));
+      bool keepsShape = splits.sizes.shapeOf(next) == splits.sizes.shapeOf(initial.value());
+      if (!keepsShape || !llvm::is_contained(linear.chainFrom(sum.getResult(0)), next) ||
+          !llvm::is_contained(linear.chainFrom(linear.alreadyPartial), next))
+        continue;
+      builder.moveTo(loop);
+      {
+        Device device(builder, splits, meshOf(sum));
+        linear.makePartial(device, next);
+        loop->setOperand(index, zeros(builder, initial.dtype(), initial.shape()).value());
+      }
+      SmallVector<OpOperand *> uses;
+      for (OpOperand &use : partial.value().getUses())
+        if (!isa<hr::DimOp>(use.getOwner()))
+          uses.push_back(&use);
+      builder.moveTo(loop->getNextNode());
+      Device device(builder, splits, meshOf(sum));
+      hr::CollectiveOp after = sumLike(device, sum, reshape(partial, initial.shape()));
+      Array total = initial + Array(builder, after.getResult(0));
+      for (OpOperand *use : uses)
+        use->set(total.value());
+      return after;
+    }
+    return nullptr;
+  }
+
+  /// Sums 16-bit floats in float32 in a large group, since the rounding error grows with the number
+  /// of terms. Makes a reduce-scatter if each device keeps only its own block.
+  void finish(hr::CollectiveOp op) {
+    Array partial(builder, op.getInputs()[0]);
+    DType dtype = partial.dtype();
+    bool widens = isSum(op) && isIn(dtype, Floats) && sizeOf(dtype) == 2 &&
+                  !op->hasAttr(exactAttr) && !keepsNarrow(op);
+    hr::SliceOp slice = blockTakenFrom(op.getResult(0));
+    std::optional<std::pair<int32_t, size_t>> scatter = scatterFor(op, slice);
+    if (!widens && !scatter)
+      return;
+    builder.moveTo(op);
+    Device device(builder, splits, meshOf(op));
+    partial = widens ? convert(partial, DType::Float32) : partial;
+    if (!scatter) {
+      Array sum = partial.with(sumLike(device, op, partial).getResult(0));
+      return op.getResult(0).replaceAllUsesWith(convert(sum, dtype).value());
+    }
+    auto [axis, dim] = *scatter;
+    Size size = partial.shape()[dim], length = device.blockOf({size, axis});
+    Array block = device.exchange(CollectiveKind::ReduceScatter, partial, axis, dim, size, dim,
+                                  {length, 0, length}, op.getCause());
+    block.value().getDefiningOp<hr::CollectiveOp>().setFunctionAttr(op.getFunctionAttr());
+    block = device.allReduce(block, op.getFunction().value_or(Function::Add),
+                             axesOf(op) & ~splits.axesOf(meshOf(op), axis), op.getCause());
+    slice.replaceAllUsesWith(convert(block, dtype).value());
   }
 
   func::FuncOp function;
-  std::vector<Mesh> meshes;
+  const OptimizeCollectivesOptions &options;
+  Splits splits;
   GraphBuilder builder;
 };
 
@@ -228,21 +198,15 @@ struct OptimizeCollectives : HeadracePass<impl::OptimizeCollectivesBase<Optimize
   using HeadracePass::HeadracePass;
 
   void transform() override {
-    func::FuncOp function = getOperation();
-    Optimizer optimizer(function);
-    auto run = [&](StringRef name, void (Optimizer::*step)()) {
-      if (!llvm::is_contained(disabled, name))
-        (optimizer.*step)();
-    };
-    run("add-first", &Optimizer::addFirst);
-    run("hoist", &Optimizer::hoist);
-    optimizer.widenSums(narrowGroup);
-    run("reduce-scatter", &Optimizer::fuseReduceScatters);
-    eraseDeadOps(function);
-    run("combine", &Optimizer::combine);
-    function.walk([](Operation *op) { op->removeAttr(splitsAttr); });
+    if (!meshesOf(getOperation()).empty())
+      optimizeCollectives(getOperation(), {llvm::to_vector(disabled), narrowGroup});
   }
 };
 
 } // namespace
+
+void optimizeCollectives(func::FuncOp function, const OptimizeCollectivesOptions &options) {
+  Optimizer(function, options).run();
+}
+
 } // namespace headrace

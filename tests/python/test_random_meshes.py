@@ -1,6 +1,7 @@
 """Seeded random graphs, on random meshes with random layouts, against unsharded TensorFlow.
 
-Each graph runs on several meshes. HEADRACE_RANDOM_MESHES sets how many such runs there are.
+Each graph runs on several meshes, and every other one leaves sizes unknown.
+HEADRACE_RANDOM_MESHES sets how many such runs there are.
 """
 
 import math
@@ -21,7 +22,19 @@ MOST_ELEMENTS = 5000
 MESHES_PER_GRAPH = 5
 RUNS = int(os.environ.get("HEADRACE_RANDOM_MESHES", 400))
 CALLS = 2
-OPTIMIZATIONS = ["add-first", "hoist", "reduce-scatter", "combine"]
+OPTIMIZATIONS = ["add-first", "hoist", "reduce-scatter", "combine", "overlap"]
+
+
+class Dice(random.Random):
+    """Notes each step's shape, so that a second graph from the same seed need not know its sizes."""
+
+    def __init__(self, seed, shapes=None):
+        super().__init__(seed)
+        self.shapes, self.replayed = [], shapes and iter(shapes)
+
+    def shape_of(self, x):
+        self.shapes.append(next(self.replayed) if self.replayed else x.shape)
+        return self.shapes[-1]
 
 
 def values(dice, *shape):
@@ -61,13 +74,45 @@ def dense(dice, x, shape, pool):
     return tf.tensordot(x, kernel, 1) / shape[-1] + bias
 
 
+def as_image(x, shape):
+    if len(shape) < 5:
+        return x[(None,) * (4 - len(shape))]
+    return tf.reshape(x, tf.concat([[-1], tf.shape(x)[2:]], 0))
+
+
+def resize(dice, x, shape, pool):
+    sizes = [dice.choice(SIZES[:6]), dice.choice(SIZES[:6])]
+    return tf.image.resize(as_image(x, shape), sizes, dice.choice(["bilinear", "nearest"]))
+
+
+def draw(dice, x, shape, pool):
+    seed = tf.cast(tf.reshape(pool[0][0], [-1])[0] > 0, "int32") + [dice.randrange(99), 1]
+    kind = dice.choice([tf.random.stateless_uniform, tf.random.stateless_normal])
+    return x + kind(tf.shape(x), seed)
+
+
+def on_host(dice, x, shape, pool):
+    """These would fail on a block's padding."""
+    whole = tf.cast(x > 0.777, "int32") + indices(dice, 5, *shape)
+    text = mark(dice, tf.strings.as_string(whole), shape, pool)
+    matrices = tf.exp(tf.tanh(x))[..., None, None]
+    return dice.choice(
+        [
+            lambda: x + tf.strings.to_number(text),
+            lambda: tf.linalg.inv(matrices)[..., 0, 0],
+            lambda: tf.math.real(tf.signal.fft(tf.cast(x, "complex64"))) / shape[-1],
+        ]
+    )()
+
+
 def convolve(dice, x, shape, pool):
-    x = tf.reshape(x, [*[1] * (4 - len(shape)), *shape] if len(shape) < 5 else [-1, *shape[2:]])
-    sizes = [dice.randint(1, min(5, size)) for size in x.shape[1:3]]
+    x = as_image(x, shape)
+    shape = dice.shape_of(x)
+    sizes = [dice.randint(1, min(5, size)) for size in shape[1:3]]
     steps, padding = [dice.randint(1, 3), dice.randint(1, 3)], dice.choice(["SAME", "VALID"])
     if dice.random() < 0.3:
         return dice.choice([tf.nn.max_pool2d, tf.nn.avg_pool2d])(x, sizes, steps, padding)
-    kernel = variable(dice, *sizes, x.shape[3], dice.choice(SIZES)) / x.shape[3]
+    kernel = variable(dice, *sizes, shape[3], dice.choice(SIZES)) / shape[3]
     if dice.random() < 0.2:
         return tf.nn.atrous_conv2d(x, kernel, 2, "SAME")
     return tf.nn.conv2d(x, kernel, steps, padding)
@@ -81,6 +126,7 @@ def summarize(dice, x, shape, pool):
             lambda: tf.reduce_prod(1 + tf.tanh(x) / shape[axis], axis),
             lambda: tf.reduce_logsumexp(x, axis),
             lambda: tf.cumsum(x, axis, reverse=dice.random() < 0.5) / shape[axis],
+            lambda: tf.math.top_k(tf.stop_gradient(x), dice.randint(1, min(2, shape[-1])))[0],
             lambda: tf.sort(tf.stop_gradient(x), axis),
             lambda: tf.cast(tf.reduce_any(x > 0.777, axis), "float32"),
             lambda: tf.cast(tf.reduce_all(x < 0.777, axis), "float32"),
@@ -101,11 +147,13 @@ def look_up(dice, x, shape, pool):
 
 def scatter(dice, x, shape, pool):
     rows = dice.choice(SIZES)
-    ids, start = indices(dice, rows, shape[0]), variable(dice, rows, *shape[1:])
+    ids = mark(dice, tf.constant(indices(dice, rows, shape[0])), shape[:1], pool)
+    start = variable(dice, rows, *shape[1:])
     distinct = [[row] for row in dice.sample(range(rows), min(rows, shape[0]))]
     return dice.choice(
         [
             lambda: tf.math.unsorted_segment_sum(x, ids, rows),
+            lambda: tf.maximum(tf.math.unsorted_segment_max(tf.stop_gradient(x), ids, rows), -1),
             lambda: tf.tensor_scatter_nd_add(start, ids[:, None], x),
             lambda: tf.tensor_scatter_nd_update(start, distinct, x[: len(distinct)]),
         ]
@@ -150,34 +198,37 @@ def loop(dice, x, shape, pool):
         return trip + 1, value, total + tf.reduce_mean(value, -1, keepdims=True)
 
     trips, zeros = dice.randint(0, 3), tf.zeros([*shape[:-1], 1])
-    _, value, total = tf.while_loop(lambda trip, *_: trip < trips, step, [0, x, zeros])
-    return value + total
+    shapes = [tf.TensorShape([]), *[tf.TensorShape([None] * len(shape))] * 2]
+    _, value, total = tf.while_loop(lambda trip, *_: trip < trips, step, [0, x, zeros], shapes)
+    return value + total if dice.replayed else tf.ensure_shape(value + total, shape)
 
 
 def differentiate(dice, x, shape, pool):
     known, start = len(v1.trainable_variables()), tf.identity(x)
     kinds = [step for step in SMOOTH if step not in (plain.reduce, plain.slide, plain.binary)]
-    y = extend(dice, [(start, shape)], dice.randint(1, 4), [*kinds, scatter, look_up])[-1][0]
+    y, own = extend(dice, [(start, shape)], dice.randint(1, 4), [*kinds, scatter, look_up])[-1]
     sources = [start, *v1.trainable_variables()[known:]]
     gradients = tf.gradients(tf.reduce_sum(tf.sin(y)), sources, unconnected_gradients="zero")
     chosen = dice.randrange(len(sources))
     # Its sums are long, so their rounding is large beside the other values.
-    scaled = tf.convert_to_tensor(gradients[chosen]) / y.shape.num_elements() ** 0.5
+    scaled = tf.convert_to_tensor(gradients[chosen]) / math.prod(own) ** 0.5
     return tf.ensure_shape(scaled, sources[chosen].shape)
 
 
-SMOOTH = [*plain.STEPS, reshape, reshape, window, dense, dense, convolve, convolve]
+SMOOTH = [*plain.STEPS, reshape, reshape, window, dense, dense, convolve, convolve, resize]
 STEPS = [*SMOOTH, *[summarize, look_up, scatter, divide, update, branch, loop, differentiate] * 2]
+STEPS += [draw, on_host]
 
 
 def extend(dice, pool, count, kinds):
     for _ in range(count):
         x, shape = pool[-1] if dice.random() < 0.8 else dice.choice(pool)
         y = (dice.choice(kinds) if shape else plain.unary)(dice, x, shape, pool)
-        if y.shape.is_fully_defined() and dice.random() < 0.25:
-            y = mark(dice, y, y.shape, pool)
-        if 0 < (y.shape.num_elements() or 0) <= MOST_ELEMENTS and y.shape.rank <= 5:
-            pool = [*pool, (y, tuple(y.shape))]
+        own = dice.shape_of(y)
+        if own.is_fully_defined() and dice.random() < 0.25:
+            y = mark(dice, y, own, pool)
+        if 0 < (own.num_elements() or 0) <= MOST_ELEMENTS and own.rank <= 5:
+            pool = [*pool, (y, tuple(own))]
     return pool
 
 
@@ -187,10 +238,12 @@ class Sample:
     def __init__(self, dice, folder):
         shape = tuple(dice.choice(SIZES) for _ in range(dice.randint(1, 4)))
         self.inputs = {name: values(dice, *shape) * 2 for name in ("a", "b")}
+        hidden = [dice.random() < 0.7 and dice.replayed for _ in shape]
+        declared = [None if hides else size for hides, size in zip(hidden, shape, strict=True)]
         config = v1.ConfigProto()
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         with tf.Graph().as_default(), v1.Session(config=config) as session:
-            fed = {name: v1.placeholder("float32", shape, name) for name in self.inputs}
+            fed = {name: v1.placeholder("float32", declared, name) for name in self.inputs}
             pool = extend(dice, [(x, shape) for x in fed.values()], dice.randint(3, 9), STEPS)
             outputs = {"last": pool[-1][0] + 0, "other": dice.choice(pool[1:])[0] + 0}
             variables = v1.global_variables()
@@ -222,7 +275,10 @@ def random_axes(dice):
 
 
 def random_layout(dice, axes, rank):
-    return dice.sample([*axes, *["unsharded"] * max(rank - 1, 1)], rank)
+    names = dice.sample(list(axes), len(axes))
+    if len(names) > 1 and dice.random() < 0.3:
+        names = ["+".join(names[:2]), *names[2:]]
+    return dice.sample([*names, *["unsharded"] * max(rank - 1, 1)], rank)
 
 
 def spell(axes):
@@ -243,7 +299,15 @@ def one_mesh(dice, case):
         for name, rank in case.ranks.items()
         if name == "a" or dice.random() < 0.5
     }
-    return {"mesh": spell(axes), "layouts": layouts}
+    return {"mesh": spell(axes), "layouts": layouts, "local_io": dice.random() < 0.2}
+
+
+def planned(dice, case):
+    """With a link so fast that sharding even these tensors pays."""
+    options = one_mesh(dice, case)
+    kept = {name: layout for name, layout in options["layouts"].items() if dice.random() < 0.2}
+    link = {"link_latency": 1e-12, "link_bandwidth": dice.choice([10**10, 10**15])}
+    return options | link | {"layouts": kept | {"*": "auto"}}
 
 
 def several_meshes(dice, case):
@@ -265,17 +329,20 @@ def several_meshes(dice, case):
 
 @pytest.mark.parametrize("seed", range(RUNS // MESHES_PER_GRAPH))
 def test_a_layout_changes_no_answer(seed, tmp_path):
-    dice = random.Random(seed)
+    dice = Dice(seed)
     case = Sample(dice, tmp_path / "model")
+    if seed % 2 == 1:
+        dice = Dice(seed, dice.shapes)
+        case = Sample(dice, tmp_path / "general")
     for run in range(MESHES_PER_GRAPH):
-        options = (several_meshes if run == 1 else one_mesh)(dice, case)
-        options["disable_optimization"] = dice.sample(OPTIMIZATIONS, dice.choice([0, 0, 1, 4]))
+        options = {1: several_meshes, 2: planned}.get(run, one_mesh)(dice, case)
+        options["disable_optimization"] = dice.sample(OPTIMIZATIONS, dice.choice([0, 0, 1, 5]))
         # Compiling takes far longer than the reference evaluator.
         is_compiled = run == seed % MESHES_PER_GRAPH
         if not is_compiled:
             options["min_cluster_size"] = 2**31 - 1
         print(f"run {run}: {options}")
-        model = headrace.load(case.path.parent, cache_dir="", **options)
+        model = headrace.load(case.path.parent, cache_dir="", specialize="never", **options)
         if is_compiled and dice.random() < 0.3:
             model.compile(tmp_path / "model.hrx")
             model = headrace.load(tmp_path / "model.hrx")

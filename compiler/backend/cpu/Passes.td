@@ -163,6 +163,15 @@ def RemoveCopies : FunctionPass<"remove-copies"> {
   }];
 }
 
+def OverlapCollectives : FunctionPass<"overlap-collectives"> {
+  let summary = "Let kernels run between the start of a collective and its end";
+  let description = [{
+    A collective that a kernel does not depend on is marked `overlaps`, and an `hr.await` finishes it
+    before the first op that needs it. Its buffers are freed after that. At most four are under way
+    at a time, and at most one reduce-scatter.
+  }];
+}
+
 //===----------------------------------------------------------------------===//
 // loops/
 //===----------------------------------------------------------------------===//

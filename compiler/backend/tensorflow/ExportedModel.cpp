@@ -4,7 +4,7 @@
 #include "compiler/backend/export/Export.h"
 #include "compiler/backend/tensorflow/Exporter.h"
 #include "compiler/backend/tensorflow/Legalize.h"
-#include "compiler/shard/Device.h"
+#include "compiler/shard/Splits.h"
 #include "runtime/core/Hash.h"
 #include "runtime/executor/State.h"
 
@@ -43,7 +43,7 @@ public:
   ModelExporter(const Export &work, ExportedModel &model) : work(work), model(model) {}
 
   void addSignature(const ExportedSignature &exported, const Interface &names) {
-    if (!exported.meshes.empty() && Device::runsDiffer(exported.meshes))
+    if (!exported.meshes.empty() && runsDiffer(exported.meshes))
       fail(Fault::Unsupported, "a model is exported only for one mesh that has all the devices");
     exported.optimize(layouts,
                       [&](func::FuncOp function) { addFunction(exported, function, names); });

@@ -131,6 +131,17 @@ struct FormClusters : HeadracePass<impl::FormClustersBase<FormClusters>> {
 
 } // namespace
 
+void dissolveClusters(func::FuncOp function) {
+  for (auto [number, cluster] : llvm::enumerate(collect<hr::ClusterOp>(function))) {
+    for (hr::LaunchOp launch : cluster.getOps<hr::LaunchOp>()) {
+      launch->setAttr(hr::clusterAttr,
+                      OpBuilder(launch).getI32IntegerAttr(static_cast<int32_t>(number)));
+      copyMesh(cluster, launch);
+    }
+    inlineRegion(cluster);
+  }
+}
+
 void formClusters(func::FuncOp function, unsigned minClusterSize) {
   SmallVector<Block *> blocks = {&function.front()};
   for (Operation *op : collect(function)) {

@@ -8,4 +8,7 @@ namespace headrace {
 /// them, and then call this again: what was left to the host stays there.
 void formClusters(func::FuncOp function, unsigned minClusterSize = 1);
 
+/// For clusters that are by now just runs of launches. Each launch keeps its cluster's number.
+void dissolveClusters(func::FuncOp function);
+
 } // namespace headrace

@@ -4,6 +4,7 @@
 #include "compiler/ir/DeviceSteps.h"
 #include "compiler/ir/Meshes.h"
 #include "compiler/ir/builder/Builder.h"
+#include "compiler/transforms/clusters/FormClusters.h"
 
 namespace headrace {
 
@@ -15,18 +16,6 @@ namespace {
 MemRefType bufferTypeOf(Value value) {
   auto type = cast<ShapedType>(value.getType());
   return MemRefType::get(type.getShape(), type.getElementType());
-}
-
-/// A cluster is by now just a run of launches.
-void dissolveClusters(func::FuncOp function) {
-  for (auto [number, cluster] : llvm::enumerate(collect<hr::ClusterOp>(function))) {
-    for (hr::LaunchOp launch : cluster.getOps<hr::LaunchOp>()) {
-      launch->setAttr(hr::clusterAttr,
-                      OpBuilder(launch).getI32IntegerAttr(static_cast<int32_t>(number)));
-      copyMesh(cluster, launch);
-    }
-    inlineRegion(cluster);
-  }
 }
 
 /// Frees `root` after its last use in `block`. If that is a branch, each of its regions lets go as

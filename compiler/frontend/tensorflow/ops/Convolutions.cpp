@@ -3,6 +3,7 @@
 #include "compiler/frontend/TransposedConvolution.h"
 #include "compiler/frontend/tensorflow/ops/Arranging.h"
 #include "compiler/frontend/tensorflow/ops/Windows.h"
+#include "compiler/ir/Meshes.h"
 
 namespace headrace {
 namespace {
@@ -115,10 +116,11 @@ Array filterGradient(const TfOp &op) {
   op.builder().require(Relation::Equal, shape.back(), floorDiv(shape.back(), groups) * groups,
                        "the filter's {0} features do not divide into {2} groups", {Size(groups)});
   Array gradients = image.resultLike(2, window, shape.back());
-  // The convolution's innermost loop runs over the batch, so a small batch uses the matmul.
+  // The convolution's innermost loop runs over the batch, so a small batch uses the matmul. A mesh
+  // could not split the image's rows in that.
+  bool hasFewImages = provablyAtMost(gradients.size(0), fewImages) && meshesOf(op.source()).empty();
   bool convolves = groups == 1 && tapCountOf(window) != 1 &&
-                   productOf(window.positions).number() > 0 &&
-                   !provablyAtMost(gradients.size(0), fewImages);
+                   productOf(window.positions).number() > 0 && !hasFewImages;
   return reshape(convolves ? convolveWithGradients(image.array, gradients, window)
                            : multiplyByPatches(image.array, gradients, window, groups),
                  shape);

@@ -6,6 +6,8 @@
 #include "compiler/frontend/tensorflow/ops/Layers.h"
 #include "compiler/ir/builder/Indexing.h"
 
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
 #include <cfloat>
 #include <numbers>
 
@@ -48,18 +50,16 @@ struct Blend {
 
   /// The transpose of `apply`.
   Array distribute(const Array &gradients, int64_t axis) const {
-    GraphBuilder &builder = gradients.builder();
-    ArrayRef<Size> outer = ArrayRef(gradients.shape()).take_front(axis),
-                   inner = ArrayRef(gradients.shape()).drop_front(axis + 1);
-    Size count = productOf(outer), row = productOf(inner);
-    Array rows =
-        countAlong(builder, DType::Int64, count, 0, 3) * sizeScalar(builder, DType::Int64, from) +
-        convert(pixels, DType::Int64);
-    Array terms = reshape(gradients, {count, pixels.size(0), 1, row}) *
-                  reshape(convert(weights, gradients.dtype()), joined({weights.shape(), Size(1)}));
-    return reshape(
-        scatter(Function::Add, zeros(builder, terms.dtype(), {count * from, row}), rows, terms),
-        joined({outer, from, inner}));
+    // With the axis first, the batch is a dimension of the rows, and a mesh can shard it.
+    Axes order = axesBelow(gradients.rank(), axis);
+    order.insert(order.begin(), axis);
+    Array rows = transpose(gradients, order);
+    ArrayRef<Size> row = ArrayRef(rows.shape()).drop_front();
+    Sizes shape = joined({pixels.shape(), row});
+    Array terms = broadcast(rows, shape, axesBelow(rows.rank() + 1, 1)) *
+                  broadcast(convert(weights, rows.dtype()), shape, {0, 1});
+    Array sums = zeros(rows.builder(), rows.dtype(), joined({from, row}));
+    return transpose(scatter(Function::Add, sums, pixels, terms), invertPermutationVector(order));
   }
 
   /// The transpose as a blend. Each old pixel takes a run of new ones, from the first in which it
@@ -296,13 +296,12 @@ Array resizeNearestGradient(const TfOp &op) {
   Sizes from = givenSizes(op);
   Resize resize(op, from, sizesOfImage(op[0]));
   Array x = convert(op[0], accumulatorOf(op[0].dtype()));
-  Array rows = countAlong(builder, DType::Int64, x.size(0), 0, 3) *
-                   sizeScalar(builder, DType::Int64, from[0]) +
-               asColumn(convert(resize.rows.nearestPixels(), DType::Int64));
-  Array pixels = rows * sizeScalar(builder, DType::Int64, from[1]) +
+  Array pixels = asColumn(convert(resize.rows.nearestPixels(), DType::Int64)) *
+                     sizeScalar(builder, DType::Int64, from[1]) +
                  convert(resize.columns.nearestPixels(), DType::Int64);
-  Array sums = zeros(builder, x.dtype(), {x.size(0) * productOf(from), x.size(3)});
-  sums = reshape(scatter(Function::Add, sums, pixels, x), joined({x.size(0), from, x.size(3)}));
+  Array sums = zeros(builder, x.dtype(), {productOf(from), x.size(0), x.size(3)});
+  sums = scatter(Function::Add, sums, pixels, transpose(x, {1, 2, 0, 3}));
+  sums = transpose(reshape(sums, joined({from, x.size(0), x.size(3)})), {2, 0, 1, 3});
   return convert(sums, op[0].dtype());
 }
 
