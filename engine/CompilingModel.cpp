@@ -84,6 +84,13 @@ public:
 
   CompileCounts compileCounts() override { return maker->counts(); }
 
+  bool hasLocalIo() const override { return options().localIo; }
+
+  Layout inputLayout(size_t signature, size_t input, size_t rank) override {
+    const std::string &name = info().signatures[signature].inputs[input].name;
+    return currentLayouts().ofInput(name, rank).value_or(Layout());
+  }
+
   std::shared_ptr<const format::VariantT> initializer() override {
     const Signature *signature = source->initializer();
     if (!signature)
@@ -95,6 +102,7 @@ public:
                         .target = localTarget(),
                         .codegen = options(),
                         .reference = true}};
+    job.options.codegen.localIo = false;
     return maker->loadOrCompile(job).variant;
   }
 
@@ -148,7 +156,7 @@ public:
         for (bool isGeneral = false; !isGeneral; job.options.speculate = false) {
           Compiled compiled = compilePausably(job, stop);
           agreed.pin(*compiled.variant);
-          agreed.applyTo(job, info().meshes);
+          agreed.applyTo(job);
           signature->variants.push_back(std::move(compiled.variant));
           isGeneral = !compiled.speculated;
         }
@@ -179,12 +187,12 @@ public:
     std::unique_ptr<ConstantStore> constants = snapshot.weights->scratchStore();
     std::vector<Job> jobs;
     for (const Request &request : requests)
-      jobs.push_back(jobFor(request, localTarget(), currentLayouts(), calibrationFor(snapshot)));
+      jobs.push_back(jobFor(request, localTarget(), layoutsForWholes(), calibrationFor(snapshot)));
     exportModel(*source, jobs, {info(), saved(), whole, *constants, pool()}, format, path);
   }
 
   Verification verify(const Request &request, const Snapshot &snapshot, double tolerance) override {
-    Job job = jobFor(request, localTarget(), currentLayouts(), calibrationFor(snapshot));
+    Job job = jobFor(request, localTarget(), layoutsForWholes(), calibrationFor(snapshot));
     Snapshot whole = gathered(*this, snapshot);
     Verification verification = verifyJob(job, options(), whole, tolerance, pool());
     if (verification.precision != Precision::Float32)
@@ -201,6 +209,13 @@ private:
   }
 
   Layouts currentLayouts() { return maker->currentLayouts(); }
+
+  /// For code that takes and gives whole tensors, even with `local-io`.
+  Layouts layoutsForWholes() {
+    Layouts layouts = currentLayouts();
+    layouts.isLocal = false;
+    return layouts;
+  }
 
   CalibrationText calibrationFor(const Snapshot &snapshot, const Stop &stop = {}) {
     return calibrationFor(*snapshot.weights, [&] { return snapshot; }, stop);
@@ -220,7 +235,8 @@ private:
             .threads = pool().size(),
             .dumpIr = options().dumpIr,
             .progress = options().progress};
-    known.applyTo(job, info().meshes);
+    job.options.codegen.localIo = known.isLocal;
+    known.applyTo(job);
     return job;
   }
 
@@ -254,7 +270,8 @@ private:
 
 } // namespace
 
-std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Options &options) {
+std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Options &given) {
+  Options options = given;
   if (isProgramFile(path)) {
     // Whoever loads a graph expects data, and must not be handed native code in its place.
     if (path.extension() == ".pb" || path.extension() == ".pbtxt")
@@ -268,6 +285,7 @@ std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Option
   ModelInfo info = withContext([&] { return source->describe(); }, "'{}'", path.string());
   for (const std::string &pattern : options.mutablePatterns)
     keepMutable(info, pattern);
+  options.autoLayout = plansLayouts(info.meshes, options);
   info.meshes = chooseMeshes(std::move(info.meshes), options);
   auto constants =
       std::make_unique<ConstantStore>([source](const std::string &name, bool isVariable) {

@@ -1,11 +1,14 @@
 #include "Sharding.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/program/Blocks.h"
 
 #include <fmt/ranges.h>
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 namespace headrace {
 namespace {
@@ -33,15 +36,12 @@ Layout parseLayout(std::string_view text, std::span<const Mesh> meshes) {
 }
 
 void checkFit(const Layout &layout, std::span<const Mesh> meshes, const char *role,
-              const std::string &name, DType dtype, const PartialShape &shape) {
+              const std::string &name, const PartialShape &shape) {
   if (shape && shape->size() != layout.axes.size())
     fail(Fault::Input,
          "the layout '{}' is for rank {}, but the {} '{}' has rank {} (shape {}); give an axis or "
          "'unsharded' for each dimension",
          layout.toString(meshes), layout.axes.size(), role, name, shape->size(), describe(*shape));
-  if (dtype == DType::String && layout.isSharded())
-    fail(Fault::Input, "the {} '{}' holds strings, which cannot be sharded as '{}'", role, name,
-         layout.toString(meshes));
 }
 
 std::string axesOf(const Mesh &mesh) {
@@ -79,7 +79,19 @@ std::vector<Mesh> chooseMeshes(std::vector<Mesh> named, const Options &options) 
   return named;
 }
 
-Layouts Layouts::given(const ModelInfo &info, const SavedState &saved, const Options &options) {
+bool plansLayouts(const std::vector<Mesh> &named, const Options &options) {
+  return options.autoLayout || (named.empty() && !options.mesh.empty() && options.layouts.empty());
+}
+
+Layouts Layouts::given(const Code &code) {
+  const ModelInfo &info = code.info();
+  const Options &options = code.options();
+  if (info.meshes.empty() && (options.autoLayout || options.localIo))
+    fail(Fault::Input, "{} needs a mesh; give one, such as --mesh batch=2,model=2",
+         options.autoLayout ? "the layout 'auto'" : "the option 'local-io'");
+  if (info.meshes.size() > 1 && options.autoLayout)
+    fail(Fault::Input, "the layout 'auto' needs a single mesh, and the model names {}",
+         info.meshes.size());
   std::vector<Rule> rules;
   for (const std::string &text : options.layouts) {
     size_t equals = text.rfind('=');
@@ -87,7 +99,7 @@ Layouts Layouts::given(const ModelInfo &info, const SavedState &saved, const Opt
                      withContext([&] { return parseLayout(text.substr(equals + 1), info.meshes); },
                                  "the layout '{}'", text)});
   }
-  auto layoutOf = [&](const TensorSpec &spec, const char *role) {
+  auto ruleFor = [&](const TensorSpec &spec, const char *role) {
     const Layout *last = nullptr;
     for (Rule &rule : rules) {
       if (matchesName(rule.pattern, spec.name)) {
@@ -96,21 +108,26 @@ Layouts Layouts::given(const ModelInfo &info, const SavedState &saved, const Opt
       }
     }
     if (last)
-      checkFit(*last, info.meshes, role, spec.name, spec.dtype, spec.shape);
+      checkFit(*last, info.meshes, role, spec.name, spec.shape);
     return last;
   };
 
-  Layouts layouts;
+  Layouts layouts{.meshes = info.meshes, .isLocal = options.localIo};
+  if (options.autoLayout)
+    layouts.planning = {.memory = code.givenMemoryLimit()};
   for (const Signature &signature : info.signatures)
     for (const TensorSpec &input : signature.inputs)
-      if (const Layout *layout = layoutOf(input, "input"))
+      if (const Layout *layout = ruleFor(input, "input"))
         layouts.inputs[input.name] = *layout;
   for (size_t index = 0; index < info.variables.size(); ++index) {
     const TensorSpec &variable = info.variables[index];
-    const Layout *layout = layoutOf(variable, "variable");
+    const Layout *layout = ruleFor(variable, "variable");
     if (!layout)
       continue;
-    if (layout->isSharded() && saved.variables[index].isResizable &&
+    if (layout->isSharded() && variable.dtype == DType::String)
+      fail(Fault::Input, "the variable '{}' holds strings, which cannot be sharded as '{}'",
+           variable.name, layout->toString(info.meshes));
+    if (layout->isSharded() && code.saved().variables[index].isResizable &&
         info.mutableVariables.contains(variable.name))
       fail(Fault::Input, "the variable '{}' may change its shape, so it cannot be sharded",
            variable.name);
@@ -125,31 +142,62 @@ Layouts Layouts::given(const ModelInfo &info, const SavedState &saved, const Opt
   return layouts;
 }
 
-void Layouts::applyTo(Job &job, const std::vector<Mesh> &meshes) const {
+std::optional<Layout> Layouts::ofInput(const std::string &name, size_t rank) const {
+  auto found = inputs.find(name);
+  if (!isLocal)
+    return found == inputs.end() ? std::nullopt : std::optional(found->second);
+  Layout layout =
+      found == inputs.end() ? Layout{0, std::vector(rank, Layout::unsharded)} : found->second;
+  std::ranges::replace(layout.axes, Layout::any, Layout::unsharded);
+  if (inputs.empty() && rank > 0) {
+    std::vector<int32_t> axes(meshes.front().axes.size());
+    std::iota(axes.begin(), axes.end(), 0);
+    layout.axes.front() = meshes.front().join(axes);
+  }
+  return layout;
+}
+
+void Layouts::applyTo(Job &job) const {
   if (meshes.empty())
     return;
-  job.options.meshes = meshes;
-  job.options.variableLayouts = variables;
+  CompileOptions &options = job.options;
+  options.meshes = meshes;
+  options.variableLayouts = variables;
+  options.planning = planning;
   for (size_t index = 0; index < job.inputs.size(); ++index) {
-    const TensorSpec &spec = job.signature.inputs[index];
+    const std::string &name = job.signature.inputs[index].name;
+    Shape typical = options.shapes[index];
+    // Rounding lets calls of about the same size share an entry of the cache.
+    for (size_t dim = 0; dim < typical.size(); ++dim)
+      if (int64_t size = job.inputs[index].tensor.shape[dim]; typical[dim] == unknownSize)
+        typical[dim] = size > 0 ? static_cast<int64_t>(std::bit_ceil<uint64_t>(size)) : unknownSize;
+    if (planning)
+      options.planning->typicalShapes.push_back(typical);
     if (job.inputs[index].known == Input::Known::Nothing)
       continue;
-    if (std::ranges::count(job.options.shapes[index], unknownSize) > 0)
-      fail(Fault::Input,
-           "input '{}' has the shape {}, but code for a mesh needs every size; give --inputs or "
-           "--shape",
-           spec.name, describe(job.options.shapes[index]));
-    if (auto found = inputs.find(spec.name); found != inputs.end()) {
-      checkFit(found->second, meshes, "input", spec.name, spec.dtype, job.options.shapes[index]);
-      job.options.inputLayouts.insert(*found);
+    if (std::optional<Layout> layout = ofInput(name, typical.size())) {
+      checkFit(*layout, meshes, "input", name, options.shapes[index]);
+      options.inputLayouts[name] = *layout;
     }
   }
 }
 
 void Layouts::pin(const format::VariantT &variant) {
-  for (const auto &use : variant.variables)
-    if (use->layout && use->name != entropyVariable)
-      variables[use->name] = {use->layout->mesh, use->layout->axes};
+  for (const auto &given : variant.given_layouts)
+    variables.try_emplace(given->node, layoutOf(given->layout.get()));
+  for (const auto &use : variant.variables) {
+    if (use->layout && use->name != entropyVariable) {
+      variables[use->name] = layoutOf(use->layout.get());
+      pinned.insert(use->name);
+    }
+  }
+}
+
+bool Layouts::agreeWith(const format::VariantT &variant) const {
+  return std::ranges::all_of(variant.variables, [&](const auto &use) {
+    return !use->layout || !pinned.contains(use->name) ||
+           variables.at(use->name) == layoutOf(use->layout.get());
+  });
 }
 
 } // namespace headrace

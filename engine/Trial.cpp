@@ -41,7 +41,9 @@ Trial::Trial(const TrialSetting &setting, LayerProbes probes, const std::string 
                                 .calibration = std::make_shared<const std::string>(calibration),
                                 .probes = probes,
                                 .speculate = false},
-      constants(setting.snapshot.weights->scratchStore()) {}
+      constants(setting.snapshot.weights->scratchStore()) {
+  options.codegen.localIo = false;
+}
 
 std::unique_ptr<format::VariantT> Trial::compileFor(const Request &request,
                                                     bool generalizes) const {

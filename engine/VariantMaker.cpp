@@ -88,7 +88,8 @@ struct VariantMaker::Task {
   /// Loads the code and its constants, so that the first call to run it need not.
   void preload(const Made &made) const {
     ThreadPool alone(1);
-    weights->executableOf(made.variant, alone, /*device=*/0);
+    for (int64_t device = 0; device < deviceCountOf(job.options.meshes); ++device)
+      weights->executableOf(made.variant, alone, device);
   }
 
   const Request request;
@@ -113,8 +114,8 @@ struct VariantMaker::Task {
 
 VariantMaker::VariantMaker(std::shared_ptr<const Frontend> source, Code &code)
     : source(std::move(source)), signatures(code.info().signatures), meshes(code.info().meshes),
-      options(code.options()), cache(*this->source, options), variants(code.sharedVariants()),
-      layouts(Layouts::given(code.info(), code.saved(), options)),
+      hasRanks(code.world().size() > 1), options(code.options()), cache(*this->source, options),
+      variants(code.sharedVariants()), layouts(Layouts::given(code)),
       generalShapes(signatures.size()) {}
 
 Layouts VariantMaker::currentLayouts() {
@@ -129,10 +130,12 @@ CompileCounts VariantMaker::counts() {
 }
 
 bool VariantMaker::generalizes() const {
-  return meshes.empty() && !options.usesDevice() && options.specialize != Specialize::Always;
+  return !options.usesDevice() && options.specialize != Specialize::Always;
 }
 
-bool VariantMaker::usesBackground() const { return generalizes() && !options.preparedOnly; }
+bool VariantMaker::usesBackground() const {
+  return generalizes() && !options.preparedOnly && !hasRanks;
+}
 
 //===-- When to compile -----------------------------------------------------------------------===//
 
@@ -165,11 +168,13 @@ std::shared_ptr<VariantMaker::Made> VariantMaker::forCall(const Demand &demand,
 
 std::shared_ptr<VariantMaker::Made> VariantMaker::ahead(const Demand &demand,
                                                         const JobSource &job) {
+  Origin origin =
+      hasRanks && demand.purpose == Purpose::Report ? Origin::Report : Origin::Preparation;
   auto obtain = [&](const Shapes &shapes, bool speculate) {
     if (std::shared_ptr<Made> made = findMade(demand.request, shapes, speculate))
       return made;
     return await(demand, job, [=](VariantMaker &maker, Task &task) {
-      return maker.make(task, shapes, speculate, Origin::Preparation);
+      return maker.make(task, shapes, speculate, origin);
     });
   };
   Shapes shapes = shapesOf(demand.request.inputs);
@@ -381,7 +386,7 @@ std::shared_ptr<VariantMaker::Made> VariantMaker::make(Task &task, const Shapes 
     std::lock_guard lock(mutex);
     if (std::shared_ptr<Made> made = findMade(task.request, shapes, speculate))
       return made;
-    layouts.applyTo(job, meshes);
+    layouts.applyTo(job);
     // A thread cannot get back the priority that it gave up, and on a busy machine it would keep a
     // caller waiting ten times as long. So the caller's own compile replaces the background's.
     task.compiling = {shapes, speculate};
@@ -410,9 +415,17 @@ std::shared_ptr<VariantMaker::Made> VariantMaker::make(Task &task, const Shapes 
   if (made->isOptional)
     task.preload(*made);
 
-  std::lock_guard lock(mutex);
+  if (origin == Origin::Report)
+    return made;
+
+  std::unique_lock lock(mutex);
   if (std::shared_ptr<Made> twin = findMade(task.request, shapes, speculate))
     return twin;
+  // The background does not take turns with other compiles, one of which may have pinned layouts.
+  if (layouts.variables != job.options.variableLayouts && !layouts.agreeWith(*made->variant)) {
+    lock.unlock();
+    return make(task, shapes, speculate, origin);
+  }
   layouts.pin(*made->variant);
   // A call's variant comes last, so that it takes no shapes away from the code that has served
   // them.

@@ -42,7 +42,8 @@ private:
   using Work = std::function<std::shared_ptr<Made>(VariantMaker &, Task &)>;
 
   /// Why a variant is made, which decides its place among the others and when it is evicted.
-  enum class Origin : uint8_t { Call, Preparation, HotShape };
+  /// One for a rank's `Report` is not kept, since the other ranks may not ask for it.
+  enum class Origin : uint8_t { Call, Preparation, HotShape, Report };
 
   /// Whether code can have unknown sizes, and the options want that of calls.
   bool generalizes() const;
@@ -71,6 +72,8 @@ private:
   const std::shared_ptr<const Frontend> source;
   const std::vector<Signature> signatures;
   const std::vector<Mesh> meshes;
+  /// Ranks must always choose the same variant, so nothing may add one at a time of its own.
+  const bool hasRanks;
   const Options options;
   const Cache cache;
   const std::shared_ptr<Variants> variants;

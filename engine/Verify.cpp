@@ -163,6 +163,7 @@ Verification verifyJob(Job job, const Options &options, const Snapshot &snapshot
     plain.options.meshes = replicasOf(job.options.meshes);
     plain.options.inputLayouts.clear();
     plain.options.variableLayouts.clear();
+    plain.options.planning.reset();
     WrittenState written;
     CallOutcome wanted = run(compile(plain).variant, plain, written);
     compiled = compile(job);

@@ -84,6 +84,13 @@ headrace_compile_together(headrace-text)
 target_link_libraries(headrace-text PRIVATE headrace_runtime_archive ${ICU_LIBRARY}
                       ${SENTENCEPIECE_LIBRARY} ${RE2_LIBRARY})
 
+# How ranks run collectives as messages. It needs no MPI, so that tests can simulate large jobs.
+headrace_sources(sources mesh/scripts)
+add_library(headrace_scripts OBJECT ${sources})
+target_precompile_headers(headrace_scripts REUSE_FROM headrace_core)
+headrace_compile_together(headrace_scripts)
+target_link_libraries(headrace_scripts PUBLIC headrace_core)
+
 # The MPI transport, which `World::of` loads under a launcher.
 find_package(MPI COMPONENTS C)
 if(MPI_C_FOUND)
@@ -91,7 +98,8 @@ if(MPI_C_FOUND)
   add_library(headrace-mpi MODULE ${sources})
   headrace_export_api_only(headrace-mpi)
   target_compile_definitions(headrace-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
-  target_link_libraries(headrace-mpi PRIVATE headrace_runtime_archive MPI::MPI_C)
+  headrace_compile_together(headrace-mpi)
+  target_link_libraries(headrace-mpi PRIVATE headrace_scripts headrace_runtime_archive MPI::MPI_C)
 endif()
 
 headrace_sources(sources api)

@@ -10,6 +10,7 @@ endfunction()
 
 headrace_unit_tests(formats headrace_formats)
 headrace_unit_tests(runtime headrace_runtime)
+target_link_libraries(runtime-tests PRIVATE headrace_scripts)
 
 configure_file(lit/lit.cfg.py.in lit/lit.cfg.py @ONLY)
 

@@ -183,6 +183,15 @@ HR_API hr_string hr_model_signature_defs(const hr_model *model);
 /// device.
 HR_API hr_error *hr_model_rank(const hr_model *model, size_t *rank, size_t *count);
 
+/// Whether the model has the option `local-io`, or was compiled with it. Each rank then gives only
+/// its own block of an input that is sharded, and gets only its own block of such an output. A
+/// shape that is set with no values is still that of the whole.
+HR_API bool hr_model_has_local_io(const hr_model *model);
+
+/// Gives every rank the `size` bytes that each has at `own`, in the order of the ranks. `all` has
+/// room for them. All ranks must call this together, with the same size.
+HR_API hr_error *hr_model_gather(const hr_model *model, const void *own, size_t size, void *all);
+
 //===-- State ---------------------------------------------------------------------------------===//
 //
 // A model's variables and tables last from call to call. They are restored, and the model's init op

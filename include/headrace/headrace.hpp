@@ -244,6 +244,17 @@ public:
     return rank;
   }
 
+  bool hasLocalIo() const { return hr_model_has_local_io(get()); }
+
+  /// Each rank's value, as hr_model_gather says.
+  template <typename T>
+  std::vector<T> gather(const T &own) const {
+    static_assert(std::is_trivially_copyable_v<T>);
+    std::vector<T> all(rank().count);
+    detail::check(hr_model_gather(get(), &own, sizeof(T), all.data()));
+    return all;
+  }
+
   /// Shares the code and the frozen weights, and starts with a copy of the state.
   Model clone() const {
     hr_model *other = nullptr;

@@ -5,12 +5,12 @@ import json
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy.typing as npt
 
 from . import _calibration, _native
-from ._errors import ModelError, unknown_name
+from ._errors import InputError, ModelError, unknown_name
 from ._feeds import Feeds
 from ._options import settings_of
 from ._variables import Variables
@@ -215,6 +215,16 @@ class Model(_Callable):
         self.signatures: Mapping[str, Signature] = _Signatures(loaded)
         self.variables = Variables(loaded)
 
+    @property
+    def rank(self) -> int:
+        """Which of the `rank_count` processes this is. Without a mesh or `mpirun`, it is 0."""
+        return self._loaded.rank()[0]
+
+    @property
+    def rank_count(self) -> int:
+        """How many processes run this model together: one for each device under `mpirun`, or 1."""
+        return self._loaded.rank()[1]
+
     def clone(self) -> "Model":
         """Shares this model's code and frozen weights, and starts with a copy of its state."""
         return Model(self._loaded.clone())
@@ -275,7 +285,11 @@ def load(
     calibration: Iterable[Mapping[str, Any] | _Path] | None = None,
     max_error: float | None = None,
     mesh: str | Mapping[str, int] | None = None,
-    layouts: Mapping[str, str | Iterable[str | None]] | None = None,
+    layouts: Literal["auto"] | Mapping[str, str | Iterable[str | None]] | None = None,
+    local_io: bool = False,
+    link_latency: float | None = None,
+    link_bandwidth: int | str | None = None,
+    rank_timeout: float | None = None,
     disable_optimization: _Names = (),
     narrow_group: int | None = None,
     device: str | None = None,
@@ -313,7 +327,13 @@ def load(
         mesh: Run sharded over these devices, as "batch=2,model=2" or `{"batch": 2, "model": 2}`.
         layouts: For patterns, as in the shell, the layout of the inputs and variables that match,
             as "unsharded,model" or `(None, "model")`. A later pattern wins; the rest is inferred.
-        disable_optimization: Of collectives: `add-first`, `hoist`, `reduce-scatter` or `combine`.
+            "auto", or the entry `"*": "auto"`, has the rest chosen, as does giving no layout.
+        local_io: Each rank passes and gets only its own block of a sharded input or output.
+        link_latency: The seconds that a message takes between devices, for the cost model.
+        link_bandwidth: The bytes a second between devices, as a number or as "1.25GB"; likewise.
+        rank_timeout: The seconds after which ranks give up on one that keeps them waiting.
+        disable_optimization: Of collectives: `add-first`, `hoist`, `reduce-scatter`, `combine` or
+            `overlap`.
         narrow_group: Most devices whose 16-bit floats are summed without going through float32.
         device: Where clusters run: "cpu", or "pjrt:" and the path of a PJRT plugin.
         cache_dir: The compile cache, in place of HEADRACE_CACHE_DIR; "" turns it off.
@@ -331,7 +351,11 @@ def load(
         keywords["tags"] = list(tags) or ""
     if mesh is not None:
         keywords["mesh"] = _mesh_text(mesh)
-    if layouts is not None:
+    if layouts == "auto":
+        keywords["layouts"] = {"*": "auto"}
+    elif isinstance(layouts, str):
+        raise InputError(f"layouts is {layouts!r}; expected a dict, or 'auto'")
+    elif layouts is not None:
         keywords["layouts"] = {name: _layout_text(axes) for name, axes in dict(layouts).items()}
     if max_error is not None:
         keywords["max_error"] = str(max_error)

@@ -42,6 +42,11 @@ LoadedModel::LoadedModel(const LoadedModel *original)
 
 nb::object LoadedModel::fingerprint() const { return toPython(model->fingerprint()); }
 
+nb::tuple LoadedModel::rank() const {
+  auto [index, count] = model->rank();
+  return nb::make_tuple(index, count);
+}
+
 nb::list LoadedModel::signatureNames() const {
   nb::list names;
   for (const std::string &name : model->signatures())

@@ -19,6 +19,8 @@ struct LoadedModel {
   std::filesystem::path file() const { return model->file(); }
   std::string format() const { return model->format(); }
   nb::object fingerprint() const;
+  /// This process's rank, and how many there are.
+  nb::tuple rank() const;
   nb::list signatureNames() const;
   nb::object inspect() const;
   void compile(const std::filesystem::path &path) const;

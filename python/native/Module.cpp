@@ -138,6 +138,7 @@ NB_MODULE(_native, module) {
       .def("file", &LoadedModel::file)
       .def("format", &LoadedModel::format)
       .def("fingerprint", &LoadedModel::fingerprint)
+      .def("rank", &LoadedModel::rank)
       .def("signature_names", &LoadedModel::signatureNames)
       .def("inspect", &LoadedModel::inspect)
       .def("compile", &LoadedModel::compile)

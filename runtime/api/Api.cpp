@@ -7,6 +7,7 @@
 #include "runtime/model/CacheFolder.h"
 #include "runtime/model/Code.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -72,7 +73,7 @@ void runUntil(hr_call &call, const Stop &stop) {
 /// A warm call with the same inputs, whose runs leave the model's state alone.
 Call scratchOf(hr_call *call) {
   required(call, "call")->call.valuesRequest();
-  call->call.variantToReport();
+  call->call.variantToReport(call->call.shapesRequest());
   Call scratch = call->call.onClone();
   // The first run is slow: it touches new memory and copies the variables that it updates.
   scratch.run();
@@ -214,6 +215,20 @@ hr_error *hr_model_rank(const hr_model *model, size_t *rank, size_t *count) {
     const World &world = required(model, "model")->model->world();
     *required(rank, "rank") = world.rank();
     *required(count, "count") = world.size();
+  });
+}
+
+bool hr_model_has_local_io(const hr_model *model) { return model->model->code().hasLocalIo(); }
+
+hr_error *hr_model_gather(const hr_model *model, const void *own, size_t size, void *all) {
+  return guarded([&] {
+    auto *next = static_cast<char *>(required(all, "all"));
+    std::string_view given(static_cast<const char *>(required(own, "own")), size);
+    for (const std::string &bytes : required(model, "model")->model->world().gather(given)) {
+      if (bytes.size() != size)
+        fail(Fault::Input, "this rank gathers {} bytes, and another {}", size, bytes.size());
+      next = std::ranges::copy(bytes, next).out;
+    }
   });
 }
 

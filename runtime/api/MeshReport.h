@@ -9,9 +9,9 @@ namespace headrace {
 
 nlohmann::ordered_json meshesJson(std::span<const Mesh> meshes);
 
-/// Adds the keys `variables`, `meshes`, `layouts`, `collectives`, `bytes_moved` and
-/// `bytes_per_device`. `registers` is empty while sizes are unknown.
-void reportPlacement(nlohmann::ordered_json &report, const ModelInfo &info,
+/// Adds the keys from `variables` to `predicted_seconds`, and the layouts of the `inputs` that
+/// `report` has. `registers` is empty while sizes are unknown.
+void reportPlacement(nlohmann::ordered_json &report, const Code &code, const Signature &signature,
                      const format::VariantT &variant, std::span<const int64_t> registers,
                      std::optional<int64_t> arenaBytes);
 

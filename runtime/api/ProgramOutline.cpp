@@ -65,7 +65,8 @@ Json stepJson(const format::VariantT &variant, const format::InstructionT &instr
     step = {{"name", "device." + name.substr(std::size("Device") - 1)},
             {"kind", "device"},
             {"schedule", ""}};
-  } else if (const format::CollectiveT *collective = instruction.action.AsCollective()) {
+  } else if (const format::CollectiveT *collective = instruction.action.AsCollective();
+             collective && collective->kind != format::CollectiveKind::OwnBlock) {
     step = {{"name", format::EnumNameCollectiveKind(collective->kind)},
             {"kind", "collective"},
             {"schedule", collective->cause}};

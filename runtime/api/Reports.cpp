@@ -63,8 +63,9 @@ std::string describeSize(const format::VariantT &variant, const Signature &signa
   if (step.op() == format::SizeOp::Input)
     return fmt::format("{}.shape[{}]", signature.inputs[step.a()].name, step.b());
   if (step.op() == format::SizeOp::Coordinate)
-    return fmt::format("the position along {}",
-                       Mesh::parse(variant.meshes[step.a()]).axes[step.b()].name);
+    return fmt::format(
+        "the position along {}",
+        Mesh::parse(variant.meshes[step.a()]).nameOf(static_cast<int32_t>(step.b())));
   return fmt::format("{}({}, {})", format::EnumNameSizeOp(step.op()),
                      describeSize(variant, signature, static_cast<int32_t>(step.a())),
                      describeSize(variant, signature, static_cast<int32_t>(step.b())));
@@ -195,7 +196,7 @@ std::string inspectReport(const Model &model) {
 
 std::string explainReport(Call &call) {
   Request request = call.shapesRequest();
-  std::shared_ptr<const format::VariantT> variant = call.variantToReport()->variant;
+  std::shared_ptr<const format::VariantT> variant = call.variantToReport(request)->variant;
   std::vector<int64_t> registers;
   std::optional<int64_t> arenaBytes;
   if (ArenaPlanner planner; hasAllSizes(request.inputs)) {
@@ -221,7 +222,7 @@ std::string explainReport(Call &call) {
       {"conditionals", countJumps(*variant, format::JumpKind::Conditional)},
       {"loops", countJumps(*variant, format::JumpKind::Repeat)},
       {"arena_bytes", arenaBytes ? Json(*arenaBytes) : Json()}};
-  reportPlacement(report, call.model().info(), *variant, registers, arenaBytes);
+  reportPlacement(report, call.model().code(), call.signature(), *variant, registers, arenaBytes);
   reportDevice(report, *variant);
   reportGraph(report, call.signature(), *variant, registers);
   return toText(report);

@@ -24,8 +24,12 @@ class TraceWriter {
 public:
   TraceWriter(const Call &call, Time zero)
       : call(call), variant(call.executor().variant()), regions(regionsOf(variant)), zero(zero) {
-    for (const auto &instruction : variant.instructions)
-      labels.push_back(isStep(*instruction) ? labelOf(*instruction) : "");
+    for (const auto &instruction : variant.instructions) {
+      if (const format::AwaitT *wait = instruction->action.AsAwait())
+        labels.push_back(labelOf(*variant.instructions.at(wait->instruction), /*isWait=*/true));
+      else
+        labels.push_back(isStep(*instruction) ? labelOf(*instruction, /*isWait=*/false) : "");
+    }
   }
 
   void addDevice(size_t place, const Trace &trace, std::span<const Run> runs) {
@@ -55,9 +59,10 @@ private:
     return text.substr(1, text.size() - 2);
   }
 
-  std::string labelOf(const format::InstructionT &instruction) const {
+  std::string labelOf(const format::InstructionT &instruction, bool isWait) const {
     Json step = stepJson(variant, instruction, call.executor().sizes());
-    return members({{"name", step["node"]}, {"cat", step["kind"]}, {"args", step}});
+    return members(
+        {{"name", step["node"]}, {"cat", isWait ? Json("wait") : step["kind"]}, {"args", step}});
   }
 
   static double microseconds(Trace::Clock::duration duration) {
@@ -97,7 +102,7 @@ private:
   const Call &call;
   const format::VariantT &variant;
   std::vector<Region> regions;
-  std::vector<std::string> labels; ///< For each instruction; empty unless it is a step.
+  std::vector<std::string> labels; ///< For each instruction; empty unless it is a step or a wait.
   Time zero;
   int64_t track = 0;
   std::string events;

@@ -3,7 +3,6 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/Fork.h"
 #include "runtime/core/Mesh.h"
-#include "runtime/mesh/Transport.h"
 #include "runtime/program/DeviceActions.h"
 #include "runtime/program/HostOps.h"
 
@@ -106,12 +105,10 @@ Executor::Executor(std::shared_ptr<const Executable> executable, ThreadPool &poo
     : executable(std::move(executable)), pool(pool), state(state), memory(memory),
       blocks(variant().buffers.size()), arrays(blocks.size()),
       launches(variant().instructions.size()) {
-  if (transport) {
-    device = transport->device();
-    meshContext = makeMeshContext(variant(), *transport);
-  } else if (!variant().meshes.empty()) {
+  if (transport)
+    joinMesh(*transport);
+  else if (!variant().meshes.empty())
     fail(Fault::Internal, "sharded code has been given no devices to run on");
-  }
   for (size_t index = 0; index < blocks.size(); ++index)
     if (const format::BufferT &buffer = *variant().buffers[index];
         buffer.storage == format::Storage::Constant)
@@ -154,7 +151,7 @@ void Executor::findVariables(const Stop &stop) {
 void Executor::bind(std::span<const Input> inputs) {
   MemoryMeter::Scope metered(&memory.meter());
   memory.meter().forgetOutputs();
-  computeSizes(variant(), inputs, registers, device);
+  computeSizes(variant(), inputs, registers, coordinates);
   auto isDataDependent = [&](int32_t size) { return registers[size] == lateSize; };
   bool followsShared = false;
   for (size_t index = 0; index < launches.size(); ++index) {
@@ -267,6 +264,8 @@ void Executor::runLocked(const Frame &frame) {
   try {
     runInstructions(frame);
   } catch (...) {
+    if (meshContext)
+      abandonOnMesh();
     // Drop all pooled buffers. One that still shared a variable's memory would keep the next call
     // from updating that variable in place.
     for (int32_t index = 0; index < std::ssize(blocks); ++index)
@@ -289,9 +288,11 @@ void Executor::runInstructions(const Frame &frame) {
     index = execute(index, frame);
     event.end = Trace::Clock::now();
     if (!frame.timings.empty()) {
-      Timing &timing = frame.timings[event.instruction];
+      // The wait for a collective counts towards the instruction that started it.
+      const format::AwaitT *wait = variant().instructions[event.instruction]->action.AsAwait();
+      Timing &timing = frame.timings[wait ? wait->instruction : event.instruction];
       timing.seconds += std::chrono::duration<double>(event.end - event.start).count();
-      ++timing.count;
+      timing.count += !wait;
     } else if (auto &events = frame.traces.front().events; events.size() < events.capacity()) {
       events.push_back(event);
     }

@@ -139,12 +139,12 @@ private:
   void perform(const format::DeviceExecuteT &action, const device::LoadedCluster &cluster);
 
   // What differs on a mesh, in MeshInstructions.cpp.
-  static std::shared_ptr<MeshContext> makeMeshContext(const format::VariantT &variant,
-                                                      Transport &transport);
+  void joinMesh(Transport &transport);
   void startOnMesh();
+  void abandonOnMesh();
   size_t executeOnMesh(size_t index, const Frame &frame);
-  void communicate(size_t index, const format::CollectiveT &action);
-  void perform(const format::ShareSizesT &action);
+  void startCollective(size_t index, const format::CollectiveT &action);
+  void shareSizes(size_t index, const format::ShareSizesT &action);
 
   DType dtypeOf(int32_t buffer) const {
     return static_cast<DType>(variant().buffers[buffer]->dtype);
@@ -167,6 +167,7 @@ private:
   ThreadPool::Turn *turn = nullptr; ///< During a run.
   int64_t device = 0;
   std::shared_ptr<MeshContext> meshContext; ///< Null without a mesh.
+  std::vector<int64_t> coordinates;         ///< As `computeSizes` takes them.
   std::vector<Tensor *> variables;          ///< From the first `lock` on.
   bool readsState = false, writesState = false;
 

@@ -3,6 +3,7 @@
 #include "runtime/core/Fork.h"
 #include "runtime/core/Hash.h"
 #include "runtime/mesh/Ranks.h"
+#include "runtime/program/Blocks.h"
 
 #include <algorithm>
 
@@ -41,9 +42,9 @@ DType outputType(const format::VariantT &variant, size_t index) {
 
 } // namespace
 
-Devices::Devices(std::span<const Mesh> meshes, uint64_t memoryLimit) : world(World::of(meshes)) {
-  if (!meshes.empty() && !world.hasRanks())
-    team = std::make_unique<Team>(deviceCountOf(meshes));
+Devices::Devices(const World &world, bool hasMesh, uint64_t memoryLimit) : world(world) {
+  if (hasMesh && !world.hasRanks())
+    team = std::make_unique<Team>(std::ssize(world.localDevices()));
   for (size_t count = world.localDevices().size(); count > 0; --count)
     memories.emplace_back(memoryLimit);
 }
@@ -61,10 +62,29 @@ MeshExecutor::MeshExecutor(Devices &devices, std::span<const Part> parts,
     members.emplace_back(part.executable, part.pool, part.state, devices.memories[members.size()],
                          transport);
   }
-  if (devices.world.hasRanks()) {
-    programHash = hashOf(first().variant());
-    addToHash(programHash, modelFingerprint.data(), modelFingerprint.size());
+  const format::VariantT &variant = first().variant();
+  if (devices.team && variant.local_io)
+    threadBlocks.emplace(variant, std::ssize(members));
+  if (!devices.world.hasRanks())
+    return;
+  programHash = hashOf(variant);
+  addToHash(programHash, modelFingerprint.data(), modelFingerprint.size());
+  std::vector<Mesh> meshes = meshesOf(variant);
+  for (const auto &layout : variant.output_layouts)
+    isElsewhere.push_back(!meshes.at(std::max(layout->mesh, 0)).contains(devices.world.rank()));
+}
+
+void MeshExecutor::readOutputShape(size_t index, Shape &shape) const {
+  if (threadBlocks) {
+    shape = threadBlocks->shapeOf(index);
+    return;
   }
+  const format::VariantT &variant = first().variant();
+  first().readShape(*variant.outputs[index], shape);
+  if (isElsewhere.empty() || !isElsewhere[index])
+    return;
+  for (size_t dim = 0; int32_t axis : variant.output_layouts[index]->axes)
+    shape[dim++] *= axis < 0;
 }
 
 void MeshExecutor::bind(std::span<const Input> inputs) {
@@ -82,8 +102,9 @@ void MeshExecutor::run(const Executor::Frame &frame) {
 }
 
 void MeshExecutor::runAsRank(const Executor::Frame &frame) {
-  devices.world.ranks().run(identityOf(programHash, frame.inputs),
-                            [&] { members.front().run(frame); });
+  devices.world.ranks().run(
+      identityOf(programHash, frame.inputs), [&] { members.front().run(frame); },
+      devices.world.rankTimeout());
 }
 
 void MeshExecutor::runOnThreads(const Executor::Frame &frame) {
@@ -101,28 +122,37 @@ void MeshExecutor::runOnThreads(const Executor::Frame &frame) {
   if (frame.whenLocked)
     frame.whenLocked();
 
+  unreadStrings.resize(members.size());
   devices.team->run([&](int64_t device) {
     Executor &member = members[device];
-    if (device == 0)
+    if (device == 0 && !threadBlocks)
       return member.runLocked(frame);
-    // No caller wants this device's outputs.
-    struct {
-      WorkingMemory &memory;
-      const format::VariantT &variant;
-      std::vector<Tensor> strings;
-    } unread{devices.memories[device], member.variant()};
-    auto placeOutput = [&unread](size_t index, int64_t elements) {
-      DType dtype = outputType(unread.variant, index);
-      if (dtype == DType::String)
-        return unread.strings.emplace_back(Tensor::allocate(dtype, {elements})).data;
-      return unread.memory.reserveOutput(index, elements * sizeOf(dtype)).get();
+    // No caller takes these outputs as they are.
+    unreadStrings[device].clear();
+    auto placeOutput = [this, device](size_t index, int64_t elements) {
+      return placeUnread(device, index, elements);
     };
-    member.runLocked({frame.inputs,
-                      placeOutput,
-                      frame.stop,
-                      {},
+    member.runLocked({threadBlocks ? threadBlocks->cutInputs(device, frame.inputs) : frame.inputs,
+                      placeOutput, frame.stop, device == 0 ? frame.timings : std::span<Timing>(),
                       frame.traces.subspan(frame.traces.empty() ? 0 : device)});
   });
+  if (threadBlocks)
+    threadBlocks->joinOutputs(members, frame);
+  for (std::vector<Tensor> &tensors : unreadStrings)
+    tensors.clear();
+}
+
+void *MeshExecutor::placeUnread(int64_t device, size_t index, int64_t elements) {
+  const format::VariantT &variant = first().variant();
+  DType dtype = outputType(variant, index);
+  // The caller's own outputs take the first places of device 0.
+  size_t place = index + (device == 0 ? variant.outputs.size() : 0);
+  void *data = dtype == DType::String
+                   ? unreadStrings[device].emplace_back(Tensor::allocate(dtype, {elements})).data
+                   : devices.memories[device].reserveOutput(place, elements * sizeOf(dtype)).get();
+  if (threadBlocks)
+    threadBlocks->blockOf(device, index) = data;
+  return data;
 }
 
 } // namespace headrace

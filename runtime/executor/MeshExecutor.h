@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/executor/Executor.h"
+#include "runtime/executor/ThreadBlocks.h"
 #include "runtime/mesh/Team.h"
 #include "runtime/mesh/World.h"
 
@@ -10,8 +10,7 @@ namespace headrace {
 
 /// The devices of this process, as one caller runs them.
 struct Devices {
-  /// Fails unless the job, if there is one, has a rank for each device of `meshes`.
-  Devices(std::span<const Mesh> meshes, uint64_t memoryLimit);
+  Devices(const World &world, bool hasMesh, uint64_t memoryLimit);
 
   /// Null without a mesh.
   Transport *transportOf(int64_t device);
@@ -43,13 +42,23 @@ public:
   /// An error on any device, also of another rank, ends the run on all with that error.
   void run(const Executor::Frame &frame);
 
+  /// The shape of an output of the last run, as the caller has it.
+  void readOutputShape(size_t index, Shape &shape) const;
+
 private:
   void runOnThreads(const Executor::Frame &frame);
   void runAsRank(const Executor::Frame &frame);
+  /// Memory for an output of a thread's that does not go to the caller.
+  void *placeUnread(int64_t device, size_t index, int64_t elements);
 
   Devices &devices;
   std::vector<Executor> members;
-  uint64_t programHash = 0; ///< Under MPI.
+  std::optional<ThreadBlocks> threadBlocks;
+  std::vector<std::vector<Tensor>> unreadStrings; ///< By device.
+
+  // Under MPI.
+  uint64_t programHash = 0;
+  std::vector<bool> isElsewhere; ///< For each local output, whether only other ranks have blocks.
 };
 
 } // namespace headrace

@@ -2,10 +2,13 @@
 
 #include "runtime/core/Error.h"
 #include "runtime/executor/Executor.h"
+#include "runtime/mesh/BlockPlace.h"
 #include "runtime/mesh/Collectives.h"
+#include "runtime/program/Blocks.h"
 #include "runtime/program/DeviceActions.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace headrace {
 namespace {
@@ -43,80 +46,128 @@ Function reductionOf(const format::CollectiveT &action) {
   return *function;
 }
 
+/// Copies a local input, whose shape is given as that of the whole, into a padded block.
+void takeOwnBlock(const BlockPlace &place, Tensor &input, const Tensor &block, Shape &start) {
+  place.locate(input.shape, start, input.shape);
+  if (input.shape != block.shape && block.dtype == DType::String)
+    std::ranges::fill(block.elements<std::string>(), "");
+  else if (input.shape != block.shape)
+    std::fill_n(static_cast<char *>(block.data), block.byteSize(), 0);
+  writePart(block, {}, input);
+}
+
 } // namespace
 
 struct Executor::MeshContext {
-  struct Role {
-    bool isOurs = true, mayFail = false, changesState = false;
+  /// This device's part in an instruction that communicates.
+  struct Exchange {
+    explicit Exchange(Transport &transport) : collectives(transport) {}
 
-    // The remaining fields are only for collectives.
+    Collectives collectives;
     Group group;
+    std::optional<Crossing> crossing; ///< For a transfer.
+    std::optional<BlockPlace> place;  ///< For an `OwnBlock`.
     Function function = Function::Add;
-    bool sends = true, receives = true;
-    std::vector<Tensor> operands, results; ///< Reused, so that a run allocates no shapes.
+    // These are reused, so that a run allocates no shapes.
+    std::vector<Tensor> operands, results;
+    Shape start;
   };
 
-  explicit MeshContext(Transport &transport) : transport(transport), collectives(transport) {}
+  struct Role {
+    bool isOurs = true, mayFail = false, changesState = false;
+    std::unique_ptr<Exchange> exchange;
+  };
 
-  std::span<const int64_t> devicesOf(int32_t mesh) const {
-    return mesh < 0 ? collectives.everyone().members : meshes.at(mesh).devices;
+  MeshContext(const format::VariantT &variant, Transport &transport)
+      : transport(transport), meshes(meshesOf(variant)), barriers(transport),
+        everyone(everyoneFrom(0)) {}
+
+  /// All devices, with `first` first.
+  Group everyoneFrom(int64_t first) const {
+    std::vector<int64_t> members(transport.deviceCount());
+    std::iota(members.begin(), members.end(), 0);
+    std::ranges::rotate(members, members.begin() + first);
+    return Group::of(std::move(members), transport.device());
   }
+
   bool isIn(int32_t mesh) const { return mesh < 0 || meshes.at(mesh).contains(transport.device()); }
 
-  void plan(const format::CollectiveT &action, int32_t mesh, Role &role) const {
-    role.operands.resize(action.operands.size());
-    role.results.resize(action.results.size());
-    role.function = reductionOf(action);
+  /// Returns whether this device takes part.
+  bool plan(const format::CollectiveT &action, int32_t mesh, Exchange &exchange) const {
+    int64_t device = transport.device();
+    auto wantsResult = [&](int64_t other) { return !action.fetches || transport.hasCaller(other); };
+    exchange.operands.resize(action.operands.size());
+    exchange.results.resize(action.results.size());
+    exchange.function = reductionOf(action);
     if (action.kind == CollectiveKind::Transfer) {
-      role.isOurs = true;
-      role.sends = isIn(action.source_mesh);
-      role.receives = isIn(action.target_mesh);
-      return;
+      std::vector<int64_t> targets =
+          action.target_mesh < 0 ? everyone.members : meshes.at(action.target_mesh).devices;
+      std::erase_if(targets, std::not_fn(wantsResult));
+      return exchange.crossing
+          .emplace(layoutOf(action.source_layout.get(), action.source_mesh),
+                   layoutOf(action.target_layout.get()), targets, meshes, device)
+          .takesPart();
     }
-    mesh = std::max(mesh, 0);
-    role.isOurs = isIn(mesh);
-    if (!role.isOurs)
-      return;
-    std::vector<int64_t> &members = role.group.members;
-    members = meshes[mesh].groupOf(transport.device(), action.axes);
-    role.group.self = std::ranges::find(members, transport.device()) - members.begin();
-    if (action.fetches)
-      role.isOurs =
-          std::ranges::any_of(members, [&](int64_t member) { return transport.hasCaller(member); });
+    if (!isIn(mesh))
+      return false;
+    if (action.kind == CollectiveKind::OwnBlock) {
+      // The layout is on the instruction's own mesh.
+      exchange.place.emplace(Layout{mesh, layoutOf(action.target_layout.get()).axes}, meshes,
+                             device);
+      return true;
+    }
+    exchange.group = Group::of(meshes[mesh].groupOf(device, action.axes), device);
+    return std::ranges::any_of(exchange.group.members, wantsResult);
   }
 
   Transport &transport;
-  Collectives collectives;
   std::vector<Mesh> meshes;
+  Collectives barriers;
+  Group everyone;
   std::vector<Role> roles; ///< One for each instruction.
   /// Whether another device may have failed since the last barrier. If so, this device must meet
   /// the others before it changes the state.
   bool isInDoubt = false;
+  int64_t overlapping = 0; ///< How many collectives have started, and not come to their `Await`.
 };
 
-std::shared_ptr<Executor::MeshContext> Executor::makeMeshContext(const format::VariantT &variant,
-                                                                 Transport &transport) {
-  auto meshContext = std::make_shared<MeshContext>(transport);
-  for (const std::string &text : variant.meshes)
-    meshContext->meshes.push_back(Mesh::parse(text));
-  if (deviceCountOf(meshContext->meshes) > transport.deviceCount())
-    fail(Fault::Internal, "code for {} devices has been given {}",
-         deviceCountOf(meshContext->meshes), transport.deviceCount());
-  for (const auto &instruction : variant.instructions) {
+void Executor::joinMesh(Transport &transport) {
+  device = transport.device();
+  meshContext = std::make_shared<MeshContext>(variant(), transport);
+  const std::vector<Mesh> &meshes = meshContext->meshes;
+  if (deviceCountOf(meshes) > transport.deviceCount())
+    fail(Fault::Internal, "code for {} devices has been given {}", deviceCountOf(meshes),
+         transport.deviceCount());
+  for (const format::SizeStep &step : variant().sizes)
+    if (step.op() == format::SizeOp::Coordinate)
+      coordinates.push_back(
+          meshes.at(step.a()).coordinateOf(device, static_cast<int32_t>(step.b())));
+
+  for (const auto &instruction : variant().instructions) {
     const format::ActionUnion &action = instruction->action;
     MeshContext::Role &role = meshContext->roles.emplace_back();
-    role.isOurs = action.AsJump() || action.AsShareSizes() || meshContext->isIn(instruction->mesh);
-    role.mayFail = mayFail(variant, action);
-    role.changesState = changesState(variant, action);
+    role.isOurs = action.AsJump() || meshContext->isIn(instruction->mesh);
+    role.mayFail = mayFail(variant(), action);
+    role.changesState = changesState(variant(), action);
+    if (action.AsCollective() || action.AsShareSizes())
+      role.exchange = std::make_unique<MeshContext::Exchange>(transport);
     if (const format::CollectiveT *collective = action.AsCollective())
-      meshContext->plan(*collective, instruction->mesh, role);
+      role.isOurs = meshContext->plan(*collective, std::max(instruction->mesh, 0), *role.exchange);
+    else if (const format::ShareSizesT *sizes = action.AsShareSizes())
+      role.exchange->group = meshContext->everyoneFrom(meshes.at(sizes->mesh).devices.front());
   }
-  return meshContext;
 }
 
 void Executor::startOnMesh() {
   // Another device may have failed to place the outputs.
   meshContext->isInDoubt = true;
+  meshContext->overlapping = 0;
+}
+
+void Executor::abandonOnMesh() {
+  // The devices that this one waits for may need its core.
+  turn->pause();
+  meshContext->transport.abandon();
 }
 
 size_t Executor::executeOnMesh(size_t index, const Frame &frame) {
@@ -134,66 +185,89 @@ size_t Executor::executeOnMesh(size_t index, const Frame &frame) {
   // device with the same updates.
   bool meetsFirst = role.changesState && std::exchange(meshContext->isInDoubt, false);
   // The devices that this one waits for may need its core.
-  if (meetsFirst || action.AsCollective() || action.AsShareSizes())
+  if (meetsFirst || action.AsAwait() || (role.exchange && !role.exchange->place))
     turn->pause();
-  if (meetsFirst)
-    meshContext->collectives.barrier();
+  if (meetsFirst) {
+    meshContext->barriers.barrier(meshContext->everyone);
+    meshContext->barriers.finish();
+  }
   meshContext->isInDoubt |= role.mayFail;
   if (role.mayFail && action.AsJump())
     meshContext->transport.poll();
 
-  if (const format::CollectiveT *collective = action.AsCollective())
-    communicate(index, *collective);
-  else if (const format::ShareSizesT *sizes = action.AsShareSizes())
-    perform(*sizes);
-  else if (role.isOurs)
-    return act(index, frame);
+  if (const format::CollectiveT *collective = action.AsCollective()) {
+    startCollective(index, *collective);
+    if (collective->overlaps)
+      ++meshContext->overlapping;
+    else
+      role.exchange->collectives.finish();
+  } else if (const format::AwaitT *wait = action.AsAwait()) {
+    meshContext->roles.at(wait->instruction).exchange->collectives.finish();
+    --meshContext->overlapping;
+  } else if (const format::ShareSizesT *sizes = action.AsShareSizes()) {
+    shareSizes(index, *sizes);
+  } else if (role.isOurs) {
+    size_t next = act(index, frame);
+    if (meshContext->overlapping > 0 && (action.AsLaunch() || role.mayFail))
+      meshContext->transport.progress();
+    return next;
+  }
   for (int32_t buffer : instruction.releases)
     release(buffer);
   return index + 1;
 }
 
-void Executor::communicate(size_t index, const format::CollectiveT &action) {
-  MeshContext::Role &role = meshContext->roles[index];
-  Collectives &collectives = meshContext->collectives;
+void Executor::startCollective(size_t index, const format::CollectiveT &action) {
+  const MeshContext::Role &role = meshContext->roles[index];
+  auto &[collectives, group, crossing, place, function, operands, results, start] = *role.exchange;
   if (!role.isOurs)
     return collectives.skip();
-  auto refresh = [&](const auto &views, std::vector<Tensor> &tensors, bool isHere) {
+  auto refresh = [&](const auto &views, std::vector<Tensor> &tensors) {
     for (size_t i = 0; i < views.size(); ++i) {
       tensors[i].dtype = dtypeOf(views[i]->buffer);
       tensors[i].data = blocks[views[i]->buffer].data;
-      if (isHere)
-        readShape(*views[i], tensors[i].shape);
+      readShape(*views[i], tensors[i].shape);
     }
   };
-  refresh(action.operands, role.operands, role.sends);
-  refresh(action.results, role.results, role.receives);
+  refresh(action.operands, operands);
+  refresh(action.results, results);
 
-  Redistribution how{action.source_dim, action.size, action.target_dim, action.step, action.offset};
+  Redistribution how{.sourceDim = action.source_dim, .targetDim = action.target_dim};
+  if (!action.range.empty()) {
+    how.size = registers[action.range.at(0)];
+    how.step = registers[action.range.at(1)];
+    how.offset = registers[action.range.at(2)];
+  }
   switch (action.kind) {
   case CollectiveKind::AllReduce:
-    return collectives.allReduce(role.group, role.function, role.operands, role.results,
-                                 action.fetches);
+    return collectives.allReduce(group, function, operands, results, action.fetches);
   case CollectiveKind::ReduceScatter:
-    return collectives.reduceScatter(role.group, role.function, role.operands.at(0),
-                                     role.results.at(0), how);
+    return collectives.reduceScatter(group, function, operands.at(0), results.at(0), how);
+  case CollectiveKind::AllGather:
+  case CollectiveKind::AllToAll:
+  case CollectiveKind::Halo:
+    return collectives.exchangeBlocks(group, operands.at(0), results.at(0), how, action.fetches);
   case CollectiveKind::Transfer:
-    for (size_t i = 0; i < role.operands.size(); ++i)
-      collectives.transfer(meshContext->devicesOf(action.source_mesh),
-                           meshContext->devicesOf(action.target_mesh), role.operands[i],
-                           role.results.at(i), action.fetches);
-    return;
-  default:
-    return collectives.exchangeBlocks(role.group, role.operands.at(0), role.results.at(0), how,
-                                      action.fetches);
+    return collectives.transfer(*crossing, operands.at(0), results.at(0));
+  case CollectiveKind::Lookup:
+    return collectives.lookUp(group, how.step, operands.at(0), operands.at(1), results.at(0));
+  case CollectiveKind::Route:
+    return collectives.route(group, how.step, operands.at(0), operands.at(1), results.at(0),
+                             results.at(1));
+  case CollectiveKind::OwnBlock:
+    takeOwnBlock(*place, operands.at(0), results.at(0), start);
+    return collectives.skip();
   }
+  fail(Fault::Unsupported, "a collective needs a newer Headrace");
 }
 
-void Executor::perform(const format::ShareSizesT &action) {
+void Executor::shareSizes(size_t index, const format::ShareSizesT &action) {
+  MeshContext::Exchange &exchange = *meshContext->roles[index].exchange;
   stagedSizes.clear();
   for (int32_t size : action.registers)
     stagedSizes.push_back(registers[size]);
-  meshContext->collectives.share(meshContext->devicesOf(action.mesh).front(), stagedSizes);
+  exchange.collectives.share(exchange.group, stagedSizes);
+  exchange.collectives.finish();
   for (size_t i = 0; i < stagedSizes.size(); ++i)
     registers[action.registers[i]] = stagedSizes[i];
 }

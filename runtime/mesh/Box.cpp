@@ -1,19 +1,33 @@
 #include "runtime/mesh/Box.h"
 
+#include <algorithm>
 #include <cstring>
 
 namespace headrace {
+namespace {
 
-bool Box::isDense() const {
-  Box dense = denseAt(data);
-  for (size_t level = 0; level < counts.size(); ++level)
-    if (counts[level] > 1 && strides[level] != dense.strides[level])
-      return false;
-  return true;
+/// Calls `visit(data, done, count)` for each stretch of contiguous bytes among those asked for.
+template <typename Visit>
+void forEachStretch(const Box &box, int64_t offset, int64_t bytes, Visit visit) {
+  if (bytes == 0)
+    return;
+  if (box.isDense())
+    return visit(box.data + offset, 0, bytes);
+  for (int64_t index = offset / box.run, skipped = offset % box.run, done = 0; done < bytes;) {
+    int64_t count = std::min(box.run - skipped, bytes - done);
+    visit(box.runAt(index++) + std::exchange(skipped, 0), done, count);
+    done += count;
+  }
 }
 
-Box Box::denseAt(char *start) const {
-  return {start, run, counts, {run * counts[2] * counts[1], run * counts[2], run}};
+} // namespace
+
+bool Box::isDense() const {
+  int64_t inner = run;
+  for (size_t level = counts.size(); level-- > 0; inner *= counts[level])
+    if (counts[level] > 1 && strides[level] != inner)
+      return false;
+  return true;
 }
 
 char *Box::runAt(int64_t index) const {
@@ -40,6 +54,18 @@ void Box::copyTo(const Box &target) const {
 void Box::clear() const {
   for (int64_t index = 0; index < runs(); ++index)
     std::memset(runAt(index), 0, run);
+}
+
+void Box::read(int64_t offset, int64_t bytes, char *target) const {
+  forEachStretch(*this, offset, bytes, [&](const char *own, int64_t done, int64_t count) {
+    std::memcpy(target + done, own, count);
+  });
+}
+
+void Box::write(int64_t offset, int64_t bytes, const char *source) const {
+  forEachStretch(*this, offset, bytes, [&](char *own, int64_t done, int64_t count) {
+    std::memcpy(own, source + done, count);
+  });
 }
 
 } // namespace headrace

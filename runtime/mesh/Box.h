@@ -15,8 +15,6 @@ struct Box {
   bool hasShapeOf(const Box &other) const { return run == other.run && counts == other.counts; }
   /// Whether each run follows the one before it.
   bool isDense() const;
-  /// A box of this shape whose runs are contiguous from `start`.
-  Box denseAt(char *start) const;
 
   int64_t runs() const { return run == 0 ? 0 : counts[0] * counts[1] * counts[2]; }
   char *runAt(int64_t index) const;
@@ -24,6 +22,10 @@ struct Box {
   /// `target` has this shape.
   void copyTo(const Box &target) const;
   void clear() const;
+
+  /// Both count the box's bytes as if it were dense.
+  void read(int64_t offset, int64_t bytes, char *target) const;
+  void write(int64_t offset, int64_t bytes, const char *source) const;
 
   char *data = nullptr;
   int64_t run = 0;

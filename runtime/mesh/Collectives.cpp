@@ -1,7 +1,6 @@
 #include "runtime/mesh/Collectives.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/mesh/Combine.h"
 
 #include <algorithm>
 #include <cstring>
@@ -10,7 +9,7 @@
 namespace headrace {
 namespace {
 
-using Delivery = Transport::Delivery;
+using Kind = Pattern::Kind;
 
 struct Range {
   int64_t size() const { return std::max<int64_t>(end - begin, 0); }
@@ -57,18 +56,25 @@ Box boxOf(const Tensor &tensor, int32_t dim, Range range) {
   return boxOf(tensor, dim, range, dim, range);
 }
 
-Box bytesOf(const Tensor &tensor, Range range) {
-  range = range.within({0, static_cast<int64_t>(tensor.byteSize())});
-  return range.size() == 0 ? Box()
-                           : Box::of(static_cast<char *>(tensor.data) + range.begin, range.size());
+Box bytesOf(const Tensor &tensor) {
+  return Box::of(tensor.data, static_cast<int64_t>(tensor.byteSize()));
 }
 
-Box bytesOf(const Tensor &tensor) { return bytesOf(tensor, {0, INT64_MAX}); }
+template <typename Visit>
+void forEachString(const Box &box, Visit visit) {
+  for (int64_t index = 0; index < box.runs(); ++index)
+    std::for_each_n(reinterpret_cast<std::string *>(box.runAt(index)),
+                    box.run / sizeof(std::string), visit);
+}
 
 void clearOutside(const Tensor &tensor, int32_t dim, Range kept) {
   Range all{0, tensor.shape[dim]};
-  boxOf(tensor, dim, all.within({0, kept.begin})).clear();
-  boxOf(tensor, dim, all.within({kept.end, all.end})).clear();
+  for (Range range : {all.within({0, kept.begin}), all.within({kept.end, all.end})}) {
+    if (tensor.dtype == DType::String)
+      forEachString(boxOf(tensor, dim, range), [](std::string &text) { text.clear(); });
+    else
+      boxOf(tensor, dim, range).clear();
+  }
 }
 
 /// The range of the whole tensor, along the target dimension, that `member`'s result covers.
@@ -79,9 +85,8 @@ Range windowOf(const Redistribution &how, const Tensor &result, size_t member) {
 
 /// The two must be alike but for their sizes in `first` and `second`.
 void checkAlike(const Tensor &operand, const Tensor &result, int32_t first, int32_t second) {
-  bool alike = operand.dtype == result.dtype && operand.dtype != DType::String &&
-               operand.rank() == result.rank() && std::min(first, second) >= 0 &&
-               std::max(first, second) < operand.rank();
+  bool alike = operand.dtype == result.dtype && operand.rank() == result.rank() &&
+               std::min(first, second) >= 0 && std::max(first, second) < operand.rank();
   for (int64_t dim = 0; alike && dim < operand.rank(); ++dim)
     alike = dim == first || dim == second || operand.shape[dim] == result.shape[dim];
   if (!alike)
@@ -90,118 +95,127 @@ void checkAlike(const Tensor &operand, const Tensor &result, int32_t first, int3
          describe(result.shape));
 }
 
-void pack(const Tensor &strings, std::string &bytes) {
-  for (const std::string &text : strings.elements<std::string>()) {
+/// Appends each string after its length, and returns how many bytes that takes.
+int64_t pack(const Box &strings, std::vector<char> &bytes) {
+  int64_t before = std::ssize(bytes);
+  forEachString(strings, [&](const std::string &text) {
     uint64_t length = text.size();
-    bytes.append(reinterpret_cast<const char *>(&length), sizeof(length)).append(text);
-  }
+    const auto *prefix = reinterpret_cast<const char *>(&length);
+    bytes.insert(bytes.end(), prefix, prefix + sizeof(length));
+    bytes.insert(bytes.end(), text.begin(), text.end());
+  });
+  return std::ssize(bytes) - before;
 }
 
-void unpack(std::string_view bytes, const Tensor &strings) {
-  for (std::string &text : strings.elements<std::string>()) {
+void unpack(std::string_view bytes, const Box &strings) {
+  forEachString(strings, [&](std::string &text) {
     uint64_t length = 0;
     if (bytes.size() < sizeof(length))
-      fail(Fault::Internal, "a transfer has too few strings");
+      throw Error(Fault::Run, devicesDisagree);
     std::memcpy(&length, bytes.data(), sizeof(length));
     text = bytes.substr(sizeof(length), length);
     bytes.remove_prefix(sizeof(length) + text.size());
-  }
+  });
 }
 
 } // namespace
 
-Collectives::Collectives(Transport &transport)
-    : transport(transport),
-      all{std::vector<int64_t>(transport.deviceCount()), static_cast<size_t>(transport.device())} {
-  std::iota(all.members.begin(), all.members.end(), 0);
+Group Group::of(std::vector<int64_t> members, int64_t device) {
+  size_t self = std::ranges::find(members, device) - members.begin();
+  return {std::move(members), self};
 }
 
-void Collectives::clearBoxes(const Group &group, size_t rows) {
-  std::swap(outgoing, lastOutgoing);
-  outgoing.assign(rows * group.members.size(), {});
-  incoming.assign(outgoing.size(), {});
+void Collectives::reset(Kind kind, const Group &group, size_t sources, size_t targets) {
+  pattern.kind = kind;
+  pattern.group = &group;
+  pattern.sources.assign(sources, {});
+  pattern.targets.assign(targets, {});
+  pattern.combiners.clear();
+  pattern.wantsTargets = true;
+}
+
+void Collectives::complete() {
+  transport.start(pattern);
+  transport.await(pattern);
+}
+
+void Collectives::launch(DType dtype) {
+  isUnderWay = dtype != DType::String;
+  if (isUnderWay)
+    transport.start(pattern);
+  else
+    moveStrings();
+  transport.endStep();
+}
+
+void Collectives::skip() {
+  isUnderWay = false;
+  transport.endStep();
+}
+
+void Collectives::finish() {
+  if (isUnderWay)
+    transport.await(pattern);
+  transport.endStep();
+}
+
+void Collectives::moveStrings() {
+  const std::vector<Box> sources = pattern.sources, targets = pattern.targets;
+  std::vector<int64_t> sent(sources.size()), received(targets.size());
+  sentBytes.clear();
+  for (size_t index = 0; index < sources.size(); ++index)
+    sent[index] = pack(sources[index], sentBytes);
+
+  // The pattern runs twice: on the lengths of the packed boxes, and then on their bytes.
+  auto pointAtLengths = [](std::vector<Box> &boxes, std::vector<int64_t> &lengths) {
+    for (size_t index = 0; index < boxes.size(); ++index)
+      boxes[index] = Box::of(&lengths[index], boxes[index].bytes() > 0 ? sizeof(int64_t) : 0);
+  };
+  auto pointAtBytes = [](std::vector<Box> &boxes, std::span<int64_t> lengths, char *next) {
+    for (size_t index = 0; index < boxes.size(); next += lengths[index++])
+      boxes[index] = Box::of(next, lengths[index]);
+  };
+  pointAtLengths(pattern.sources, sent);
+  pointAtLengths(pattern.targets, received);
+  complete();
+  receivedBytes.resize(std::reduce(received.begin(), received.end()));
+  pointAtBytes(pattern.sources, sent, sentBytes.data());
+  pointAtBytes(pattern.targets, received, receivedBytes.data());
+  complete();
+  for (size_t index = 0; index < targets.size() && pattern.wantsTargets; ++index)
+    unpack({pattern.targets[index].data, static_cast<size_t>(received[index])}, targets[index]);
 }
 
 void Collectives::allReduce(const Group &group, Function function, std::span<const Tensor> operands,
                             std::span<const Tensor> results, bool fetches) {
-  transport.begin();
-  size_t members = group.members.size(), total = 0;
+  reset(Kind::AllReduce, group, operands.size(), operands.size());
+  pattern.wantsTargets = wants(fetches);
   for (size_t row = 0; row < operands.size(); ++row) {
     if (operands[row].dtype != results[row].dtype || operands[row].size() != results[row].size())
       fail(Fault::Internal, "the result of an all-reduce is not like its operand");
-    combinerOf(function, operands[row].dtype); // Fails before others read anything.
-    total += alignUp(operands[row].byteSize());
+    pattern.combiners.push_back(combinerOf(function, operands[row].dtype));
+    pattern.sources[row] = bytesOf(operands[row]);
+    pattern.targets[row] = bytesOf(results[row]);
   }
-
-  // A reduce-scatter and then an all-gather: each member reduces one share of the concatenated
-  // operands, and sends it to the others. For small operands the second round costs more than it
-  // saves, so each member reduces everything.
-  constexpr size_t mostUnsplitBytes = 16384;
-  bool isSplit = members > 1 && total * members > mostUnsplitBytes;
-  auto share = static_cast<int64_t>(alignUp((total + members - 1) / members));
-  auto forEachRow = [&](auto visit) {
-    int64_t start = 0;
-    for (size_t row = 0; row < operands.size(); ++row) {
-      visit(row, [&](const Tensor &tensor, size_t member) {
-        if (!isSplit)
-          return wants(group.members[member], fetches) ? bytesOf(tensor) : Box();
-        int64_t begin = static_cast<int64_t>(member) * share - start;
-        return bytesOf(tensor, {begin, begin + share});
-      });
-      start += static_cast<int64_t>(alignUp(operands[row].byteSize()));
-    }
-  };
-
-  clearBoxes(group, operands.size());
-  forEachRow([&](size_t row, auto shareOf) {
-    for (size_t member = 0; member < members; ++member)
-      outgoing[row * members + member] = shareOf(operands[row], member);
-    std::fill_n(&incoming[row * members], members, shareOf(operands[row], group.self));
-  });
-  exchange(group, Delivery::Lend);
-  forEachRow([&](size_t row, auto shareOf) {
-    combine(combinerOf(function, operands[row].dtype), {&incoming[row * members], members},
-            shareOf(results[row], group.self));
-  });
-
-  if (isSplit) {
-    clearBoxes(group, operands.size());
-    forEachRow([&](size_t row, auto shareOf) {
-      for (size_t member = 0; member < members; ++member) {
-        if (member != group.self && wants(group.members[member], fetches))
-          outgoing[row * members + member] = shareOf(results[row], group.self);
-        if (member != group.self && wants(transport.device(), fetches))
-          incoming[row * members + member] = shareOf(results[row], member);
-      }
-    });
-    exchange(group, Delivery::Copy);
-  }
-  transport.end(group);
+  launch();
 }
 
 void Collectives::reduceScatter(const Group &group, Function function, const Tensor &operand,
                                 const Tensor &result, const Redistribution &how) {
-  transport.begin();
   int32_t dim = how.targetDim;
   checkAlike(operand, result, dim, dim);
-  Combiner combiner = combinerOf(function, operand.dtype);
+  reset(Kind::ReduceScatter, group, group.members.size(), 1);
+  pattern.combiners.push_back(combinerOf(function, operand.dtype));
   Range whole{0, operand.shape[dim]}, window = windowOf(how, result, group.self);
-  Box own = boxOf(result, dim, window.within(whole).from(window.begin));
+  for (size_t member = 0; member < group.members.size(); ++member)
+    pattern.sources[member] = boxOf(operand, dim, windowOf(how, result, member).within(whole));
+  pattern.targets[0] = boxOf(result, dim, window.within(whole).from(window.begin));
   clearOutside(result, dim, whole.from(window.begin));
-
-  clearBoxes(group, 1);
-  for (size_t member = 0; member < group.members.size(); ++member) {
-    outgoing[member] = boxOf(operand, dim, windowOf(how, result, member).within(whole));
-    incoming[member] = own;
-  }
-  exchange(group, Delivery::Lend);
-  combine(combiner, incoming, own);
-  transport.end(group);
+  launch();
 }
 
 void Collectives::exchangeBlocks(const Group &group, const Tensor &operand, const Tensor &result,
                                  const Redistribution &how, bool fetches) {
-  transport.begin();
   int32_t source = how.sourceDim, target = how.targetDim;
   checkAlike(operand, result, source, target);
   // Ranges are in the whole tensor's coordinates, until `from` makes them local to a device.
@@ -213,86 +227,84 @@ void Collectives::exchangeBlocks(const Group &group, const Tensor &operand, cons
     return Range{begin, begin + operand.shape[source]};
   };
   Range ownBlock = blockOf(group.self), ownWindow = windowOf(how, result, group.self);
-  bool receives = wants(transport.device(), fetches);
 
-  clearBoxes(group, 1);
-  for (size_t member = 0; member < group.members.size(); ++member) {
-    if (wants(group.members[member], fetches))
-      outgoing[member] =
-          boxOf(operand, source, ownBlock.within(sourceKept).from(ownBlock.begin), target,
-                windowOf(how, result, member)
-                    .within(targetWhole)
-                    .from(source == target ? ownBlock.begin : 0));
-    if (receives)
-      incoming[member] =
+  // With no step, every member wants the same part of this block.
+  size_t members = group.members.size();
+  bool gathers = how.step == 0;
+  reset(gathers ? Kind::AllGather : Kind::Exchange, group, gathers ? 1 : members, members);
+  pattern.wantsTargets = !gathers || wants(fetches);
+  for (size_t member = 0; member < pattern.sources.size(); ++member)
+    pattern.sources[member] =
+        boxOf(operand, source, ownBlock.within(sourceKept).from(ownBlock.begin), target,
+              windowOf(how, result, member)
+                  .within(targetWhole)
+                  .from(source == target ? ownBlock.begin : 0));
+  if (pattern.wantsTargets) {
+    for (size_t member = 0; member < members; ++member)
+      pattern.targets[member] =
           boxOf(result, source,
                 blockOf(member).within(sourceKept).from(source == target ? ownWindow.begin : 0),
                 target, ownWindow.within(targetWhole).from(ownWindow.begin));
-  }
-  if (receives)
     clearOutside(result, target, targetWhole.from(ownWindow.begin));
-  if (receives && source != target)
-    clearOutside(result, source, sourceWhole);
-  exchange(group, Delivery::Copy);
-  transport.end(group);
-}
-
-void Collectives::provide(const Box &sent, const Box &received) {
-  clearBoxes(all, 1);
-  for (size_t device = 0; device < providers.size(); ++device)
-    if (providers[device] == transport.device())
-      outgoing[device] = sent;
-  if (providers[all.self] >= 0)
-    incoming[providers[all.self]] = received;
-  exchange(all, Delivery::Copy);
-}
-
-void Collectives::transfer(std::span<const int64_t> sources, std::span<const int64_t> targets,
-                           const Tensor &operand, const Tensor &result, bool fetches) {
-  transport.begin();
-  providers.assign(all.members.size(), -1);
-  for (size_t index = 0; index < targets.size(); ++index)
-    if (wants(targets[index], fetches))
-      providers[targets[index]] = sources[index % sources.size()];
-  for (int64_t device : sources)
-    if (providers[device] >= 0)
-      providers[device] = device;
-  bool sends = std::ranges::count(providers, transport.device()) > 0;
-  bool receives = providers[all.self] >= 0;
-
-  if (operand.dtype != DType::String) {
-    provide(sends ? bytesOf(operand) : Box(), receives ? bytesOf(result) : Box());
-    return transport.end(all);
+    if (source != target)
+      clearOutside(result, source, sourceWhole);
   }
-  packed.clear();
-  if (sends)
-    pack(operand, packed);
-  int64_t sent = std::ssize(packed), received = 0;
-  provide(Box::of(&sent, sizeof(sent)), Box::of(&received, sizeof(received)));
-  arrived.resize(received);
-  provide(Box::of(packed.data(), sent), Box::of(arrived.data(), received));
-  transport.end(all);
-  if (receives)
-    unpack(arrived, result);
+  launch(operand.dtype);
 }
 
-void Collectives::share(int64_t source, std::span<int64_t> numbers) {
-  transport.begin();
-  providers.assign(all.members.size(), source);
-  providers[source] = -1;
-  Box box = Box::of(numbers.data(), static_cast<int64_t>(numbers.size_bytes()));
-  provide(box, box);
-  transport.end(all);
+void Collectives::transfer(const Crossing &crossing, const Tensor &operand, const Tensor &result) {
+  const Group &group = crossing.group;
+  if (!crossing.isSharded) {
+    reset(Kind::Broadcast, group, 1, 1);
+    if (group.self == 0)
+      pattern.sources[0] = bytesOf(operand);
+    if (crossing.isTarget)
+      pattern.targets[0] = bytesOf(result);
+    return launch(operand.dtype);
+  }
+
+  const auto &[outer, inner] = crossing.dims;
+  checkAlike(operand, result, outer, inner);
+  auto rangeOf = [&](const Tensor &tensor, const Crossing::Block &block, size_t which) {
+    int64_t size = tensor.shape[crossing.dims[which]];
+    return Range{block[which] * size, (block[which] + 1) * size};
+  };
+  // The part of this device's block of `own` that lies in the other's block too.
+  auto overlap = [&](const Tensor &own, const Crossing::Block &ownBlock, const Tensor &other,
+                     const Crossing::Block &otherBlock) {
+    auto along = [&](size_t which) {
+      Range range = rangeOf(own, ownBlock, which);
+      return range.within(rangeOf(other, otherBlock, which)).from(range.begin);
+    };
+    return boxOf(own, outer, along(0), inner, along(1));
+  };
+  const Crossing::Peer &self = crossing.peers[group.self];
+  reset(Kind::Exchange, group, group.members.size(), group.members.size());
+  for (size_t member = 0; member < group.members.size(); ++member) {
+    const Crossing::Peer &peer = crossing.peers[member];
+    if (peer.takesFromUs)
+      pattern.sources[member] = overlap(operand, self.source, result, peer.target);
+    if (peer.givesToUs)
+      pattern.targets[member] = overlap(result, self.target, operand, peer.source);
+  }
+  for (size_t which = 0; which < 2 && crossing.isTarget; ++which) {
+    int32_t dim = crossing.dims[which];
+    Range covered{0, crossing.sourceCounts[which] * operand.shape[dim]};
+    clearOutside(result, dim, covered.from(rangeOf(result, self.target, which).begin));
+  }
+  launch(operand.dtype);
 }
 
-void Collectives::barrier() {
-  transport.begin();
-  static constexpr char token = 0;
-  clearBoxes(all, 1);
-  std::ranges::fill(outgoing, Box::of(&token, 1));
-  std::ranges::fill(incoming, Box::of(&token, 1));
-  exchange(all, Delivery::Lend);
-  transport.end(all);
+void Collectives::share(const Group &group, std::span<int64_t> numbers) {
+  reset(Kind::Broadcast, group, 1, 1);
+  (group.self == 0 ? pattern.sources : pattern.targets)[0] =
+      Box::of(numbers.data(), static_cast<int64_t>(numbers.size_bytes()));
+  launch();
+}
+
+void Collectives::barrier(const Group &group) {
+  reset(Kind::Barrier, group, 0, 0);
+  launch();
 }
 
 } // namespace headrace

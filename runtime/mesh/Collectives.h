@@ -1,8 +1,6 @@
 #pragma once
 
-#include "runtime/core/Mesh.h"
-#include "runtime/evaluator/Function.h"
-#include "runtime/mesh/Transport.h"
+#include "runtime/mesh/Crossing.h"
 
 namespace headrace {
 
@@ -17,17 +15,18 @@ struct Redistribution {
   int64_t step = 0, offset = 0;
 };
 
-/// One device's part in the collectives, over either transport. The table `Collective` in
+/// One device's part in one collective at a time, over either transport. The table `Collective` in
 /// Program.fbs says what each does. Results must not overlap operands.
 ///
-/// Whenever any device calls one of these, every device of the call must call one too, or `skip`.
-/// `fetches` marks a collective that only gathers outputs, so a device whose outputs nobody reads
-/// may be left without the result.
+/// Each of these only starts a collective, and `finish` must follow. Until then the group and the
+/// tensors' memory must stay as they are. Whenever any device starts one, every device of the call
+/// must start one too, or `skip`. `fetches` marks a collective that only gathers outputs, so a
+/// device whose outputs nobody reads may be left without the result.
 class Collectives {
 public:
-  explicit Collectives(Transport &transport);
+  explicit Collectives(Transport &transport) : transport(transport) {}
 
-  /// Combines in the order of the members, however the work is split.
+  /// Combines in the order of a tree over the members, however the work is split.
   void allReduce(const Group &group, Function function, std::span<const Tensor> operands,
                  std::span<const Tensor> results, bool fetches = false);
   void reduceScatter(const Group &group, Function function, const Tensor &operand,
@@ -36,34 +35,55 @@ public:
   void exchangeBlocks(const Group &group, const Tensor &operand, const Tensor &result,
                       const Redistribution &how, bool fetches = false);
 
-  /// Only `sources` use `operand`, and only `targets` use `result`.
-  void transfer(std::span<const int64_t> sources, std::span<const int64_t> targets,
-                const Tensor &operand, const Tensor &result, bool fetches = false);
-  /// Gives every device the numbers that `source` has.
-  void share(int64_t source, std::span<int64_t> numbers);
-  /// Returns only if every device has come this far.
-  void barrier();
+  /// Only a source uses the memory of `operand`, and only a target that of `result`. If the tensor
+  /// is sharded, all need both shapes.
+  void transfer(const Crossing &crossing, const Tensor &operand, const Tensor &result);
 
-  void skip() { transport.begin(); }
+  // Each member has `step` rows of the table. These two are in TableCollectives.cpp.
+  void lookUp(const Group &group, int64_t step, const Tensor &block, const Tensor &numbers,
+              const Tensor &result);
+  void route(const Group &group, int64_t step, const Tensor &numbers, const Tensor &rows,
+             const Tensor &arrivedNumbers, const Tensor &arrivedRows);
 
-  const Group &everyone() const { return all; }
+  /// Gives every member the numbers that the first has.
+  void share(const Group &group, std::span<int64_t> numbers);
+  /// Finishes only if every member has come this far.
+  void barrier(const Group &group);
+  void skip();
+
+  void finish();
 
 private:
-  bool wants(int64_t device, bool fetches) const { return !fetches || transport.hasCaller(device); }
-  /// Starts a round with `rows` rows of empty boxes.
-  void clearBoxes(const Group &group, size_t rows);
-  void exchange(const Group &group, Transport::Delivery delivery) {
-    transport.exchange(group, outgoing, incoming, delivery);
-  }
-  /// One round of a transfer, which follows `providers`.
-  void provide(const Box &sent, const Box &received);
+  /// Numbers of rows, sorted by the members that have those rows.
+  struct Requests {
+    std::vector<int64_t> positions, rows; ///< In the operand, and in the member's block.
+    /// How many rows this device names of each member's, and each member of this device's.
+    std::vector<int64_t> asked, received;
+    std::vector<int64_t> arrived; ///< The rows that members have named, in their order.
+  };
+
+  bool wants(bool fetches) const { return !fetches || transport.hasCaller(transport.device()); }
+  /// Leaves `pattern` with so many empty boxes.
+  void reset(Pattern::Kind kind, const Group &group, size_t sources, size_t targets);
+  /// Runs `pattern` to its end, as an early phase of the collective.
+  void complete();
+  /// Starts `pattern`, as the last phase. Its boxes hold elements of `dtype`.
+  void launch(DType dtype = DType::UInt8);
+  void moveStrings();
+
+  void sendRequests(const Group &group, int64_t step, const Tensor &numbers);
+  /// Makes `pattern` an exchange of items that lie in the members' order at both ends.
+  void exchangeItems(const Group &group, int64_t itemBytes, const void *sent,
+                     std::span<const int64_t> sentCounts, void *received,
+                     std::span<const int64_t> receivedCounts);
 
   Transport &transport;
-  Group all;
-  /// `outgoing` is double-buffered, since other devices may still be reading the last round's list.
-  std::vector<Box> outgoing, lastOutgoing, incoming;
-  std::vector<int64_t> providers; ///< For each device, its sender in a transfer, or -1.
-  std::string packed, arrived;    ///< Strings, each after its length.
+  Pattern pattern;
+  bool isUnderWay = false;
+
+  // These keep their memory, so that a warm call allocates none.
+  Requests requests;
+  std::vector<char> sentBytes, receivedBytes;
 };
 
 } // namespace headrace

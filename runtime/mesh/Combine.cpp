@@ -107,6 +107,23 @@ Combiner find(Function function, DType dtype) {
   }
 }
 
+/// A tile of each partial result stays in the cache while the parts are folded into it.
+constexpr int64_t tileBytes = 4096;
+
+/// Folds the parts' `bytes` from `begin` of run `index`. Returns where the result is, which is
+/// `target` unless there is only one part.
+const char *foldTile(Combiner combiner, std::span<const Box> parts, int64_t index, int64_t begin,
+                     int64_t bytes, char *target) {
+  if (parts.size() == 1)
+    return (index == 0 ? parts[0].data : parts[0].runAt(index)) + begin;
+  alignas(64) std::array<char, tileBytes> spare;
+  size_t cut = firstHalfOf(parts.size());
+  const char *left = foldTile(combiner, parts.first(cut), index, begin, bytes, target);
+  combiner(left, foldTile(combiner, parts.subspan(cut), index, begin, bytes, spare.data()), target,
+           bytes);
+  return target;
+}
+
 } // namespace
 
 Combiner combinerOf(Function function, DType dtype) {
@@ -120,19 +137,12 @@ Combiner combinerOf(Function function, DType dtype) {
 void combine(Combiner combiner, std::span<const Box> parts, const Box &result) {
   if (parts.size() == 1)
     return parts.front().copyTo(result);
-  // A tile of the result stays in the cache while every part is folded into it.
-  constexpr int64_t tile = 16384;
   bool isDense = result.isDense() && std::ranges::all_of(parts, &Box::isDense);
   int64_t runs = isDense ? 1 : result.runs(), run = isDense ? result.bytes() : result.run;
   for (int64_t index = 0; index < runs; ++index)
-    for (int64_t begin = 0; begin < run; begin += tile) {
-      char *target = result.runAt(index) + begin;
-      const char *soFar = parts.front().runAt(index) + begin;
-      for (const Box &part : parts.subspan(1)) {
-        combiner(soFar, part.runAt(index) + begin, target, std::min(tile, run - begin));
-        soFar = target;
-      }
-    }
+    for (int64_t begin = 0; begin < run; begin += tileBytes)
+      foldTile(combiner, parts, index, begin, std::min(tileBytes, run - begin),
+               result.runAt(index) + begin);
 }
 
 } // namespace headrace

@@ -7,13 +7,16 @@
 
 namespace headrace {
 
-/// Sets each element of `result` to `function` of those of `a` and `b`. `result` may be `a`.
+/// Sets each element of `result` to `function` of those of `a` and `b`. `result` may be either.
 using Combiner = void (*)(const char *a, const char *b, char *result, int64_t bytes);
 
 /// Fails unless a reduction can apply `function` to that type.
 Combiner combinerOf(Function function, DType dtype);
 
-/// Folds boxes of the shape of `result` into it, from the first to the last.
+/// Devices' values are combined as a tree: those of the first so many, with those of the rest.
+constexpr size_t firstHalfOf(size_t count) { return (count + 1) / 2; }
+
+/// Folds boxes of the shape of `result` into it, in that order.
 void combine(Combiner combiner, std::span<const Box> parts, const Box &result);
 
 } // namespace headrace

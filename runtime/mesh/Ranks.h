@@ -11,14 +11,16 @@
 
 namespace headrace {
 
-/// This process as a rank of an MPI job. Each of `agree`, `gather` and `run` starts with all ranks
-/// comparing what they are about to do, so those that differ get an error and do not hang. Threads
-/// take turns at them.
+/// This process as a rank of an MPI job. Each of `agree`, `gather`, `sum` and `run` starts with all
+/// ranks comparing what they are about to do, so those that differ get an error and do not hang.
+/// Threads take turns at them. Each fails, and breaks the job, if other ranks keep it waiting for
+/// more than `timeout` seconds at a stretch; 0 is no limit.
 class Ranks : public Transport {
 public:
   /// Hashes of what every rank must have alike to share a call.
   struct Identity {
     uint64_t program = 0, shapes = 0, values = 0;
+    uint64_t arguments = 0; ///< What the numbers of a `sum` mean.
   };
 
   /// How many ranks, this one among them, are on its host, and how many may run on its CPUs.
@@ -33,15 +35,18 @@ public:
 
   /// If any rank passes a failure, throws the lowest such rank's error on all ranks. A rank that
   /// has failed may call this even while the others call `gather` or `run`.
-  virtual void agree(const std::optional<Error> &failure) = 0;
+  virtual void agree(const std::optional<Error> &failure, double timeout) = 0;
   /// How often the ranks have failed together.
   virtual uint64_t sharedFailures() const = 0;
 
-  virtual std::vector<std::string> gather(std::string_view bytes) = 0;
+  virtual std::vector<std::string> gather(std::string_view bytes, double timeout) = 0;
+  /// Adds up the ranks' numbers. All must give the same `meaning`, which decides how many there
+  /// are.
+  virtual void sum(std::span<int64_t> numbers, uint64_t meaning, double timeout) = 0;
 
   /// Runs this rank's part of a call, in which it may use the transport. If `work` throws on any
   /// rank, the others stop when they next need that one, and this fails on all.
-  virtual void run(const Identity &identity, const std::function<void()> &work) = 0;
+  virtual void run(const Identity &identity, const std::function<void()> &work, double timeout) = 0;
 };
 
 /// Runs `work`, and returns what it has thrown.

@@ -3,7 +3,9 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/Machine.h"
 #include "runtime/core/Processor.h"
+#include "runtime/core/Tensor.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <list>
@@ -72,31 +74,35 @@ struct Team::Shared {
 
 class Team::Member final : public Transport {
 public:
-  using Transport::disagreement;
-
   Member(Shared &team, int64_t number) : team(team), number(number) {}
 
   int64_t device() const override { return number; }
   int64_t deviceCount() const override { return std::ssize(team.members); }
   bool hasCaller(int64_t device) const override { return device == 0; }
 
-  void exchange(const Group &group, std::span<const Box> outgoing, std::span<Box> incoming,
-                Delivery delivery) override {
-    offers[(round + 1) % 2] = {round + 1, outgoing};
-    arrive();
-    receive(group, group.self, incoming, delivery);
+  /// Runs the pattern to its end.
+  void start(const Pattern &pattern) override {
+    const Group &group = *pattern.group;
+    if (pattern.kind == Pattern::Kind::Barrier)
+      return meet(group);
+    offer = {nextRound(), &pattern};
     // Read no other device's memory until all have arrived. Until then a device could be stopped,
     // and free its buffers; after that, none can be.
-    awaitAll(group);
-    size_t members = group.members.size();
-    for (size_t step = 1; step < members; ++step)
-      receive(group, (group.self + step) % members, incoming, delivery);
+    meet(group);
+    for (int64_t device : group.members)
+      if (const Offer &other = team.members[device]->offer;
+          other.round != offer.round || !agrees(*other.pattern, pattern))
+        throw Error(Fault::Run, devicesDisagree);
+    if (pattern.kind == Pattern::Kind::AllReduce)
+      allReduce(pattern);
+    else if (pattern.kind == Pattern::Kind::ReduceScatter)
+      reduce(pattern, group.self, 0, {0, INT64_MAX});
+    else if (pattern.wantsTargets)
+      receive(pattern);
+    meet(group);
   }
 
-  void end(const Group &group) override {
-    arrive();
-    awaitAll(group);
-  }
+  void await(const Pattern &) override {}
 
   void poll() override {
     if (team.hasFailed)
@@ -104,9 +110,9 @@ public:
   }
 
   void reset() {
-    round = 0;
+    step = round = 0;
     reached = 0;
-    offers = {};
+    offer = {};
     hasEnded = false;
     wasStopped = false;
     failure = nullptr;
@@ -122,7 +128,7 @@ public:
       team.hasFailed = true;
     }
     hasEnded = true;
-    progress.raise();
+    progressed.raise();
   }
 
 private:
@@ -130,50 +136,113 @@ private:
 
   struct Offer {
     uint64_t round = 0;
-    std::span<const Box> boxes;
+    const Pattern *pattern = nullptr;
   };
 
-  void arrive() {
-    reached = ++round;
-    progress.raise();
+  /// Devices meet a few times in a step, and number those *rounds* alike.
+  uint64_t nextRound() const {
+    constexpr uint64_t roundsPerStep = 16;
+    return std::max(round, step * roundsPerStep) + 1;
   }
 
-  void awaitAll(const Group &group) const {
+  void meet(const Group &group) {
+    reached = round = nextRound();
+    progressed.raise();
     for (int64_t device : group.members) {
       Member &other = *team.members[device];
-      other.progress.await(team.isCrowded,
-                           [&] { return other.reached >= round || other.hasEnded; });
+      other.progressed.await(team.isCrowded,
+                             [&] { return other.reached >= round || other.hasEnded; });
       if (other.reached < round)
         throw Stopped();
     }
   }
 
-  void receive(const Group &group, size_t member, std::span<Box> incoming,
-               Delivery delivery) const {
-    const Offer &offer = team.members[group.members[member]]->offers[round % 2];
-    if (offer.round != round || offer.boxes.size() != incoming.size())
-      throw Error(Fault::Run, disagreement);
-    for (size_t row = 0; row < incoming.size(); row += group.members.size()) {
-      const Box &sent = offer.boxes[row + group.self];
-      Box &wanted = incoming[row + member];
-      if (!sent.hasShapeOf(wanted))
-        throw Error(Fault::Run, disagreement);
-      if (delivery == Delivery::Lend)
-        wanted = sent;
-      else
-        sent.copyTo(wanted);
+  static bool agrees(const Pattern &a, const Pattern &b) {
+    bool reduces = !a.combiners.empty();
+    return a.kind == b.kind && a.sources.size() == b.sources.size() &&
+           (!reduces || std::ranges::equal(a.sources, b.sources, &Box::hasShapeOf));
+  }
+
+  const Pattern &patternOf(const Group &group, size_t member) const {
+    return *team.members[group.members[member]]->offer.pattern;
+  }
+
+  void receive(const Pattern &pattern) const {
+    const Group &group = *pattern.group;
+    size_t source = pattern.kind == Pattern::Kind::Exchange ? group.self : 0;
+    // Each device starts with its own box, so that they do not all read the same memory.
+    for (size_t distance = 0; distance < pattern.targets.size(); ++distance) {
+      size_t member = (group.self + distance) % pattern.targets.size();
+      const Box &sent = patternOf(group, member).sources[source], &target = pattern.targets[member];
+      if (sent.hasShapeOf(target))
+        sent.copyTo(target);
+      else if (member != group.self || target.bytes() > 0)
+        throw Error(Fault::Run, devicesDisagree);
+    }
+  }
+
+  /// The bytes of a box from `begin` up to `end`. Only a dense box can be cut short.
+  struct Stretch {
+    Box of(const Box &box) const {
+      if (begin <= 0 && end >= box.bytes())
+        return box;
+      int64_t first = std::clamp<int64_t>(begin, 0, box.bytes());
+      return Box::of(box.data + first, std::clamp(end, first, box.bytes()) - first);
+    }
+
+    int64_t begin, end;
+  };
+
+  void reduce(const Pattern &pattern, size_t source, size_t target, Stretch stretch) {
+    parts.clear();
+    for (size_t member = 0; member < pattern.group->members.size(); ++member)
+      parts.push_back(stretch.of(patternOf(*pattern.group, member).sources[source]));
+    combine(pattern.combiners[target], parts, stretch.of(pattern.targets[target]));
+  }
+
+  /// Each member reduces one share of the concatenated operands, and the others copy it. For small
+  /// operands the second round costs more than it saves, so each member reduces everything.
+  void allReduce(const Pattern &pattern) {
+    constexpr size_t mostUnsplitBytes = 16384;
+    const Group &group = *pattern.group;
+    size_t members = group.members.size(), total = 0;
+    for (const Box &box : pattern.sources)
+      total += alignUp(box.bytes());
+    bool isSplit = members > 1 && total * members > mostUnsplitBytes;
+    auto share = static_cast<int64_t>(isSplit ? alignUp((total + members - 1) / members) : total);
+    auto forEachRow = [&](size_t member, auto visit) {
+      int64_t begin = isSplit ? static_cast<int64_t>(member) * share : 0;
+      for (size_t row = 0; row < pattern.sources.size(); ++row) {
+        if (begin + share > 0 && begin < pattern.sources[row].bytes())
+          visit(row, Stretch{begin, begin + share});
+        begin -= static_cast<int64_t>(alignUp(pattern.sources[row].bytes()));
+      }
+    };
+
+    if (isSplit || pattern.wantsTargets)
+      forEachRow(group.self, [&](size_t row, Stretch own) { reduce(pattern, row, row, own); });
+    if (!isSplit)
+      return;
+    meet(group);
+    for (size_t distance = 1; distance < members && pattern.wantsTargets; ++distance) {
+      size_t member = (group.self + distance) % members;
+      forEachRow(member, [&](size_t row, Stretch theirs) {
+        theirs.of(patternOf(group, member).targets[row]).copyTo(theirs.of(pattern.targets[row]));
+      });
     }
   }
 
   Shared &team;
   int64_t number;
+  uint64_t round = 0; ///< The last that this device has come to in this call.
+  std::vector<Box> parts;
 
   // What the others read has its own cache lines.
   alignas(128) std::atomic<uint64_t> reached = 0;
   std::atomic<bool> hasEnded = false;
   bool wasStopped = false;
-  Signal progress;
-  std::array<Offer, 2> offers; ///< Double-buffered, since others may be a round behind.
+  Signal progressed;
+  Offer offer;
   std::exception_ptr failure;
 };
 
@@ -286,7 +355,7 @@ void Team::dispatch(const void *context, Callback callback) {
       std::rethrow_exception(member->failure);
   for (const auto &member : members)
     if (member->wasStopped)
-      throw Error(Fault::Run, Member::disagreement);
+      throw Error(Fault::Run, devicesDisagree);
 }
 
 } // namespace headrace

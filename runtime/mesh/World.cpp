@@ -35,8 +35,9 @@ bool World::isLaunched() {
   return std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMIX_RANK") || std::getenv("PMI_SIZE");
 }
 
-World World::of(std::span<const Mesh> meshes) {
+World World::of(std::span<const Mesh> meshes, double timeout) {
   World world;
+  world.timeout = timeout;
   world.devices = deviceCountOf(meshes);
   if (meshes.empty() || !isLaunched())
     return world;
@@ -68,13 +69,18 @@ unsigned World::threadsPerDevice(unsigned threads) const {
 }
 
 std::vector<std::string> World::gather(std::string_view bytes) const {
-  return job ? job->gather(bytes) : std::vector{std::string(bytes)};
+  return job ? job->gather(bytes, timeout) : std::vector{std::string(bytes)};
+}
+
+void World::sum(std::span<int64_t> numbers, uint64_t meaning) const {
+  if (job)
+    job->sum(numbers, meaning, timeout);
 }
 
 void World::together(const std::function<void()> &work) const {
   shareFailure(work);
   if (job)
-    job->agree(std::nullopt);
+    job->agree(std::nullopt, timeout);
 }
 
 void World::shareFailure(const std::function<void()> &work) const {
@@ -86,7 +92,7 @@ void World::shareFailure(const std::function<void()> &work) const {
     return;
   // If the failure came from a vote inside `work`, the other ranks already know of it.
   if (job->sharedFailures() == before)
-    job->agree(failure);
+    job->agree(failure, timeout);
   throw Error(*failure);
 }
 

@@ -18,12 +18,13 @@ public:
   static bool isLaunched();
 
   /// The ranks if there is a mesh and a launcher, and this process alone otherwise. Fails unless
-  /// there is one rank for each device.
-  static World of(std::span<const Mesh> meshes);
+  /// there is one rank for each device. `timeout` is the option `rank-timeout`.
+  static World of(std::span<const Mesh> meshes, double timeout);
 
   /// Whether the devices are ranks, of which there may be just one.
   bool hasRanks() const { return job != nullptr; }
   Ranks &ranks() const { return *job; }
+  double rankTimeout() const { return timeout; }
   int64_t rank() const { return ownRank; }
   int64_t size() const { return job ? devices : 1; }
 
@@ -37,6 +38,9 @@ public:
   /// What each rank has given, by rank.
   std::vector<std::string> gather(std::string_view bytes) const;
 
+  /// As `Ranks::sum`.
+  void sum(std::span<int64_t> numbers, uint64_t meaning) const;
+
   /// Runs `work`, and waits for all ranks to have run theirs. If that failed on any, it fails on
   /// all, with the error of the lowest such rank.
   void together(const std::function<void()> &work) const;
@@ -48,6 +52,7 @@ public:
 private:
   Ranks *job = nullptr;
   int64_t ownRank = 0, devices = 1;
+  double timeout = 0;
 };
 
 } // namespace headrace

@@ -50,6 +50,8 @@ Call::Call(std::shared_ptr<Model> model, std::string_view signatureName)
   for (const TensorSpec &spec : signature().outputs)
     outputs.push_back({spec.dtype});
   callersBuffers.resize(outputs.size());
+  if (owner->world().size() > 1 && owner->code().hasLocalIo())
+    localInputs.emplace(owner->code(), request.signature);
 }
 
 Call Call::onClone() const {
@@ -68,7 +70,7 @@ size_t Call::findOutput(std::string_view name) const {
   return findSpec(signature().outputs, name, "output", signature());
 }
 
-void Call::bindShape(size_t index, std::span<const int64_t> shape) {
+void Call::bindShape(size_t index, std::span<const int64_t> shape, bool isBlock) {
   const TensorSpec &spec = signature().inputs[index];
   if (std::exchange(isServed, false))
     cancelled->store(false, std::memory_order_relaxed);
@@ -80,7 +82,8 @@ void Call::bindShape(size_t index, std::span<const int64_t> shape) {
          shape.size(), describe(shape), spec.shape->size(), describe(*spec.shape));
   for (size_t axis = 0; spec.shape && axis < shape.size(); ++axis)
     if (int64_t wanted = (*spec.shape)[axis];
-        wanted != unknownSize && shape[axis] != unknownSize && wanted != shape[axis])
+        wanted != unknownSize && shape[axis] != unknownSize && wanted != shape[axis] &&
+        !(isBlock && localInputs && localInputs->isSplit(index, shape.size(), axis)))
       fail(Fault::Input,
            "input '{}' has size {} in dimension {} (shape {}); expected {} (shape {})", spec.name,
            shape[axis], axis, describe(shape), wanted, describe(*spec.shape));
@@ -97,7 +100,7 @@ void Call::setInput(size_t index, DType dtype, std::span<const int64_t> shape, c
          nameOf(spec.dtype));
   if (withContext([&] { return elementCount(shape); }, "input '{}'", spec.name) > 0 && !data)
     fail(Fault::Input, "input '{}' has no data", spec.name);
-  bindShape(index, shape);
+  bindShape(index, shape, /*isBlock=*/true);
 
   Input &input = request.inputs[index];
   if (dtype != spec.dtype)
@@ -117,7 +120,7 @@ void Call::setInputShape(size_t index, std::span<const int64_t> shape) {
   const TensorSpec &spec = signature().inputs[index];
   if (std::ranges::any_of(shape, [](int64_t size) { return size < unknownSize; }))
     fail(Fault::Input, "input '{}' cannot have the shape {}", spec.name, describe(shape));
-  bindShape(index, shape);
+  bindShape(index, shape, /*isBlock=*/false);
   Input &input = request.inputs[index];
   for (size_t axis = 0; spec.shape && axis < shape.size(); ++axis)
     input.tensor.shape[axis] = std::max(shape[axis], (*spec.shape)[axis]);
@@ -148,8 +151,11 @@ void Call::setTimeout(double seconds) {
   timeout = seconds;
 }
 
-Request Call::shapesRequest() const {
+Request Call::shapesRequest() {
   Request shapes = request;
+  auto hasValue = [](const Input &input) { return input.known == Input::Known::Value; };
+  if (localInputs && std::ranges::any_of(request.inputs, hasValue))
+    owner->world().together([&] { localInputs->measure(request, shapes); });
   for (size_t index = 0; index < shapes.inputs.size(); ++index) {
     const TensorSpec &spec = signature().inputs[index];
     if (shapes.inputs[index].known != Input::Known::Nothing || spec.hasDefault)
@@ -185,7 +191,7 @@ void Call::chooseExecutor(const Stop &stop) {
   Variants &variants = owner->code().variants();
   uint64_t changes = variants.changes();
   std::shared_ptr<Weights> weights = owner->weights();
-  chosen = owner->variantFor(request, Purpose::Call, weights, stop);
+  chosen = owner->variantFor(wholeRequest(), Purpose::Call, weights, stop);
   // Code that was made for this very run is no reason to choose again.
   changes = std::max(changes, chosen->addedAt);
   if (std::exchange(variantChanges, changes) != changes) {
@@ -208,7 +214,7 @@ void Call::chooseExecutor(const Stop &stop) {
                 .first;
   }
   current = &found->second;
-  current->bind(request.inputs);
+  current->bind(wholeRequest().inputs);
   isBound = true;
 }
 
@@ -232,6 +238,17 @@ void *Call::placeOutput(size_t index, int64_t elements) {
   return output.data;
 }
 
+void Call::measureInputs() {
+  // Another rank's block may have changed the whole shapes. A failure leaves them half measured.
+  bool wasBound = std::exchange(isBound, false);
+  std::swap(measured, lastMeasured);
+  localInputs->measure(request, measured);
+  isBound = wasBound && std::ranges::equal(measured.inputs, lastMeasured.inputs,
+                                           [](const Input &now, const Input &before) {
+                                             return now.tensor.shape == before.tensor.shape;
+                                           });
+}
+
 void Call::getReady(const Stop &stop) {
   if (stop.isDue())
     stop.raise();
@@ -239,7 +256,10 @@ void Call::getReady(const Stop &stop) {
     isBound = false;
     executors.clear();
   }
-  std::span<const Input> inputs = valuesRequest().inputs;
+  valuesRequest();
+  if (localInputs)
+    measureInputs();
+  std::span<const Input> inputs = wholeRequest().inputs;
   Variants &variants = owner->code().variants();
   if (!isBound || !matchesPatterns(executor().variant(), inputs) ||
       (variants.changes() != variantChanges && !keepsItsCode))
@@ -277,9 +297,9 @@ void Call::prepare() {
   });
 }
 
-std::shared_ptr<HeldVariant> Call::variantToReport() {
+std::shared_ptr<HeldVariant> Call::variantToReport(const Request &shapes) {
   return cancellably(*cancelled, [&](const Stop &stop) {
-    return owner->variantFor(shapesRequest(), Purpose::Report, owner->weights(), stop);
+    return owner->variantFor(shapes, Purpose::Report, owner->weights(), stop);
   });
 }
 
@@ -291,8 +311,9 @@ bool Call::rowsAreIndependent() {
     declared.inputs.push_back({Input::Known::Shape, {spec.dtype, *spec.shape}});
   }
   Code &code = owner->code();
-  // These compile for each batch size, so they have no code that could hold the proof.
-  if (!code.info().meshes.empty() || code.options().usesDevice())
+  // A device's code is for one batch size, so it cannot hold the proof. Ranks cannot each join the
+  // calls that happen to be waiting.
+  if (code.options().usesDevice() || code.world().hasRanks())
     return false;
   try {
     return cancellably(*cancelled, [&](const Stop &stop) {
@@ -316,8 +337,8 @@ void Call::run(Stop stop, std::vector<Timing> *timings, std::span<Trace> traces)
   hasRun = false;
   stop.cancelled = cancelled.get();
   if (!devices)
-    devices =
-        std::make_unique<Devices>(owner->info().meshes, owner->code().options().limits.callBytes);
+    devices = std::make_unique<Devices>(owner->world(), !owner->info().meshes.empty(),
+                                        owner->code().options().limits.callBytes);
   std::unique_ptr<Call, decltype([](Call *call) { call->endRun(); })> ending(this);
   for (;;) {
     try {
@@ -344,12 +365,12 @@ void Call::runWithPresentWeights(const Stop &stop, std::vector<Timing> *timings,
     if (generation < owner->generationOfState())
       throw OutdatedWeights();
   };
-  current->run({request.inputs,
+  current->run({wholeRequest().inputs,
                 [&](size_t index, int64_t elements) { return placeOutput(index, elements); },
                 stop.within(timeout), timings ? *timings : std::span<Timing>(), traces,
                 requireCurrentWeights});
   for (size_t index = 0; index < outputs.size(); ++index)
-    executor().readShape(*variant.outputs[index], outputs[index].shape);
+    current->readOutputShape(index, outputs[index].shape);
   hasRun = true;
   if (isTimed)
     noteRun(Stop::Clock::now() - start);

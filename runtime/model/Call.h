@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/executor/MeshExecutor.h"
-#include "runtime/model/Model.h"
+#include "runtime/model/LocalInputs.h"
 
 namespace headrace {
 
@@ -35,15 +35,16 @@ public:
   /// 0 is no limit.
   void setTimeout(double seconds);
 
-  /// The bound inputs, with the declared shapes standing in for the rest.
-  Request shapesRequest() const;
+  /// The bound inputs, with the declared shapes standing in for the rest. Blocks of local inputs
+  /// become their whole shapes, which all ranks must then find together.
+  Request shapesRequest();
   /// The bound inputs, which must all have values.
   const Request &valuesRequest() const;
 
   /// Gets the code and the state ready for `shapesRequest`.
   void prepare();
-  /// The code that `prepare` would give, not loaded, for a report.
-  std::shared_ptr<HeldVariant> variantToReport();
+  /// The code that `prepare` would give for a `shapesRequest`, not loaded, for a report.
+  std::shared_ptr<HeldVariant> variantToReport(const Request &shapes);
   /// As `hr_call_rows_are_independent` describes.
   bool rowsAreIndependent();
 
@@ -68,7 +69,11 @@ private:
     size_t capacity = 0;
   };
 
-  void bindShape(size_t index, std::span<const int64_t> shape);
+  /// With `isBlock`, a local input's shape is only that of this rank's block.
+  void bindShape(size_t index, std::span<const int64_t> shape, bool isBlock);
+  /// What the code of a run is chosen for.
+  const Request &wholeRequest() const { return localInputs ? measured : request; }
+  void measureInputs();
   void getReady(const Stop &stop);
   void chooseExecutor(const Stop &stop);
   /// Tells the model how long a run of code for unknown sizes has taken.
@@ -80,6 +85,8 @@ private:
 
   std::shared_ptr<Model> owner;
   Request request;
+  std::optional<LocalInputs> localInputs; ///< Only for a rank under `local-io`.
+  Request measured, lastMeasured;         ///< With that, `request` with whole shapes.
   double timeout;
   std::vector<Tensor> outputs;
   std::vector<CallersBuffer> callersBuffers;

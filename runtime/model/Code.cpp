@@ -7,8 +7,9 @@ namespace headrace {
 
 Code::Code(ModelInfo info, SavedState saved, Options options)
     : about(std::move(info)), start(std::move(saved)), settings(std::move(options)),
+      memoryLimit(settings.limits.callBytes),
       threads(settings.threads ? settings.threads : availableThreads()),
-      ranks(World::of(about.meshes)) {
+      ranks(World::of(about.meshes, settings.rankTimeout)) {
   for (const auto &variable : std::span(start.variables).first(about.variables.size()))
     variablesByName.emplace(variable.name, &variable);
   if (settings.limits.callBytes == 0)

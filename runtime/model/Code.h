@@ -77,6 +77,8 @@ public:
   /// One of `ModelInfo::variables`, or null.
   const checkpoint::SavedTensor *variableNamed(std::string_view name) const;
   const Options &options() const { return settings; }
+  /// The limit `memory` if the user gave one, and otherwise 0.
+  uint64_t givenMemoryLimit() const { return memoryLimit; }
   ThreadPool &pool() { return threads; }
   /// The threads for one device's kernels. `index` counts this process's devices.
   ThreadPool &devicePool(size_t index);
@@ -91,6 +93,11 @@ public:
   /// Hears of the runs of a variant that `isTimed`.
   virtual void noteRuns(HeldVariant &, const Demand &, Runs) {}
   virtual CompileCounts compileCounts() { return {}; }
+
+  /// Whether ranks take and give only their own blocks.
+  virtual bool hasLocalIo() const { return false; }
+  /// With that, the layout of an input that has `rank` dimensions, in every variant.
+  virtual Layout inputLayout(size_t /*signature*/, size_t /*input*/, size_t /*rank*/) { return {}; }
 
   /// Why no call of the signature could get code, beyond `ModelInfo::problems`; or empty. The
   /// caller holds a `ForkDelay` and no lock.
@@ -114,6 +121,7 @@ private:
   SavedState start;
   std::map<std::string_view, const checkpoint::SavedTensor *> variablesByName;
   Options settings;
+  uint64_t memoryLimit;
   ThreadPool threads;
   std::mutex poolsMutex;
   std::map<size_t, ThreadPool> devicePools;

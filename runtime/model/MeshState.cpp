@@ -1,6 +1,7 @@
 #include "runtime/model/MeshState.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/mesh/BlockPlace.h"
 #include "runtime/program/Blocks.h"
 
 #include <algorithm>
@@ -15,7 +16,7 @@ checkpoint::SavedTensor zerosFor(DType dtype, Shape shape, const Layout &layout,
   std::ranges::replace(shape, unknownSize, 0);
   for (size_t dim = 0; dim < layout.axes.size(); ++dim)
     if (layout.axes[dim] >= 0)
-      shape[dim] *= meshes[layout.mesh].axes[layout.axes[dim]].size;
+      shape[dim] *= meshes[layout.mesh].sizeAlong(layout.axes[dim]);
   return {.dtype = dtype, .shape = shape, .readBox = [dtype](const checkpoint::Slice &box) {
             return Tensor::zeros(dtype, checkpoint::shapeOf(box));
           }};
@@ -28,11 +29,7 @@ bool holds(int64_t device, const Layout &layout, std::span<const Mesh> meshes) {
 }
 
 bool isFirstHolder(int64_t device, const Layout &layout, std::span<const Mesh> meshes) {
-  const Mesh &mesh = meshes[std::max(layout.mesh, 0)];
-  for (int32_t axis = 0; axis < std::ssize(mesh.axes); ++axis)
-    if (!std::ranges::count(layout.axes, axis) && mesh.coordinateOf(device, axis) != 0)
-      return false;
-  return mesh.contains(device);
+  return BlockPlace(layout, meshes, device).isFirstHolder();
 }
 
 MeshState::MeshState(std::span<const Mesh> meshes, const World &world)

@@ -6,6 +6,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <sstream>
 
@@ -46,22 +48,41 @@ Precision parsePrecision(std::string_view subject, std::string_view text) {
   return *precision;
 }
 
-std::string checkedLayout(std::string_view text) {
+void addLayout(Options &options, std::string_view text) {
+  if (text == "auto" || text == "*=auto") {
+    options.autoLayout = true;
+    return;
+  }
   if (size_t equals = text.rfind('='); equals == 0 || equals == std::string_view::npos)
     fail(Fault::Input,
-         "the option 'layout' is '{}'; expected one such as 'PATTERN=unsharded,model'", text);
-  return std::string(text);
+         "the option 'layout' is '{}'; expected one such as 'PATTERN=unsharded,model', or auto",
+         text);
+  options.layouts.emplace_back(text);
 }
 
 void appendOptimizations(std::vector<std::string> &list, std::string_view value) {
+  constexpr std::array known = {"add-first", "hoist", "reduce-scatter", "combine", "overlap"};
   std::vector<std::string> names;
   appendItems(names, value);
   for (const std::string &name : names)
-    if (name != "add-first" && name != "hoist" && name != "reduce-scatter" && name != "combine")
-      fail(Fault::Input,
-           "there is no optimization '{}'; there are add-first, hoist, reduce-scatter and combine",
-           name);
+    if (!std::ranges::count(known, name))
+      fail(Fault::Input, "there is no optimization '{}'; there are {} and {}", name,
+           fmt::join(known.begin(), known.end() - 1, ", "), known.back());
   list.insert(list.end(), names.begin(), names.end());
+}
+
+double parseLatency(std::string_view subject, std::string_view text) {
+  double seconds = parseSeconds(subject, text);
+  if (std::isinf(seconds))
+    fail(Fault::Input, "{} is '{}'; expected a finite number of seconds", subject, text);
+  return seconds;
+}
+
+double parseBandwidth(std::string_view subject, std::string_view text) {
+  uint64_t bytes = parseBytes(subject, text);
+  if (bytes == 0)
+    fail(Fault::Input, "{} is '{}'; expected some bytes a second, such as 1.25GB", subject, text);
+  return static_cast<double>(bytes);
 }
 
 /// The plugin's path in a value of `device`, or empty for the CPU. A name with no slash stays as it
@@ -203,10 +224,30 @@ constexpr OptionRow optionRows[] = {
      "Run sharded, over threads or the ranks of mpirun",
      [](Options &options, Value value) { options.mesh = checkedMesh(value.text); }},
     {"layout", "PATTERN=unsharded,model", Kind::Pair, repeats, section::sharding,
-     "The layout of the inputs and variables that match",
-     [](Options &options, Value value) { options.layouts.push_back(checkedLayout(value.text)); }},
+     "The layout of the inputs and variables that match; or auto, to have the rest chosen",
+     [](Options &options, Value value) { addLayout(options, value.text); }},
+    {"local-io", "", Kind::Switch, once, section::sharding,
+     "Each rank gives and gets only its own blocks",
+     [](Options &options, Value value) {
+       options.localIo = parseSwitch(value.subject, value.text);
+     }},
+    {"link-latency", "SECONDS", Kind::Seconds, once, section::sharding,
+     "Between devices, for the cost model; default: 5e-6",
+     [](Options &options, Value value) {
+       options.link.latency = parseLatency(value.subject, value.text);
+     }},
+    {"link-bandwidth", "SIZE", Kind::Bytes, once, section::sharding,
+     "Bytes a second between devices, for the cost model; default: 5GB",
+     [](Options &options, Value value) {
+       options.link.bandwidth = parseBandwidth(value.subject, value.text);
+     }},
+    {"rank-timeout", "SECONDS", Kind::Seconds, once, section::sharding,
+     "End the job, and name the rank, if one keeps the others waiting for longer",
+     [](Options &options, Value value) {
+       options.rankTimeout = parseSeconds(value.subject, value.text);
+     }},
     {"disable-optimization", "NAME", Kind::Text, repeats, section::sharding,
-     "Of collectives: add-first, hoist, reduce-scatter or combine",
+     "Of collectives: add-first, hoist, reduce-scatter, combine or overlap",
      [](Options &options, Value value) {
        appendOptimizations(options.disabledOptimizations, value.text);
      }},

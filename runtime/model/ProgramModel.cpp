@@ -4,6 +4,7 @@
 #include "runtime/core/Error.h"
 #include "runtime/host/UserOp.h"
 #include "runtime/model/StoredState.h"
+#include "runtime/program/Blocks.h"
 #include "runtime/program/DeviceActions.h"
 #include "runtime/program/InstructionSets.h"
 
@@ -22,13 +23,12 @@ ModelInfo infoOf(const format::ProgramT &program) {
     info.ops[op->op] = op->count;
   for (const auto &signature : program.signatures)
     if (info.meshes.empty() && !signature->variants.empty())
-      for (const std::string &text : signature->variants.front()->meshes)
-        info.meshes.push_back(Mesh::parse(text));
+      info.meshes = meshesOf(*signature->variants.front());
   return info;
 }
 
 void checkMeshOptions(const ModelInfo &info, const Options &options) {
-  if (!options.layouts.empty())
+  if (!options.layouts.empty() || options.autoLayout)
     fail(Fault::Input, "a .hrx file has its layouts compiled in; give them to `headrace compile`");
   if (!options.mesh.empty() &&
       (info.meshes.size() != 1 || info.meshes[0].axes != Mesh::parse(options.mesh).axes))
@@ -66,6 +66,7 @@ public:
     for (size_t signature = 0; signature < misfits.size(); ++signature) {
       Misfit &misfit = misfits[signature];
       for (auto &variant : file.program->signatures[signature]->variants) {
+        isLocal |= variant->local_io;
         if (std::string missing = missingFeatures(*variant); !missing.empty()) {
           misfit.cpu = fmt::format("it is for {}, and this CPU lacks {}", variant->cpu, missing);
           continue;
@@ -74,6 +75,19 @@ public:
         addVariant(signature, std::move(variant));
       }
     }
+    if (options.localIo && !isLocal)
+      fail(Fault::Input, "the .hrx file takes whole inputs; give --local-io to `headrace compile`");
+  }
+
+  bool hasLocalIo() const override { return isLocal; }
+
+  Layout inputLayout(size_t signature, size_t input, size_t rank) override {
+    for (const std::shared_ptr<HeldVariant> &held : variants().all())
+      if (held->signature == signature)
+        if (const format::InputPatternT &pattern = *held->variant->inputs[input];
+            !pattern.absent && pattern.shape.size() == rank)
+          return layoutOf(pattern.layout.get());
+    return {};
   }
 
   std::string findProblem(size_t signature) override {
@@ -123,6 +137,7 @@ private:
   }
 
   std::vector<Misfit> misfits;
+  bool isLocal = false;
 };
 
 } // namespace

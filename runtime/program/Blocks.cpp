@@ -3,7 +3,25 @@
 #include "runtime/checkpoint/Assembly.h"
 #include "runtime/core/Error.h"
 
+#include <algorithm>
+
 namespace headrace {
+
+std::vector<Mesh> meshesOf(const format::VariantT &variant) {
+  std::vector<Mesh> meshes;
+  meshes.reserve(variant.meshes.size());
+  for (const std::string &text : variant.meshes)
+    meshes.push_back(Mesh::parse(text));
+  return meshes;
+}
+
+Layout layoutOf(const format::LayoutT *stored, int32_t mesh) {
+  return stored ? Layout{stored->mesh, stored->axes} : Layout{mesh};
+}
+
+bool shardsAnything(const format::LayoutT &layout) {
+  return std::ranges::any_of(layout.axes, [](int32_t axis) { return axis >= 0; });
+}
 
 checkpoint::Slice boxOf(const Layout &layout, const Shape &shape, std::span<const Mesh> meshes,
                         int64_t device) {

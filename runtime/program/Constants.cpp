@@ -40,15 +40,13 @@ largestOverSources(const format::VariantT &variant,
 class ConstantStore::Placement {
 public:
   explicit Placement(const format::VariantT &variant)
-      : variant(variant), axes(variant.constants.size()) {
-    for (const std::string &text : variant.meshes)
-      meshes.push_back(Mesh::parse(text));
+      : variant(variant), meshes(meshesOf(variant)), axes(variant.constants.size()) {
     for (size_t index = 0; index < axes.size() && !meshes.empty(); ++index) {
       const format::ContentsUnion &contents = variant.constants[index]->contents;
       if (const format::SourceT *source = contents.AsSource(); source && source->layout)
         for (int32_t axis : source->layout->axes)
-          if (axis >= 0)
-            axes[index].emplace(source->layout->mesh, axis);
+          for (int32_t part : meshes[source->layout->mesh].partsOf(axis))
+            axes[index].emplace(source->layout->mesh, part);
       if (const format::DerivedT *recipe = contents.AsDerived())
         for (int32_t operand : recipe->operands)
           axes[index].insert(axes[operand].begin(), axes[operand].end());

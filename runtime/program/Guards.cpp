@@ -1,7 +1,6 @@
 #include "runtime/program/Guards.h"
 
 #include "runtime/core/Error.h"
-#include "runtime/core/Mesh.h"
 
 #include <algorithm>
 
@@ -96,16 +95,16 @@ void enforce(const format::CheckT &check, std::span<const int64_t> registers) {
 }
 
 bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,
-                  std::vector<int64_t> &registers, int64_t device) {
+                  std::vector<int64_t> &registers, std::span<const int64_t> coordinates) {
   registers.clear();
+  auto coordinate = coordinates.begin();
   for (const format::SizeStep &step : variant.sizes) {
     if (step.op() == format::SizeOp::Number)
       registers.push_back(step.a());
     else if (step.op() == format::SizeOp::Input)
       registers.push_back(inputs[step.a()].tensor.shape[step.b()]);
     else if (step.op() == format::SizeOp::Coordinate)
-      registers.push_back(Mesh::parse(variant.meshes[step.a()])
-                              .coordinateOf(device, static_cast<int32_t>(step.b())));
+      registers.push_back(coordinates.empty() ? 0 : *coordinate++);
     else if (step.op() == format::SizeOp::Set || registers[step.a()] == lateSize ||
              registers[step.b()] == lateSize)
       registers.push_back(lateSize);

@@ -35,9 +35,10 @@ int64_t computeStep(const format::SizeStep &step, std::span<const int64_t> regis
 void enforce(const format::CheckT &check, std::span<const int64_t> registers);
 
 /// Computes a device's size registers for inputs that match the patterns. Returns false if a guard
-/// fails; any other check that fails is an error.
+/// fails; any other check that fails is an error. `coordinates` has the value of each `Coordinate`
+/// step in order; without them the device is the first of every mesh.
 bool computeSizes(const format::VariantT &variant, std::span<const Input> inputs,
-                  std::vector<int64_t> &registers, int64_t device = 0);
+                  std::vector<int64_t> &registers, std::span<const int64_t> coordinates = {});
 
 /// Why a guard turns away inputs that match the patterns; empty if none does.
 std::string whyGuarded(const format::VariantT &variant, std::span<const Input> inputs);

@@ -39,6 +39,21 @@ void declareTables(format::VariantT &variant) {
           variant.tables.push_back(std::move(spec));
 }
 
+/// A collective's range was three numbers, and is now three registers.
+void putRangesInRegisters(format::VariantT &variant) {
+  using enum format::CollectiveKind;
+  for (const auto &instruction : variant.instructions) {
+    format::CollectiveT *collective = instruction->action.AsCollective();
+    if (!collective || !collective->range.empty() || collective->kind == AllReduce ||
+        collective->kind > Halo)
+      continue;
+    for (int64_t number : {collective->size, collective->step, collective->offset}) {
+      collective->range.push_back(static_cast<int32_t>(variant.sizes.size()));
+      variant.sizes.emplace_back(format::SizeOp::Number, number, 0);
+    }
+  }
+}
+
 /// Turns the host ops "device.Send", "device.Execute" and so on into the device's instructions.
 class DeviceMigration {
 public:
@@ -160,6 +175,7 @@ void migrateProgram(format::ProgramT &program) {
   for (const auto &signature : program.signatures) {
     for (const auto &variant : signature->variants) {
       declareTables(*variant);
+      putRangesInRegisters(*variant);
       DeviceMigration(*variant).run();
     }
   }

@@ -63,7 +63,7 @@ void bench(const Flags &flags) {
   const double load = secondsSince(start);
   const std::optional<size_t> calls = rank.count > 1 && !flags.calls ? callsOfRanks : flags.calls;
 
-  Inputs inputs(flags, Inputs::ShapeMeans::RandomValues);
+  Inputs inputs(flags, model, Inputs::ShapeMeans::RandomValues);
   Call call = inputs.bindToCall(model);
   const double compile =
       withProgress("compiling", [&] { return secondsTaken([&] { call.prepare(); }); });

@@ -21,14 +21,14 @@ std::vector<Call> chosenCalls(Model &model, Inputs &inputs) {
 
 void compile(const Flags &flags) {
   Model model = loadModel(flags);
-  Inputs inputs(flags, Inputs::ShapeMeans::ShapeOnly);
+  Inputs inputs(flags, model, Inputs::ShapeMeans::ShapeOnly);
   const std::vector<Call> calls = chosenCalls(model, inputs);
   withProgress("compiling", [&] { model.compile(flags.output.value_or(""), calls); });
 }
 
 void exportModel(const Flags &flags) {
   Model model = loadModel(flags);
-  Inputs inputs(flags, Inputs::ShapeMeans::ShapeOnly);
+  Inputs inputs(flags, model, Inputs::ShapeMeans::ShapeOnly);
   const std::vector<Call> calls = chosenCalls(model, inputs);
   withProgress("exporting", [&] {
     model.exportTo(flags.format.value_or("").c_str(), flags.output.value_or(""), calls);

@@ -2,9 +2,13 @@
 #include "Page.h"
 #include "Progress.h"
 #include "Roofline.h"
+#include "Terminal.h"
 #include "npy/Files.h"
+#include "npy/Text.h"
 
 #include <fmt/core.h>
+
+#include <algorithm>
 
 namespace headrace::cli {
 namespace {
@@ -27,12 +31,37 @@ std::string onMesh(const Report &report, const Report &entry) {
              : "";
 }
 
+std::string layoutOf(const Report &report, const Report &entry) {
+  return entry.contains("layout") ? textOf(entry.at("layout")) + onMesh(report, entry) : "";
+}
+
+/// `word` as a shell must be given it.
+std::string shellWord(const std::string &word) {
+  auto isPlain = [](unsigned char letter) {
+    return std::isalnum(letter) || std::string_view("_-+=,./:@").find(letter) != std::string::npos;
+  };
+  if (std::ranges::all_of(word, isPlain))
+    return word;
+  std::string quoted = "'";
+  for (char letter : word)
+    quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+  return quoted + "'";
+}
+
+void printLayoutFlags(const Report &words) {
+  if (words.empty())
+    return;
+  fmt::print("\n{}\n", styled("Chosen layouts", Style::Heading, stdout));
+  for (size_t index = 0; index < words.size(); index += 2)
+    fmt::print("  {} {}{}\n", textOf(words[index]), shellWord(textOf(words[index + 1])),
+               index + 2 < words.size() ? " \\" : "");
+}
+
 void printSharding(const Report &report) {
   printMeshes(report.at("meshes"));
   Table layouts("<<<");
   for (const Report &value : report.at("layouts"))
-    layouts.add({textOf(value.at("node")), shapeOf(value.at("shape")),
-                 textOf(value.at("layout")) + onMesh(report, value)});
+    layouts.add({textOf(value.at("node")), shapeOf(value.at("shape")), layoutOf(report, value)});
   layouts.print("Layouts");
 
   Table collectives("<<><<");
@@ -43,11 +72,13 @@ void printSharding(const Report &report) {
       among =
           fmt::format("mesh {} to {}", textOf(step.at("mesh")),
                       step.at("target_mesh").is_null() ? "all" : textOf(step.at("target_mesh")));
-    collectives.add({textOf(step.at("kind")), among,
+    collectives.add({textOf(step.at("kind")) + (step.at("overlaps") == true ? ", overlapped" : ""),
+                     among,
                      sizeOf(step.at("bytes")) + (step.at("in_loop") == true ? " a trip" : ""),
                      textOf(step.at("node")), textOf(step.at("cause"))});
   }
   collectives.print("Collectives");
+  printLayoutFlags(report.at("layout_flags"));
 }
 
 void printExplanation(const Report &report) {
@@ -66,13 +97,25 @@ void printExplanation(const Report &report) {
     summary.add({"memory per device", sizeOf(report.at("bytes_per_device"))});
     summary.add({"collectives", std::to_string(report.at("collectives").size())});
     summary.add({"moved per device", sizeOf(report.at("bytes_moved"))});
+    auto timeOf = [&](const char *key) {
+      return report.at(key).is_null() ? "?" : formatSeconds(report.at(key).get<double>());
+    };
+    summary.add({"predicted time", timeOf("predicted_seconds")});
+    summary.add({"  in kernels", timeOf("predicted_kernel_seconds")});
+    summary.add({"  waiting for collectives", timeOf("predicted_collective_seconds")});
   }
   summary.print();
 
-  Table shapes("<<");
+  Table shapes("<<<");
   for (const Report &input : report.at("inputs"))
-    shapes.add({textOf(input.at("name")), shapeOf(input.at("shape"))});
+    shapes.add({textOf(input.at("name")), shapeOf(input.at("shape")), layoutOf(report, input)});
   shapes.print("Inputs");
+
+  Table outputs("<<");
+  if (report.at("local_io") == true)
+    for (const Report &output : report.at("outputs"))
+      outputs.add({textOf(output.at("name")), layoutOf(report, output)});
+  outputs.print("Outputs");
 
   Table guards("<");
   for (const Report &guard : report.at("guards"))
@@ -100,7 +143,7 @@ void printExplanation(const Report &report) {
   Table variables("<><<");
   for (const Report &variable : report.at("variables"))
     variables.add({textOf(variable.at("name")), sizeOf(variable.at("bytes_per_device")),
-                   isSharded ? textOf(variable.at("layout")) + onMesh(report, variable) : "",
+                   isSharded ? layoutOf(report, variable) : "",
                    variable.at("updated_in_place") == true ? "updated in place" : ""});
   variables.print("Variables");
   printSharding(report);
@@ -113,7 +156,7 @@ void printExplanation(const Report &report) {
 void explain(const Flags &flags) {
   constexpr size_t callsToProfile = 10;
   Model model = loadModel(flags);
-  Inputs inputs(flags,
+  Inputs inputs(flags, model,
                 flags.profile ? Inputs::ShapeMeans::RandomValues : Inputs::ShapeMeans::ShapeOnly);
   Call call = inputs.bindToCall(model);
   Report report = Report::parse(withProgress("compiling", [&] { return call.explain(); }));

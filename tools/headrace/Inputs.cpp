@@ -61,11 +61,18 @@ Model loadModel(const Flags &flags) {
   return model;
 }
 
-Inputs::Inputs(const Flags &flags, ShapeMeans shapeMeans)
+std::string forRank(std::string path, const Model &model) {
+  constexpr std::string_view blank = "{rank}";
+  for (size_t at = 0; (at = path.find(blank, at)) != std::string::npos;)
+    path.replace(at, blank.size(), std::to_string(model.rank().index));
+  return path;
+}
+
+Inputs::Inputs(const Flags &flags, const Model &model, ShapeMeans shapeMeans)
     : flags(flags), shapeMeans(shapeMeans), chosenSignature(flags.signature) {
   if (!flags.inputsFile)
     return;
-  file.emplace(*flags.inputsFile);
+  file.emplace(forRank(*flags.inputsFile, model));
   if (!chosenSignature)
     chosenSignature = file->signatureName();
 }
@@ -108,7 +115,7 @@ void Inputs::feedNamedTensors(Model &model) const {
 Call Inputs::bindToCall(Model &model) {
   feedNamedTensors(model);
   Call call(model, chosenSignature ? chosenSignature->c_str() : nullptr);
-  bind({&call, 1});
+  bind(model, {&call, 1});
   return call;
 }
 
@@ -119,28 +126,28 @@ std::vector<Call> Inputs::bindToEverySignature(Model &model) {
     calls.emplace(name == "serving_default" ? calls.begin() : calls.end(), model, name.c_str());
   if (calls.empty())
     fail("{} has no signatures", quote(flags.model));
-  bind(calls);
+  bind(model, calls);
   return calls;
 }
 
-void Inputs::bind(std::span<Call> calls) {
+void Inputs::bind(const Model &model, std::span<Call> calls) {
   if (file) {
     for (NamedTensor &input : file->tensors(inputSide(calls)))
       bindTensor(calls, std::move(input));
     file.reset(); // Free the file's bytes, or `bench` would count them in the peak memory.
   }
   for (const InputFlag &input : flags.inputs) {
-    const std::string bytes = readFile(input.path);
-    bindTensor(calls,
-               {input.name, withContext(quote(input.path), [&] { return decodeNpy(bytes); })});
+    const std::string path = forRank(input.path, model), bytes = readFile(path);
+    bindTensor(calls, {input.name, withContext(quote(path), [&] { return decodeNpy(bytes); })});
   }
   for (const auto &[name, shape] : flags.shapes) {
     if (shapeMeans == ShapeMeans::RandomValues && std::ranges::count(shape, -1) > 0)
       fail("input {} needs every size, as the model is to run", quote(name));
     // Set the shape before making random values, so that a wrong one is refused before memory is
-    // allocated for it.
-    for (Call *call : callsWithInput(calls, name))
-      call->setInputShape(name.c_str(), shape);
+    // allocated for it. That takes a whole shape, though, and a rank's values may be only a block.
+    if (shapeMeans == ShapeMeans::ShapeOnly || !model.hasLocalIo())
+      for (Call *call : callsWithInput(calls, name))
+        call->setInputShape(name.c_str(), shape);
     if (shapeMeans == ShapeMeans::RandomValues) {
       const hr_tensor_spec &spec = specOf(calls, name);
       bindTensor(calls, {name, OwnedTensor::random(spec.dtype, shape, spec.name)});

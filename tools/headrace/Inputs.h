@@ -8,13 +8,16 @@ namespace headrace::cli {
 Options optionsOf(const Flags &flags);
 Model loadModel(const Flags &flags);
 
+/// `path`, with this process's rank in place of each `{rank}`.
+std::string forRank(std::string path, const Model &model);
+
 /// What --inputs, --input and --shape supply, each overriding the one before. It owns the memory
 /// that it binds, so it must outlive the runs.
 class Inputs {
 public:
   enum class ShapeMeans : uint8_t { RandomValues, ShapeOnly };
 
-  Inputs(const Flags &flags, ShapeMeans shapeMeans);
+  Inputs(const Flags &flags, const Model &model, ShapeMeans shapeMeans);
 
   /// The signature that --signature or the inputs' file names, if any.
   const std::optional<std::string> &signature() const { return chosenSignature; }
@@ -29,7 +32,7 @@ public:
 
 private:
   void feedNamedTensors(Model &model) const;
-  void bind(std::span<Call> calls);
+  void bind(const Model &model, std::span<Call> calls);
   void bindTensor(std::span<Call> calls, NamedTensor input);
 
   const Flags &flags;

@@ -110,12 +110,16 @@ Report stateOf(const Report &report) { return report.value("state", Report::arra
 } // namespace
 
 void verify(const Flags &flags) {
-  Model model = loadModel(flags);
-  Inputs inputs(flags, Inputs::ShapeMeans::RandomValues);
+  // The reference needs whole inputs.
+  Flags loading = flags;
+  std::erase_if(loading.options, [](const auto &option) { return option.first == "local-io"; });
+  Model model = loadModel(loading);
+  Inputs inputs(loading, model, Inputs::ShapeMeans::RandomValues);
   Call call = inputs.bindToCall(model);
   const Report report = withProgress("verifying", [&] {
-    return flags.expected ? compareWithFile(call, *flags.expected, toleranceOf(flags))
-                          : Report::parse(call.verify(toleranceOf(flags)));
+    return flags.expected
+               ? compareWithFile(call, forRank(*flags.expected, model), toleranceOf(flags))
+               : Report::parse(call.verify(toleranceOf(flags)));
   });
 
   if (flags.json) {

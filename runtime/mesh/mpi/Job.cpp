@@ -1,10 +1,12 @@
 // A call starts and ends with a *vote*: an all-reduce in which the ranks compare their state. A
 // rank that fails in between sends the others a notice, and goes to the closing vote. The others
-// join it there when they reach a round of messages that it did not complete.
+// join it there when they reach a step that it did not complete.
 
 #include "runtime/core/Machine.h"
 #include "runtime/mesh/Ranks.h"
 #include "runtime/mesh/mpi/Messages.h"
+#include "runtime/mesh/mpi/Notices.h"
+#include "runtime/mesh/scripts/Flights.h"
 
 #include <unistd.h>
 
@@ -13,18 +15,16 @@
 #include <chrono>
 #include <climits>
 #include <mutex>
-#include <thread>
 
 namespace headrace::mpi {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
 constexpr uint64_t none = UINT64_MAX;
 
 /// Why a rank has come to a vote.
-enum class Purpose : uint8_t { Agree, Gather, Start, Finish, Leave };
+enum class Purpose : uint8_t { Agree, Gather, Sum, Start, Finish, Leave };
 
 /// One rank's input to a vote, which reduces each field with MPI_MIN.
 struct Ballot {
@@ -36,14 +36,9 @@ struct Ballot {
     uint64_t least, notMost;
   };
 
-  Shared purpose, program, shapes, values;
+  Shared purpose, program, shapes, values, arguments;
   /// The lowest rank of which each is true.
   uint64_t failed = none, stopped = none, leaving = none;
-};
-
-/// Says that its sender takes no part in the rounds of a call after `round`.
-struct Notice {
-  uint64_t call = 0, round = 0, hasFailed = 0;
 };
 
 /// A private communicator, so that our messages cannot mix with the program's. Any MPI error on it
@@ -55,18 +50,31 @@ MPI_Comm openChannel() {
   return channel;
 }
 
-Ranks::Neighbours countNeighbours(MPI_Comm everyone) {
-  MPI_Comm host = MPI_COMM_NULL;
-  MPI_Comm_split_type(everyone, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
-  int size = 0;
-  MPI_Comm_size(host, &size);
-  Affinity own = affinity();
-  std::vector<Affinity> all(size);
-  MPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, host);
-  MPI_Comm_free(&host);
-  auto overlaps = [&](const Affinity &other) { return (own & other).any(); };
-  return {static_cast<unsigned>(size), static_cast<unsigned>(std::ranges::count_if(all, overlaps))};
-}
+/// Where the ranks run.
+struct Placement {
+  explicit Placement(MPI_Comm everyone) {
+    MPI_Comm host = MPI_COMM_NULL;
+    MPI_Comm_split_type(everyone, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    int size = 0, first = 0;
+    MPI_Comm_size(host, &size);
+    Affinity own = affinity();
+    std::vector<Affinity> all(size);
+    MPI_Allgather(&own, sizeof own, MPI_BYTE, all.data(), sizeof own, MPI_BYTE, host);
+    auto overlaps = [&](const Affinity &other) { return (own & other).any(); };
+    neighbours = {static_cast<unsigned>(size),
+                  static_cast<unsigned>(std::ranges::count_if(all, overlaps))};
+
+    MPI_Comm_rank(everyone, &first);
+    MPI_Bcast(&first, 1, MPI_INT, 0, host);
+    MPI_Comm_free(&host);
+    MPI_Comm_size(everyone, &size);
+    hosts.resize(size);
+    MPI_Allgather(&first, 1, MPI_INT, hosts.data(), 1, MPI_INT, everyone);
+  }
+
+  Ranks::Neighbours neighbours;
+  std::vector<int> hosts; ///< For each rank, the first on its host.
+};
 
 /// Below MPI_THREAD_SERIALIZED, only the thread that initialized MPI may call it.
 void requireThreadLevel() {
@@ -82,7 +90,9 @@ void requireThreadLevel() {
 
 class Job final : public Ranks {
 public:
-  Job() : control(openChannel()), messages(openChannel()), nearby(countNeighbours(control)) {
+  Job()
+      : control(openChannel()), placement(control), notices(control),
+        messages(openChannel(), placement.hosts), flights(messages, placement.hosts) {
     MPI_Comm_rank(control, &rank);
     MPI_Comm_size(control, &size);
     // MPI_Finalize starts by deleting the attributes of MPI_COMM_SELF. That gives a callback in
@@ -99,31 +109,56 @@ public:
   int64_t device() const override { return rank; }
   int64_t deviceCount() const override { return size; }
   bool hasCaller(int64_t) const override { return true; }
-  Neighbours neighbours() const override { return nearby; }
+  Neighbours neighbours() const override { return placement.neighbours; }
   uint64_t sharedFailures() const override { return failures; }
 
-  void agree(const std::optional<Error> &failure) override {
-    std::unique_lock turn = takeTurn();
+  void agree(const std::optional<Error> &failure, double seconds) override {
+    std::unique_lock turn = takeTurn(seconds);
     meet(Purpose::Agree, {}, failure);
   }
 
-  std::vector<std::string> gather(std::string_view bytes) override {
-    std::unique_lock turn = takeTurn();
+  std::vector<std::string> gather(std::string_view bytes, double seconds) override {
+    std::unique_lock turn = takeTurn(seconds);
     meet(Purpose::Gather);
-    std::vector<std::string> all;
-    all.reserve(size);
-    for (int source = 0; source < size; ++source)
-      all.push_back(broadcast(source, source == rank ? bytes : ""));
+    std::vector<uint64_t> lengths(size);
+    uint64_t length = bytes.size();
+    MPI_Allgather(&length, 1, MPI_UINT64_T, lengths.data(), 1, MPI_UINT64_T, control);
+
+    // Rounds keep the buffer small, and its offsets within an `int`.
+    const uint64_t slice = std::max((16 << 20) / size, 1), longest = std::ranges::max(lengths);
+    std::vector<std::string> all(size);
+    std::vector<int> counts(size), starts(size);
+    std::string buffer;
+    for (uint64_t begin = 0; begin < longest; begin += slice) {
+      int total = 0;
+      for (int source = 0; source < size; total += counts[source++]) {
+        counts[source] =
+            static_cast<int>(std::clamp(lengths[source], begin, begin + slice) - begin);
+        starts[source] = total;
+      }
+      buffer.resize(total);
+      MPI_Allgatherv(bytes.data() + std::min(begin, length), counts[rank], MPI_BYTE, buffer.data(),
+                     counts.data(), starts.data(), MPI_BYTE, control);
+      for (int source = 0; source < size; ++source) {
+        all[source].reserve(lengths[source]);
+        all[source].append(buffer, starts[source], counts[source]);
+      }
+    }
     return all;
   }
 
-  void run(const Identity &identity, const std::function<void()> &work) override {
-    std::unique_lock turn = takeTurn();
+  void sum(std::span<int64_t> numbers, uint64_t meaning, double seconds) override {
+    std::unique_lock turn = takeTurn(seconds);
+    meet(Purpose::Sum, {.arguments = meaning});
+    MPI_Allreduce(MPI_IN_PLACE, numbers.data(), static_cast<int>(numbers.size()), MPI_INT64_T,
+                  MPI_SUM, control);
+  }
+
+  void run(const Identity &identity, const std::function<void()> &work, double seconds) override {
+    std::unique_lock turn = takeTurn(seconds);
     meet(Purpose::Start, identity);
-    ++call;
-    round = 0;
-    lastFullRound = none;
-    hasHeardOfFailure = false;
+    step = 0;
+    hasFinished = false;
     try {
       finish(failureOf(work), /*isStopped=*/false);
     } catch (const Stopped &) { // NOLINT(bugprone-empty-catch): `stop` has finished the call.
@@ -132,50 +167,70 @@ public:
       throw Error(*outcome);
   }
 
-  void exchange(const Group &group, std::span<const Box> outgoing, std::span<Box> incoming,
-                Delivery delivery) override {
-    messages.post(group, outgoing, incoming, delivery);
-    for (unsigned tries = 1; !messages.areDone(); ++tries) {
-      if (tries % 64 != 0)
-        continue;
-      readNotices();
-      // Finish any round that the failed rank completed, so that all ranks stop in the same state.
-      if (round >= lastFullRound)
-        stop();
-      std::this_thread::yield();
-    }
-    ++round;
-    if (!messages.deliver())
-      throw Error(Fault::Run, disagreement);
+  void start(const Pattern &pattern) override {
+    flights.start(pattern, step);
+    flights.advance();
   }
 
-  void end(const Group &) override {}
+  void await(const Pattern &pattern) override {
+    Notices::Wait wait{timeout};
+    for (uint64_t before = messages.completed(); flights.isUnderWay(pattern);) {
+      flights.advance(&pattern);
+      if (std::exchange(before, messages.completed()) != messages.completed()) {
+        wait = {timeout};
+      } else if (flights.isUnderWay(pattern)) {
+        notices.linger(wait);
+        // Complete any step that the failed rank did, so that all ranks stop in the same state.
+        if (step >= notices.firstMissedStep() || notices.breakdown())
+          stop();
+      }
+    }
+  }
+
+  void progress() override {
+    // Each test has MPI read only a little from a socket, so go on while that brings anything.
+    constexpr int mostIdleTries = 2;
+    for (int idle = 0; idle < mostIdleTries && !flights.isIdle();) {
+      uint64_t before = messages.completed();
+      flights.advance();
+      idle = messages.completed() == before ? idle + 1 : 0;
+    }
+  }
 
   void poll() override {
     if (++polls % 64 != 0)
       return;
-    readNotices();
-    if (hasHeardOfFailure)
+    notices.read();
+    if (notices.hasHeardOfFailure() || notices.breakdown())
       stop();
   }
 
-  /// Ends MPI as the process exits, unless that is a forked child or is still in a call. The
-  /// launcher takes the latter for a failure, and ends the job.
+  void abandon() override {
+    if (!hasFinished)
+      finish(failureOf([] { throw; }), /*isStopped=*/false);
+  }
+
+  /// Ends MPI as the process exits, unless that is a forked child, is still in a call, or has a
+  /// broken job. The launcher takes the last two for failures, and ends the job.
   void finalize() {
     if (getpid() != process || hasLeft || !mutex.try_lock())
       return;
     mutex.unlock();
-    MPI_Finalize();
+    if (leave(); !notices.breakdown())
+      MPI_Finalize();
   }
 
 private:
-  std::unique_lock<std::mutex> takeTurn() {
+  std::unique_lock<std::mutex> takeTurn(double seconds) {
     if (getpid() != process)
       fail(Fault::Unsupported, "a forked child cannot take the place of an MPI rank");
     std::unique_lock turn(mutex);
     if (hasLeft)
       fail(Fault::Run, "MPI has been finalized");
+    if (notices.breakdown())
+      throw Error(*notices.breakdown());
     requireThreadLevel();
+    timeout = seconds;
     return turn;
   }
 
@@ -183,32 +238,38 @@ private:
   /// makes calls gets an error and does not hang.
   void leave() {
     std::lock_guard turn(mutex);
-    for (Ballot result; !hasLeft; hasLeft = !result.purpose.differs()) {
-      result = vote({.purpose = uint64_t(Purpose::Leave), .leaving = uint64_t(rank)}, [] {});
-      if (result.failed != none)
-        broadcast(static_cast<int>(result.failed), "");
+    timeout = 0;
+    while (!hasLeft && vote({.purpose = uint64_t(Purpose::Leave), .leaving = uint64_t(rank)})) {
+      if (tally.failed != none)
+        broadcast(static_cast<int>(tally.failed), "");
+      hasLeft = !tally.purpose.differs();
     }
   }
 
-  /// Reduces `ballot` over all ranks. Calls `onLongWait` once if that takes more than a second.
-  template <typename OnLongWait>
-  Ballot vote(Ballot ballot, OnLongWait onLongWait) {
+  /// Reduces `ballot` over all ranks into `tally`. Returns false if the job is broken.
+  bool vote(const Ballot &ballot) {
+    if (notices.breakdown())
+      return false;
+    bool closesCall = ballot.purpose.least == uint64_t(Purpose::Finish);
+    // Another rank may start the call, and fail, while this one is still in the opening vote.
+    if (!closesCall)
+      notices.openCall(++votes);
+    tally = ballot;
     MPI_Request request = MPI_REQUEST_NULL;
-    MPI_Iallreduce(MPI_IN_PLACE, &ballot, sizeof(ballot) / sizeof(uint64_t), MPI_UINT64_T, MPI_MIN,
+    MPI_Iallreduce(MPI_IN_PLACE, &tally, sizeof(tally) / sizeof(uint64_t), MPI_UINT64_T, MPI_MIN,
                    control, &request);
-    Clock::time_point start = Clock::now();
-    bool isLong = false;
-    for (int done = 0; MPI_Test(&request, &done, MPI_STATUS_IGNORE), !done;) {
-      // Another rank may be compiling or reading a checkpoint, and may need this core for it.
-      Clock::duration waited = Clock::now() - start;
-      if (waited > 5ms)
-        std::this_thread::sleep_for(std::min<Clock::duration>(waited / 100, 1ms));
-      else if (waited > 20us)
-        std::this_thread::yield();
-      if (waited > 1s && !std::exchange(isLong, true))
-        onLongWait();
+    Notices::Wait wait{timeout};
+    int done = 0;
+    while (MPI_Test(&request, &done, MPI_STATUS_IGNORE), !done && !notices.breakdown()) {
+      notices.linger(wait);
+      // A rank that has taken another path could be waiting for this one. Ranks say so at different
+      // times, so that the first spares the rest.
+      if (closesCall && Notices::Clock::now() - wait.start > 1s + rank * 1ms) {
+        notices.announceEnd(step, /*hasFailed=*/false);
+        closesCall = false;
+      }
     }
-    return ballot; // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): the test has ended the request.
+    return done; // NOLINT(clang-analyzer-optin.mpi.MPI-Checker): the test has ended the request.
   }
 
   std::string broadcast(int source, std::string_view bytes) {
@@ -222,8 +283,11 @@ private:
     return text;
   }
 
-  /// What a vote's result means, which is the same on all ranks.
-  std::optional<Error> verdictOf(const Ballot &result, const std::optional<Error> &own) {
+  /// Holds a vote, and says what its result means, which is the same on all ranks.
+  std::optional<Error> verdictOn(const Ballot &ballot, const std::optional<Error> &own) {
+    if (!vote(ballot))
+      return notices.breakdown();
+    const Ballot &result = tally;
     if (result.failed != none) {
       std::string text = broadcast(static_cast<int>(result.failed),
                                    own ? static_cast<char>(own->fault()) + std::string(own->what())
@@ -235,45 +299,54 @@ private:
     if (result.purpose.differs())
       return Error(Fault::Input, "the ranks are out of step; each must make the same calls, and "
                                  "save and restore, in the same order");
+    if (result.arguments.differs())
+      return Error(Fault::Input, "the ranks call different signatures, or give different inputs or "
+                                 "numbers of dimensions");
     if (result.shapes.differs())
       return Error(Fault::Input, "the ranks hold different programs, since their inputs have "
-                                 "different shapes; give every rank the whole of each input");
+                                 "different shapes; give every rank the whole of each input, or "
+                                 "use the option 'local-io'");
     if (result.program.differs())
       return Error(Fault::Input,
                    "the ranks hold different programs; give each the same model, signature, mesh, "
                    "layouts and options, and name one CPU if their machines differ");
     if (result.values.differs())
       return Error(Fault::Input, "the ranks' inputs have different values; give every rank the "
-                                 "whole of each input, from which it takes its own block");
+                                 "whole of each input, from which it takes its own block, or use "
+                                 "the option 'local-io'");
     if (result.stopped != none)
-      return Error(Fault::Run, disagreement);
+      return Error(Fault::Run, devicesDisagree);
     return std::nullopt;
   }
 
   void meet(Purpose purpose, const Identity &identity = {},
             const std::optional<Error> &failure = std::nullopt) {
-    Ballot ballot{uint64_t(purpose), identity.program, identity.shapes, identity.values,
-                  failure ? rank : none};
-    if (std::optional<Error> verdict = verdictOf(vote(ballot, [] {}), failure)) {
+    Ballot ballot{uint64_t(purpose), identity.program,   identity.shapes,
+                  identity.values,   identity.arguments, failure ? rank : none};
+    if (std::optional<Error> verdict = verdictOn(ballot, failure)) {
       ++failures;
       throw Error(*verdict);
     }
   }
 
-  /// Takes part in the call's closing vote, and sets `outcome`.
+  /// Takes part in the call's closing vote, once, and sets `outcome`.
   void finish(const std::optional<Error> &failure, bool isStopped) {
-    if (failure || isStopped)
-      sendNotices(/*hasFailed=*/true);
-    Ballot ballot{.purpose = uint64_t(Purpose::Finish),
-                  .failed = failure ? rank : none,
-                  .stopped = isStopped ? rank : none};
-    // A rank that has taken another path could be waiting for this one.
-    Ballot result = vote(ballot, [&] { sendNotices(/*hasFailed=*/false); });
-    outcome = verdictOf(result, failure);
-    if (outcome) {
-      ++failures;
+    if (std::exchange(hasFinished, true))
+      return;
+    if ((failure || isStopped) && !notices.breakdown())
+      notices.announceEnd(step, /*hasFailed=*/true);
+    outcome = verdictOn({.purpose = uint64_t(Purpose::Finish),
+                         .failed = failure ? rank : none,
+                         .stopped = isStopped ? rank : none},
+                        failure);
+    if (!outcome)
+      return;
+    ++failures;
+    if (notices.breakdown())
+      messages.dropAll();
+    else
       messages.discardAll();
-    }
+    flights.clear();
   }
 
   /// Finishes the call before throwing, since unwinding to `run` could free buffers that pending
@@ -283,39 +356,22 @@ private:
     throw Stopped();
   }
 
-  void sendNotices(bool hasFailed) {
-    // MPI sends so small a message eagerly, so this does not wait for the receiver.
-    Notice notice{call, round, hasFailed};
-    for (int other = 0; other < size; ++other)
-      if (other != rank)
-        MPI_Send(&notice, sizeof(notice), MPI_BYTE, other, 0, control);
-  }
-
-  void readNotices() {
-    MPI_Status status;
-    for (int found = 0; MPI_Iprobe(MPI_ANY_SOURCE, 0, control, &found, &status), found;) {
-      Notice notice;
-      MPI_Recv(&notice, sizeof(notice), MPI_BYTE, status.MPI_SOURCE, 0, control, MPI_STATUS_IGNORE);
-      if (notice.call != call)
-        continue;
-      lastFullRound = std::min(lastFullRound, notice.round);
-      hasHeardOfFailure |= notice.hasFailed != 0;
-    }
-  }
-
   const pid_t process = getpid();
   MPI_Comm control;
+  Placement placement;
+  Notices notices;
   Messages messages;
-  Neighbours nearby;
+  scripts::Flights flights;
   int rank = 0, size = 0;
 
   std::mutex mutex;
   std::atomic<bool> hasLeft = false;
   std::atomic<uint64_t> failures = 0;
 
-  uint64_t call = 0, polls = 0;
-  uint64_t lastFullRound = none; ///< The lowest round in any notice: later ones cannot finish.
-  bool hasHeardOfFailure = false;
+  double timeout = 0; ///< That of the thread whose turn it is.
+  Ballot tally;       ///< A member, since MPI keeps it if a vote is given up.
+  uint64_t votes = 0, polls = 0;
+  bool hasFinished = false;
   std::optional<Error> outcome;
 };
 

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 namespace headrace {
@@ -56,22 +57,34 @@ double elementAt(const Shape &shape, const Shape &index, double outside) {
   return static_cast<double>(flat + 1);
 }
 
-void onDevices(int64_t devices, const std::function<void(Collectives &, int64_t)> &work) {
+/// One device of a team, and all the others.
+struct Device : Collectives {
+  explicit Device(Transport &transport)
+      : Collectives(transport), everyone{std::vector<int64_t>(transport.deviceCount()),
+                                         static_cast<size_t>(transport.device())} {
+    std::iota(everyone.members.begin(), everyone.members.end(), 0);
+  }
+
+  Group everyone;
+};
+
+/// Threads complete a collective as they start it, so `work` need not finish its last one.
+void onDevices(int64_t devices, const std::function<void(Device &, int64_t)> &work) {
   Team team(devices);
-  std::vector<Collectives> collectives;
-  collectives.reserve(devices);
+  std::vector<Device> all;
+  all.reserve(devices);
   for (int64_t device = 0; device < devices; ++device)
-    collectives.emplace_back(team.transportOf(device));
-  team.run([&](int64_t device) { work(collectives[device], device); });
+    all.emplace_back(team.transportOf(device));
+  team.run([&](int64_t device) { work(all[device], device); });
 }
 
 /// Device d gives `operands[d]`. Also checks that all get the same bits.
 Doubles reduced(Function function, DType dtype, const std::vector<Doubles> &operands) {
   std::vector<Tensor> results(operands.size());
-  onDevices(std::ssize(operands), [&](Collectives &collectives, int64_t device) {
+  onDevices(std::ssize(operands), [&](Device &collectives, int64_t device) {
     Tensor operand = vectorOf(operands[device], dtype);
     results[device] = Tensor::zeros(dtype, operand.shape);
-    collectives.allReduce(collectives.everyone(), function, {&operand, 1}, {&results[device], 1});
+    collectives.allReduce(collectives.everyone, function, {&operand, 1}, {&results[device], 1});
   });
   for (const Tensor &result : results)
     EXPECT_EQ(std::memcmp(result.data, results[0].data, result.byteSize()), 0);
@@ -108,18 +121,19 @@ TEST(AllReduce, KeepsANaNFromAnyMember) {
       EXPECT_TRUE(std::isnan(number));
 }
 
-TEST(AllReduce, SumsInTheOrderOfTheMembersHoweverItIsSplit) {
+TEST(AllReduce, SumsAsATreeHoweverItIsSplit) {
+  // From left to right this would be 3, and from right to left 1.
   for (size_t size : {1, 10'001})
     EXPECT_EQ(
         reduced(Function::Add, DType::Float32,
-                {Doubles(size, 1), Doubles(size, 1e9), Doubles(size, -1e9), Doubles(size, 2)}),
-        Doubles(size, 2));
+                {Doubles(size, 1), Doubles(size, 1e9), Doubles(size, -1e9), Doubles(size, 3)}),
+        Doubles(size, 0));
 }
 
 TEST(AllReduce, TakesSeveralOperandsAlongOneAxis) {
   Mesh mesh = Mesh::parse("|x=2,y=3|5,3,1,0,2,4");
   for (int64_t longest : {7, 9001})
-    onDevices(6, [&](Collectives &collectives, int64_t device) {
+    onDevices(6, [&](Device &collectives, int64_t device) {
       Group group{mesh.groupOf(device, std::array{1}), size_t(mesh.coordinateOf(device, 1))};
       std::vector<Tensor> operands, results;
       std::vector<Doubles> expected;
@@ -144,7 +158,7 @@ TEST(AllReduce, TakesSeveralOperandsAlongOneAxis) {
 TEST(ReduceScatter, GivesEachMemberItsBlockAndZeroPadding) {
   for (const Shape &shape : {Shape{5, 3, 2}, Shape{1, 9, 4}, Shape{3, 0, 2}})
     for (int32_t dim = 0; dim < 3; ++dim)
-      onDevices(4, [&](Collectives &collectives, int64_t device) {
+      onDevices(4, [&](Device &collectives, int64_t device) {
         Shape block = shape;
         block[dim] = (shape[dim] + 3) / 4;
         Tensor operand = generate(
@@ -153,7 +167,7 @@ TEST(ReduceScatter, GivesEachMemberItsBlockAndZeroPadding) {
                                          index[dim] += device * block[dim];
                                          return elementAt(shape, index, 0) * 6;
                                        });
-        collectives.reduceScatter(collectives.everyone(), Function::Add, operand, result,
+        collectives.reduceScatter(collectives.everyone, Function::Add, operand, result,
                                   {.targetDim = dim, .step = block[dim]});
         EXPECT_EQ(widened<double>(result), widened<double>(expected));
       });
@@ -162,7 +176,7 @@ TEST(ReduceScatter, GivesEachMemberItsBlockAndZeroPadding) {
 /// Each member's result has `extent` elements in the target dimension.
 void checkExchange(int64_t devices, const Shape &whole, const Redistribution &how, int64_t extent,
                    bool fetches = false) {
-  onDevices(devices, [&](Collectives &collectives, int64_t device) {
+  onDevices(devices, [&](Device &collectives, int64_t device) {
     Shape block = whole, window = whole;
     block[how.sourceDim] = (how.size + devices - 1) / devices;
     window[how.targetDim] = extent;
@@ -175,7 +189,7 @@ void checkExchange(int64_t devices, const Shape &whole, const Redistribution &ho
       return fetches && device != 0 ? junk : elementAt(whole, index, 0);
     });
     Tensor result = junkOf(window);
-    collectives.exchangeBlocks(collectives.everyone(), operand, result, how, fetches);
+    collectives.exchangeBlocks(collectives.everyone, operand, result, how, fetches);
     EXPECT_EQ(widened<double>(result), widened<double>(expected))
         << "device " << device << " of " << devices << ", " << describe(whole) << " from "
         << how.sourceDim << " to " << how.targetDim;
@@ -212,36 +226,122 @@ TEST(ExchangeBlocks, FillsRandomWindows) {
   }
 }
 
-TEST(Transfer, CopiesNumbersAndStringsToTheTargetsAlone) {
-  std::vector<int64_t> sources = {3, 1}, targets = {0, 1, 4};
-  std::vector<std::string> texts = {"", std::string("a\0b", 3), std::string(100, 'c')};
-  onDevices(5, [&](Collectives &collectives, int64_t device) {
-    bool isSource = std::ranges::count(sources, device) > 0;
-    bool isTarget = std::ranges::count(targets, device) > 0;
-    Tensor numbers = junkOf({2});
-    collectives.transfer(sources, targets, isSource ? vectorOf({1, 2}) : Tensor(), numbers);
-    EXPECT_EQ(widened<double>(numbers), (isTarget ? Doubles{1, 2} : Doubles{junk, junk}));
+Tensor stringsOf(const Tensor &numbers) {
+  Tensor strings = Tensor::allocate(DType::String, numbers.shape);
+  for (size_t index = 0; double number : widened<double>(numbers))
+    strings.elements<std::string>()[index++] = std::string(size_t(std::abs(number)), '\0');
+  return strings;
+}
 
-    for (int64_t count : {3, 0}) {
-      Tensor strings = Tensor::allocate(DType::String, {count});
-      collectives.transfer(sources, targets,
-                           {DType::String, {count}, isSource ? texts.data() : nullptr}, strings);
-      for (int64_t i = 0; i < count; ++i)
-        EXPECT_EQ(strings.elements<std::string>()[i], isTarget ? texts[i] : "");
+std::vector<std::string> textsOf(const Tensor &strings) {
+  return {strings.elements<std::string>().begin(), strings.elements<std::string>().end()};
+}
+
+TEST(ExchangeBlocks, GathersStrings) {
+  onDevices(4, [](Device &collectives, int64_t device) {
+    Shape whole = {2, 5};
+    Tensor block = stringsOf(generate({2, 2}, [&](Shape index) {
+      index[1] += 2 * device;
+      return elementAt(whole, index, junk);
+    }));
+    Tensor result = stringsOf(junkOf(whole));
+    collectives.exchangeBlocks(collectives.everyone, block, result, {1, 5, 1});
+    EXPECT_EQ(textsOf(result), textsOf(stringsOf(generate(whole, [&](const Shape &index) {
+                return elementAt(whole, index, 0);
+              }))));
+  });
+}
+
+TEST(Transfer, GivesEachTargetItsBlockOfNumbersOrStrings) {
+  std::vector meshes = {Mesh::parse("|x=2,y=2|3,1,5,2"), Mesh::parse("|x=3,y=1|0,1,4")};
+  Shape whole = {5, 2, 4};
+  std::array layouts = {"unsharded,unsharded,unsharded", "x,unsharded,unsharded", "y,unsharded,x",
+                        "unsharded,unsharded,y+x"};
+  onDevices(6, [&](Device &collectives, int64_t device) {
+    auto blockOf = [&](const Layout &layout) {
+      const Mesh &mesh = meshes[layout.mesh];
+      Shape shape = layout.blockShape(whole, mesh);
+      return generate(shape, [&](Shape index) {
+        for (size_t dim = 0; dim < index.size(); ++dim)
+          index[dim] += shape[dim] * mesh.coordinateOf(device, layout.axes[dim]);
+        return mesh.contains(device) ? elementAt(whole, index, 0) : junk;
+      });
+    };
+    for (size_t trial = 0; trial < 32; ++trial) {
+      int32_t source = trial / 16;
+      Layout from = Layout::parse(layouts[trial % 4], meshes, source);
+      Layout to = Layout::parse(layouts[trial / 4 % 4], meshes, 1 - source);
+      Crossing crossing(from, to, meshes[to.mesh].devices, meshes, device);
+      Tensor operand = blockOf(from), wanted = blockOf(to), result = junkOf(wanted.shape);
+      Tensor strings = stringsOf(result);
+      for (const auto &[sent, received] :
+           {std::pair{operand, result}, {stringsOf(operand), strings}}) {
+        if (crossing.takesPart())
+          collectives.transfer(crossing, sent, received);
+        else
+          collectives.skip();
+        collectives.finish();
+      }
+      EXPECT_EQ(widened<double>(result), widened<double>(wanted)) << trial << " on " << device;
+      EXPECT_EQ(textsOf(strings), textsOf(stringsOf(wanted))) << trial << " on " << device;
     }
   });
 }
 
+TEST(Transfer, PrefersTheDevicesOwnCopyAndSpreadsTheRest) {
+  std::vector meshes = {Mesh::parse("|x=2|0,1"), Mesh::parse("|x=5|1,2,3,4,5")};
+  auto groupOf = [&](int64_t device) {
+    return Crossing({0}, {1}, meshes[1].devices, meshes, device).group.members;
+  };
+  EXPECT_EQ(groupOf(0), (std::vector<int64_t>{0, 3, 5}));
+  EXPECT_EQ(groupOf(1), (std::vector<int64_t>{1, 2, 4}));
+  EXPECT_EQ(groupOf(4), groupOf(1));
+  EXPECT_TRUE(groupOf(6).empty());
+}
+
+TEST(Lookup, GivesTheRowsOfAnyMemberAndZerosForNegativeNumbers) {
+  onDevices(3, [](Device &collectives, int64_t device) {
+    Tensor block = generate({4, 2}, [&](Shape index) {
+      index[0] += 4 * device;
+      return elementAt({11, 2}, index, junk);
+    });
+    Doubles named = {10, double(device), -1, 5, 5, double(9 - device)};
+    Tensor result = junkOf({2, 3, 2});
+    collectives.lookUp(collectives.everyone, 4, block, tensorOf(DType::Int64, {2, 3}, named),
+                       result);
+    EXPECT_EQ(widened<double>(result), widened<double>(generate({6, 2}, [&](const Shape &index) {
+                return elementAt({11, 2}, {int64_t(named[index[0]]), index[1]}, 0);
+              })));
+  });
+}
+
+TEST(Route, BringsEachRowToItsOwnerInTheMembersOrder) {
+  std::vector<Doubles> named = {{5, 0, 4}, {-1, 5, 7}},
+                       numbers = {{0, -1, -1, -1, -1, -1}, {1, 0, 1, 3, -1, -1}};
+  std::vector<Doubles> rows = {{2}, {1, 3, 12, 13}};
+  onDevices(2, [&](Device &collectives, int64_t device) {
+    double first = 10 * device + 1;
+    Tensor arrivedNumbers = Tensor::zeros(DType::Int64, {6}), arrivedRows = junkOf({6});
+    collectives.route(collectives.everyone, 4, vectorOf(named[device], DType::Int64),
+                      vectorOf({first, first + 1, first + 2}), arrivedNumbers, arrivedRows);
+    EXPECT_EQ(widened<double>(arrivedNumbers), numbers[device]);
+    Doubles arrived = widened<double>(arrivedRows);
+    arrived.resize(rows[device].size());
+    EXPECT_EQ(arrived, rows[device]);
+  });
+}
+
 TEST(Collectives, ShareSizesAfterOneThatSomeDevicesSkipped) {
-  onDevices(3, [](Collectives &collectives, int64_t device) {
+  onDevices(3, [](Device &collectives, int64_t device) {
     Tensor operand = vectorOf(Doubles(9000, 4)), result = junkOf({9000});
+    Group pair = Group::of({1, 2}, device), all = Group::of({2, 0, 1}, device);
     if (device == 0)
       collectives.skip();
     else
-      collectives.allReduce({{1, 2}, size_t(device - 1)}, Function::Add, {&operand, 1},
-                            {&result, 1});
+      collectives.allReduce(pair, Function::Add, {&operand, 1}, {&result, 1});
+    collectives.finish();
     std::array<int64_t, 2> sizes = {device, int64_t(result.elements<float>().back())};
-    collectives.share(2, sizes);
+    collectives.share(all, sizes);
     EXPECT_EQ(sizes, (std::array<int64_t, 2>{2, 8}));
   });
 }

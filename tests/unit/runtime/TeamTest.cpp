@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <atomic>
+#include <numeric>
 #include <thread>
 
 namespace headrace {
@@ -20,14 +21,22 @@ std::string errorOf(Team &team, const auto &work) {
   return "";
 }
 
+void meetAll(Team &team, int64_t device) {
+  Transport &transport = team.transportOf(device);
+  Group all{std::vector<int64_t>(transport.deviceCount()), static_cast<size_t>(device)};
+  std::iota(all.members.begin(), all.members.end(), 0);
+  Collectives collectives(transport);
+  collectives.barrier(all);
+  collectives.finish();
+}
+
 /// Whether no device ever gets past a barrier before all have come to it.
 bool keepsStep(Team &team, int64_t devices, int64_t barriers) {
   std::atomic<int64_t> arrivals = 0, early = 0;
   team.run([&](int64_t device) {
-    Collectives collectives(team.transportOf(device));
     for (int64_t count = 1; count <= barriers; ++count) {
       ++arrivals;
-      collectives.barrier();
+      meetAll(team, device);
       early += arrivals < count * devices;
     }
   });
@@ -57,12 +66,11 @@ TEST(Team, EndsACallWithTheErrorOfTheDeviceThatFailed) {
   for (int64_t turn = 0; turn < 40; ++turn) {
     std::atomic<int> passed = 0;
     auto work = [&](int64_t device) {
-      Collectives collectives(team.transportOf(device));
-      collectives.barrier();
+      meetAll(team, device);
       ++passed;
       if (device == turn % 4)
         fail(Fault::Run, "on {}", device);
-      collectives.barrier();
+      meetAll(team, device);
       ADD_FAILURE() << "got past a device that had failed";
     };
     EXPECT_EQ(errorOf(team, work), fmt::format("on {}", turn % 4));
@@ -86,7 +94,7 @@ TEST(Team, DoesNotWaitForADeviceThatHasTakenAnotherPath) {
   Team team(2);
   auto work = [&](int64_t device) {
     if (device == 0)
-      Collectives(team.transportOf(device)).barrier();
+      meetAll(team, device);
   };
   EXPECT_NE(errorOf(team, work).find("different paths"), std::string::npos);
 }

@@ -56,6 +56,7 @@ class Panels {
       ? null
       : sumOf(report.profile?.steps ?? report.kernels, (step) => step.flops);
     const isSharded = report.meshes.length > 0;
+    const hasSizes = report.predicted_seconds !== null;
     return [
       ["time in steps", graph.isTimed && formatSeconds(graph.root.cost)],
       ["clusters", formatCount(report.clusters.length)],
@@ -63,6 +64,12 @@ class Panels {
       ["host ops", formatCount(report.host_ops.length)],
       ["collectives", isSharded && formatCount(report.collectives.length)],
       ["moved per device", isSharded && formatBytes(report.bytes_moved)],
+      ["memory per device", isSharded && hasSizes && formatBytes(report.bytes_per_device)],
+      ["predicted time", isSharded && hasSizes && formatSeconds(report.predicted_seconds)],
+      [
+        "of it, waiting for collectives",
+        isSharded && hasSizes && formatSeconds(report.predicted_collective_seconds),
+      ],
       ["to and from the device", report.transfers.length > 0 && formatBytes(report.transfer_bytes)],
       [
         report.loops > 0 && !graph.isTimed ? "with one trip a loop" : "arithmetic",
@@ -125,6 +132,13 @@ class Panels {
     return [
       section(`Steps, and share of ${measure}`, element("div", "list", this.families())),
       section("Meshes", longList(report.meshes, meshRow)),
+      section(
+        "Chosen layouts",
+        longList(
+          (report.layout_flags ?? []).filter((word) => word !== "--layout"),
+          (word) => plainRow("", `--layout '${word.replaceAll("'", "'\\''")}'`),
+        ),
+      ),
       section(
         "The code assumes that",
         longList(report.guards, (guard) => plainRow("", guard)),
