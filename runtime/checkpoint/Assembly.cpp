@@ -1,6 +1,8 @@
 #include "runtime/checkpoint/Assembly.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/MemoryMeter.h"
+#include "runtime/core/Residency.h"
 
 #include <algorithm>
 #include <cstring>
@@ -68,6 +70,20 @@ void copyOverlap(const Piece &piece, const Piece &target, const Slice &overlap,
   } while (nextRow(position, overlap));
 }
 
+/// Outside a call, a box is a device's block of a weight. There are many of those and they last, so
+/// rounding each up to a huge page could double a device's memory.
+Tensor allocateBox(DType dtype, Shape shape, bool isPadded) {
+  if (dtype == DType::String || MemoryMeter::current())
+    return (isPadded ? Tensor::zeros : Tensor::allocate)(dtype, std::move(shape));
+  Tensor box{dtype, std::move(shape)};
+  std::shared_ptr<void> memory = allocateForFile(box.byteSize());
+  box.data = memory.get();
+  box.owner = memory;
+  if (isPadded)
+    std::memset(box.data, 0, box.byteSize());
+  return box;
+}
+
 } // namespace
 
 Tensor assemble(DType dtype, const Slice &wanted, std::span<const Piece> pieces) {
@@ -88,7 +104,7 @@ Tensor assembleBox(DType dtype, const Slice &box, const Slice &bounds,
   if (stored < needed)
     fail(Fault::Model, "the stored slices hold only {} of the {} elements", stored, needed);
 
-  Piece result{box, (wanted == box ? Tensor::allocate : Tensor::zeros)(dtype, shapeOf(box))};
+  Piece result{box, allocateBox(dtype, shapeOf(box), wanted != box)};
   std::vector<bool> filled(pieces.size() > 1 ? result.elements.size() : 0);
   for (const Piece &piece : pieces)
     copyOverlap(piece, result, intersect(piece.slice, wanted), filled);
