@@ -105,7 +105,7 @@ public:
       for (int64_t device : meshes[mesh].devices)
         perDevice[device] += held[mesh];
     report["bytes_per_device"] =
-        arenaBytes ? Json(std::ranges::max(perDevice) + *arenaBytes) : Json();
+        arenaBytes ? Json(std::ranges::max(perDevice) + *arenaBytes + pooledBytes()) : Json();
   }
 
   void addLayouts(Json &report) const {
@@ -224,6 +224,32 @@ public:
   }
 
 private:
+  /// What the pool comes to hold for buffers of known sizes, such as a loop's values and the new
+  /// value of a variable that is not updated in place. It uses a released block again if it fits.
+  int64_t pooledBytes() const {
+    constexpr int64_t mostSlack = 4;
+    std::map<int32_t, int64_t> taken;
+    std::multiset<int64_t> idle;
+    int64_t total = 0;
+    for (const auto &instruction : variant.instructions) {
+      if (const format::AllocateT *allocate = instruction->action.AsAllocate();
+          allocate && !allocate->reuse) {
+        const format::BufferT &buffer = *variant.buffers[allocate->buffer];
+        int64_t elements =
+            buffer.storage == format::Storage::Pool ? sizes.at(buffer.elements).value_or(0) : 0;
+        int64_t bytes = bytesOf(static_cast<DType>(buffer.dtype), {std::max<int64_t>(elements, 0)});
+        auto fit = idle.lower_bound(bytes);
+        bool fits = fit != idle.end() && *fit <= bytes * mostSlack;
+        taken[allocate->buffer] = fits ? idle.extract(fit).value() : bytes;
+        total += fits ? 0 : bytes;
+      }
+      for (int32_t buffer : instruction->releases)
+        if (auto block = taken.extract(buffer))
+          idle.insert(block.mapped());
+    }
+    return total;
+  }
+
   static int32_t sourceMeshOf(const format::InstructionT &instruction) {
     const format::CollectiveT &collective = *instruction.action.AsCollective();
     return collective.kind == CollectiveKind::Transfer ? collective.source_mesh
