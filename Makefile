@@ -133,6 +133,7 @@ bench: $(BUILD)/triton-venv/triton.txt
 	$(VENV)/bin/python bench/ops.py
 	$(VENV)/bin/python bench/jit.py
 	$(VENV)/bin/python bench/mesh.py
+	$(VENV)/bin/python bench/ranks.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/embedding.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/int8.py $(CASES) --output $(BUILD)/int8.json
 	@scripts/install-packages.sh wrk nghttp2-client nginx-light

@@ -2,11 +2,13 @@
 
 import json
 import os
+import runpy
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -93,7 +95,9 @@ def reports(python, tmp_path):
     return reports
 
 
-@pytest.mark.parametrize(("ranks", "btl"), [(2, "vader"), (3, "tcp")])
+@pytest.mark.parametrize(
+    ("ranks", "btl"), [(2, "vader"), (3, "tcp"), pytest.param(7, "vader", marks=pytest.mark.sweep)]
+)
 def test_answers_are_tensorflows_with_the_bits_that_threads_give(
     ranks, btl, path, program, command, tmp_path
 ):
@@ -110,6 +114,47 @@ def test_answers_are_tensorflows_with_the_bits_that_threads_give(
         for name, wanted in sharded_model.mix(**inputs, place=sharded_model.unplaced).items():
             assert_same(ours[name], wanted.numpy(), name, tolerance=10)
             np.testing.assert_array_equal(ours[name], threads[name], name)
+
+
+def test_tables_strings_and_failures_amid_overlapped_collectives(reports, tmp_path):
+    root = tf.Module()
+    root.table = tf.Variable(sample("float32", 4000, 8), name="table")
+    root.kernel = tf.Variable(sample("float32", 8, 40_000) / 8, name="kernel")
+    specs = [tf.TensorSpec([None], tf.int32, name) for name in ("ids", "picks")]
+
+    @tf.function(input_signature=[*specs, tf.TensorSpec([None], tf.string, "words")])
+    def step(ids, picks, words):
+        with tf.GradientTape() as tape:
+            rows = tf.gather(root.table, ids)
+            loss = tf.reduce_mean(tf.square(rows @ root.kernel))
+        of_rows, of_kernel = tape.gradient(loss, [rows, root.kernel])
+        of_rows += tf.gather(ROWS[:, :1], picks + tf.cast(of_rows[:, 0] > 1e9, tf.int32))
+        root.table.scatter_sub(tf.IndexedSlices(of_rows, ids))
+        root.kernel.assign_sub(of_kernel)
+        return {"loss": loss, "words": tf.strings.upper(words)}
+
+    tf.saved_model.save(root, str(tmp_path / "model"), step)
+    layouts = {"table": "x,unsharded", "kernel": "unsharded,unsharded", "*s": "x"}
+    options = {"mesh": "x=3", "layouts": layouts}
+    inputs = {"ids": [3999, 0, 7, 7, 2000], "picks": [1, 2, 3, 4, 5], "words": ["a", "", "b", "cd"]}
+    script = f"""
+        model, inputs = headrace.load(f"{{folder}}/model", **{options}), {inputs}
+        for bad in [0, 2, 4]:
+            attempt(model, inputs | {{"picks": 99 * np.eye(5, dtype="i")[bad]}})
+            outputs = model(inputs)
+            report([outputs["loss"].item(), b" ".join(outputs["words"]).decode()])
+        report(model.variables["table"][inputs["ids"]].tolist())
+    """
+    first, *others = reports(script, 3, "tcp")
+    assert others == [first, first] and all("Gather" in error for error in first[:-1:2])
+
+    model = headrace.load(tmp_path / "model", specialize="never", **options)
+    assert first[1::2] == [[model(inputs)["loss"], "A  B CD"] for _ in range(3)]
+    assert first[-1] == model.variables["table"][inputs["ids"]].tolist()
+    losses = [step(*map(tf.constant, inputs.values()))["loss"] for _ in range(3)]
+    np.testing.assert_allclose([loss for loss, _ in first[1::2]], losses, rtol=1e-4)
+    plan = {(it["kind"], it["overlaps"]) for it in model.explain(inputs)["collectives"]}
+    assert plan >= {("lookup", False), ("route", False), ("all_reduce", True)}
 
 
 def test_only_the_first_rank_prints(path, program):
@@ -271,6 +316,102 @@ def test_a_rank_that_exits_is_not_waited_for(reports):
             attempt(look_up, ids)
     """
     assert reports(script)[0][1:] == ["RunError: rank 1 has left the job"] * 2
+
+
+@pytest.mark.parametrize(
+    "place", [pytest.param("between calls", marks=pytest.mark.sweep), "in a call"]
+)
+def test_a_timeout_names_the_rank_that_did_not_come(place, python, tmp_path):
+    script = f"""
+        import time
+        naps = iter([0, 60 * (rank == 1), 0])
+        def choose(x):
+            time.sleep(next(naps) * {place == "in a call"})
+            return x
+        headrace.register_op("Choose", choose, inputs=["x: float"], outputs=["y: float"])
+        graph = "{sharded_model.forking_graph(tmp_path)}"
+        model = headrace.load(graph, fetch="y:0", mesh="x=3", rank_timeout=2)
+        model.prepare()
+        attempt(model, np.float32(ids))
+        time.sleep(60 * (rank == 1) * {place == "between calls"})
+        attempt(model, np.float32(ids))
+        attempt(model, np.float32(ids))
+        # The first to exit ends the job.
+        while any(len(open(f"{{folder}}/rank{{n}}").readlines()) < 3 for n in (0, 2)):
+            time.sleep(0.01)
+    """
+    assert launch(*on_loopback(3), *python(script)).returncode != 0
+    for rank in (0, 2):
+        answer, *errors = map(json.loads, (tmp_path / f"rank{rank}").read_text().splitlines())
+        assert answer == {"y:0": 10} and len(errors) == 2
+        for error in errors:
+            assert error.startswith(
+                "DeadlineError: rank 1 did not come within the rank-timeout of 2 s"
+            )
+
+
+def test_each_rank_gives_and_gets_its_own_block(reports):
+    script = """
+        model = headrace.load(path, mesh="x=3", local_io=True)
+        report([model.rank, model.rank_count])
+        look_up = model.signatures["look_up"]
+        for count, block in [(7, 3), (8, 3), (2, 1), (0, 0)]:
+            attempt(look_up, np.arange(count, dtype="i")[rank * block :][:block])
+        report(len(model.inspect()["code"]["variants"]))
+        attempt(look_up, ids[: 1 + rank])
+        attempt(look_up, ids[:2] + 20 * (rank == 2))
+        if rank == 0:
+            report(look_up.explain(ids=(6,))["outputs"])
+        attempt(model.signatures["train"], ids[rank : rank + 1])
+        attempt(look_up, ids[rank : rank + 1] * np.ones(2, "i"))
+    """
+    all_reports = reports(script, 3)
+    assert all_reports[0].pop(8) == [{"name": "rows", "layout": "x,unsharded", "mesh": 0}]
+    for rank, (place, *answers, variants, misfit, failure, trained, last) in enumerate(all_reports):
+        assert place == [rank, 3] and variants == 1
+        for answer, (count, block) in zip(answers, [(7, 3), (8, 3), (2, 1), (0, 0)], strict=True):
+            assert answer == {"rows": ROWS[:count][rank * block :][:block].tolist()}
+        assert misfit.startswith("InputError: rank 0 has a block of shape [1] of input 'ids'")
+        assert "the shape [6], of which it should have [2]" in misfit
+        assert failure.startswith("RunError") and "Gather" in failure
+        assert trained == {"rows": [ROWS[rank + 1].tolist()], "steps": [1]}
+        assert last == {"rows": [ROWS[rank + 1].tolist()] * 2}
+
+
+def test_a_compiled_file_has_each_rank_read_and_write_its_own_files(
+    path, program, command, tmp_path
+):
+    flags = ["--signature", "look_up", "--mesh", "x=3", "--local-io"]
+    command("compile", path, *flags, "--output", tmp_path / "local.hrx")
+    blocks = [np.int32(ids) for ids in ([9, 8], [7, 6], [5])]
+    for rank, ids in enumerate(blocks):
+        np.savez(tmp_path / f"in{rank}.npz", ids=ids)
+    words = [program, "run", tmp_path / "local.hrx", "--inputs", tmp_path / "in{rank}.npz"]
+    for name, files in [("a{rank}", ["a0", "a1", "a2"]), ("b", ["b", "b.1", "b.2"])]:
+        done = launch(*on_loopback(3), *words, "--output", tmp_path / f"{name}.npz")
+        assert done.returncode == 0, done.stderr
+        for file, ids in zip(files, blocks, strict=True):
+            np.testing.assert_array_equal(np.load(tmp_path / f"{file}.npz")["rows"], ROWS[ids])
+    # On threads, the one caller has it all.
+    ids = np.concatenate(blocks)
+    np.testing.assert_array_equal(headrace.load(tmp_path / "local.hrx")(ids)["rows"], ROWS[ids])
+
+
+@pytest.mark.sweep
+def test_the_example_restarts_on_another_number_of_ranks(tmp_path):
+    example = Path(__file__).resolve().parents[2] / "examples" / "transformer"
+    runpy.run_path(example / "save_step.py")["export"](str(tmp_path / "model"), 1, 32, 16)
+
+    def train(ranks, checkpoint, *flags):
+        words = [example / "train_on_ranks.py", tmp_path / "model", "--devices", ranks, *flags]
+        done = launch(
+            *on_loopback(ranks), sys.executable, *words, "--checkpoint", tmp_path / checkpoint
+        )
+        assert done.returncode == 0, done.stderr
+        return [float(line.split()[-1]) for line in done.stdout.splitlines()]
+
+    losses = train(2, "run", "--until", 20) + train(3, "run")
+    assert losses == pytest.approx(train(1, "alone"), abs=2e-3) and losses[3] < losses[0] / 10
 
 
 def check_that_a_kill_ends_the_job(launcher, python, tmp_path):

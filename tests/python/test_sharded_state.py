@@ -1,6 +1,8 @@
 """The variables, checkpoints and .hrx files of a model on a mesh, and the options that make one."""
 
+import json
 import pickle
+import shlex
 import shutil
 import subprocess
 import sys
@@ -23,6 +25,11 @@ PLANS = {
     "tensor": {"mesh": "model=5", "layouts": TENSORS},
     "both": {"mesh": "batch=2,model=2", "layouts": {"x": "batch,unsharded", **TENSORS}},
     "grid": {"mesh": {"a": 2, "b": 2}, "layouts": {"up": ("a", "b"), "scale": ["b"]}},
+    "joint": {
+        "mesh": "a=2,b=2",
+        "layouts": {"up": "unsharded,b+a", "scale": "a+b"},
+        "local_io": True,
+    },
 }
 each_plan = pytest.mark.parametrize("plan", PLANS.values(), ids=PLANS)
 
@@ -384,6 +391,11 @@ def test_ranks_read_assign_clone_and_pickle(folder, trained, tmp_path):
         ({"mesh": "x=2", "layouts": {"up": "x,x"}}, "only one dimension"),
         ({"mesh": "x=2", "layouts": {"title": "x"}}, "'title' holds strings"),
         ({"mesh": "x=2", "layouts": {"": "x"}}, "expected one such as"),
+        ({"layouts": "auto"}, "the layout 'auto' needs a mesh"),
+        ({"mesh": "x=2", "layouts": "x"}, "expected a dict, or 'auto'"),
+        ({"local_io": True}, "'local-io' needs a mesh"),
+        ({"link_bandwidth": 0}, "expected some bytes a second"),
+        ({"link_latency": float("inf")}, "expected a finite number"),
         ({"disable_optimization": "all"}, "no optimization 'all'"),
         ({"narrow_group": -1}, "expected a number"),
     ],
@@ -402,6 +414,36 @@ def test_a_later_layout_wins(folder):
     assert (sizes["up"], sizes["down"]) == (3 * 7 * 4, 7 * 2 * 4)
 
 
-def test_a_mesh_needs_every_size(command, folder, tmp_path):
-    done = command("compile", folder, "--mesh", "x=2", "--output", tmp_path / "m.hrx", status=1)
-    assert "give --inputs or --shape" in done.stderr
+def test_one_compile_and_one_file_serve_every_batch(folder, tmp_path):
+    model, network = headrace.load(folder, specialize="never", **PLANS["both"]), Network()
+    model.signatures["predict"].compile(tmp_path / "m.hrx")
+    for predict in [model.signatures["predict"], headrace.load(tmp_path / "m.hrx")]:
+        for rows in [5, 1, 6, 0]:
+            close(predict(x=X[:rows])["y"], network.predict(X[:rows])["y"])
+    assert model.inspect()["code"]["waits"] == 1
+
+
+def test_chosen_layouts_can_be_pasted(command, folder):
+    flags = [folder, "--signature", "train", "--shape", "x=60000x5", "--shape", "y=60000x3"]
+    flags += ["--mesh", "a=2,b=2"]
+    chosen = json.loads(command("explain", *flags, "--json").stdout)
+    pasted = shlex.split(
+        command("explain", *flags).stdout.split("Chosen layouts")[1].replace("\\\n", "")
+    )
+    assert pasted == chosen["layout_flags"] and chosen["inputs"][0]["layout"] != "unsharded"
+    given = json.loads(command("explain", *flags, *pasted, "--json").stdout)
+    assert given["layout_flags"] is None
+    for key in ["inputs", "variables", "collectives", "predicted_seconds"]:
+        assert given[key] == chosen[key]
+
+
+def test_the_predicted_time_follows_the_link(folder):
+    def predicted(**link):
+        report = (
+            headrace.load(folder, **PLANS["data"], **link).signatures["train"].explain(x=X, y=Y)
+        )
+        parts = report["predicted_kernel_seconds"], report["predicted_collective_seconds"]
+        assert sum(parts) == pytest.approx(report["predicted_seconds"]) and min(parts) > 0
+        return parts[1] / len(report["collectives"])
+
+    assert predicted() < 1e-4 and predicted(link_latency=2) == pytest.approx(2, rel=1e-3)
