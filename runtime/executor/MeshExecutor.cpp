@@ -53,6 +53,10 @@ Transport *Devices::transportOf(int64_t device) {
   return team ? &team->transportOf(device) : world.hasRanks() ? &world.ranks() : nullptr;
 }
 
+void Devices::announceCompile(size_t signature, std::span<const Input> inputs) const {
+  world.ranks().announceCompile(identityOf(signature, inputs), world.rankTimeout());
+}
+
 MeshExecutor::MeshExecutor(Devices &devices, std::span<const Part> parts,
                            std::string_view modelFingerprint)
     : devices(devices) {

@@ -15,6 +15,9 @@ struct Devices {
   /// Null without a mesh.
   Transport *transportOf(int64_t device);
 
+  /// As `Ranks::announceCompile`.
+  void announceCompile(size_t signature, std::span<const Input> inputs) const;
+
   World world;
   std::unique_ptr<Team> team;         ///< Null unless the devices are threads of a mesh.
   std::deque<WorkingMemory> memories; ///< One for each of `World::localDevices`.

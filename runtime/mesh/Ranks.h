@@ -11,7 +11,7 @@
 
 namespace headrace {
 
-/// This process as a rank of an MPI job. Each of `agree`, `gather`, `sum` and `run` starts with all
+/// This process as a rank of an MPI job. Each method that has a `timeout` starts with all
 /// ranks comparing what they are about to do, so those that differ get an error and do not hang.
 /// Threads take turns at them. Each fails, and breaks the job, if other ranks keep it waiting for
 /// more than `timeout` seconds at a stretch; 0 is no limit.
@@ -20,7 +20,6 @@ public:
   /// Hashes of what every rank must have alike to share a call.
   struct Identity {
     uint64_t program = 0, shapes = 0, values = 0;
-    uint64_t arguments = 0; ///< What the numbers of a `sum` mean.
   };
 
   /// How many ranks, this one among them, are on its host, and how many may run on its CPUs.
@@ -43,6 +42,11 @@ public:
   /// Adds up the ranks' numbers. All must give the same `meaning`, which decides how many there
   /// are.
   virtual void sum(std::span<int64_t> numbers, uint64_t meaning, double timeout) = 0;
+
+  /// Call this before compiling for a call, with the signature's number as the `program`. It fails
+  /// if that call would. Otherwise only some ranks might compile, and then choose other code than
+  /// the rest for ever after. A rank that already has code need not call it.
+  virtual void announceCompile(const Identity &identity, double timeout) = 0;
 
   /// Runs this rank's part of a call, in which it may use the transport. If `work` throws on any
   /// rank, the others stop when they next need that one, and this fails on all.

@@ -191,6 +191,8 @@ void Call::chooseExecutor(const Stop &stop) {
   Variants &variants = owner->code().variants();
   uint64_t changes = variants.changes();
   std::shared_ptr<Weights> weights = owner->weights();
+  if (devices->world.size() > 1 && owner->code().compiler() && !variants.find(wholeRequest()))
+    devices->announceCompile(request.signature, wholeRequest().inputs);
   chosen = owner->variantFor(wholeRequest(), Purpose::Call, weights, stop);
   // Code that was made for this very run is no reason to choose again.
   changes = std::max(changes, chosen->addedAt);

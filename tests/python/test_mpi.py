@@ -237,6 +237,22 @@ def test_ranks_that_differ_are_told_so(reports):
     assert last == second[-1] == {"rows": ROWS[1:5].tolist()} and first[:3] == second[:3]
 
 
+def test_no_rank_compiles_for_a_call_that_is_refused(reports):
+    # The plan depends on the first call's sizes, so the ranks would never agree again.
+    script = """
+        model = headrace.load(path, layouts="auto")
+        attempt(model.signatures["look_up"], np.zeros(4 + 100_000 * rank, "i"))
+        attempt(model.signatures["look_up"], *[ids][rank:])
+        report(model.inspect()["code"]["variants"])
+        if rank == 0:
+            model.signatures["spin"].prepare()
+        attempt(model.signatures["spin"], np.int64(0))
+    """
+    first, second = reports(script)
+    assert first == second and "different shapes" in first[0] and "is missing" in first[1]
+    assert first[2:] == [[], {"x": [0, 1, 2, 3]}]
+
+
 def test_ranks_with_other_weights_are_told_so(reports, path, tmp_path):
     stale, changed = shutil.copytree(path, tmp_path / "stale"), headrace.load(path, mesh="x=1")
     changed.signatures["train"](np.int32([1]))

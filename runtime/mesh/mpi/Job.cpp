@@ -31,14 +31,15 @@ struct Ballot {
   /// Detects whether the ranks gave different numbers. Reducing the number and its complement with
   /// MPI_MIN yields both the minimum and the maximum.
   struct Shared {
-    Shared(uint64_t number = 0) : least(number), notMost(~number) {}
-    bool differs() const { return least != ~notMost; }
-    uint64_t least, notMost;
+    Shared() = default; ///< An abstention.
+    Shared(uint64_t number) : least(number), notMost(~number) {}
+    bool differs() const { return least < ~notMost; }
+    uint64_t least = none, notMost = none;
   };
 
   Shared purpose, program, shapes, values, arguments;
   /// The lowest rank of which each is true.
-  uint64_t failed = none, stopped = none, leaving = none;
+  uint64_t failed = none, stopped = none, leaving = none, compiling = none;
 };
 
 /// A private communicator, so that our messages cannot mix with the program's. Any MPI error on it
@@ -114,12 +115,12 @@ public:
 
   void agree(const std::optional<Error> &failure, double seconds) override {
     std::unique_lock turn = takeTurn(seconds);
-    meet(Purpose::Agree, {}, failure);
+    meet({.purpose = uint64_t(Purpose::Agree), .failed = failure ? rank : none}, failure);
   }
 
   std::vector<std::string> gather(std::string_view bytes, double seconds) override {
     std::unique_lock turn = takeTurn(seconds);
-    meet(Purpose::Gather);
+    meet({uint64_t(Purpose::Gather)});
     std::vector<uint64_t> lengths(size);
     uint64_t length = bytes.size();
     MPI_Allgather(&length, 1, MPI_UINT64_T, lengths.data(), 1, MPI_UINT64_T, control);
@@ -149,14 +150,25 @@ public:
 
   void sum(std::span<int64_t> numbers, uint64_t meaning, double seconds) override {
     std::unique_lock turn = takeTurn(seconds);
-    meet(Purpose::Sum, {.arguments = meaning});
+    meet({.purpose = uint64_t(Purpose::Sum), .arguments = meaning});
     MPI_Allreduce(MPI_IN_PLACE, numbers.data(), static_cast<int>(numbers.size()), MPI_INT64_T,
                   MPI_SUM, control);
   }
 
+  void announceCompile(const Identity &identity, double seconds) override {
+    std::unique_lock turn = takeTurn(seconds);
+    meet({.purpose = uint64_t(Purpose::Start),
+          .shapes = identity.shapes,
+          .values = identity.values,
+          .arguments = identity.program,
+          .compiling = uint64_t(rank)});
+  }
+
   void run(const Identity &identity, const std::function<void()> &work, double seconds) override {
     std::unique_lock turn = takeTurn(seconds);
-    meet(Purpose::Start, identity);
+    do
+      meet({uint64_t(Purpose::Start), identity.program, identity.shapes, identity.values});
+    while (tally.compiling != none);
     step = 0;
     hasFinished = false;
     try {
@@ -319,10 +331,7 @@ private:
     return std::nullopt;
   }
 
-  void meet(Purpose purpose, const Identity &identity = {},
-            const std::optional<Error> &failure = std::nullopt) {
-    Ballot ballot{uint64_t(purpose), identity.program,   identity.shapes,
-                  identity.values,   identity.arguments, failure ? rank : none};
+  void meet(const Ballot &ballot, const std::optional<Error> &failure = std::nullopt) {
     if (std::optional<Error> verdict = verdictOn(ballot, failure)) {
       ++failures;
       throw Error(*verdict);
