@@ -37,6 +37,8 @@ func.func @sizes_that_differ_in_a_branch(%x: tensor<?xf32>, %which: index, %z: t
 // CHECK:         hr.collective "AllGather"(
 func.func @collectives(%x: tensor<2xf32>) -> tensor<4xf32> {
   %most = hr.collective "AllReduce" "max"(%x : tensor<2xf32>) mesh 0 [0] for "" -> tensor<2xf32>
-  %all = hr.collective "AllGather"(%most : tensor<2xf32>) mesh 0 [0] for "" {size = 4} -> tensor<4xf32>
+  %c0 = arith.constant 0 : index
+  %c4 = arith.constant 4 : index
+  %all = hr.collective "AllGather"(%most : tensor<2xf32>) mesh 0 [0] range(%c4, %c0, %c0) for "" -> tensor<4xf32>
   return %all : tensor<4xf32>
 }

@@ -1,5 +1,5 @@
 // RUN: headrace-opt %s --optimize-collectives | FileCheck %s
-// RUN: headrace-opt %s --optimize-collectives="disable=add-first,hoist,reduce-scatter,combine narrow-group=4" \
+// RUN: headrace-opt %s --optimize-collectives="disable=add-first,hoist,reduce-scatter narrow-group=4" \
 // RUN:   | FileCheck %s --check-prefix=OFF
 
 !vector = tensor<8xf32>
@@ -69,7 +69,7 @@ func.func @but_not_one_that_the_loop_reads(%a: !vector, %n: index) -> !vector {
 }
 
 // CHECK-LABEL: func @a_sum_of_which_one_block_is_kept
-// CHECK-NEXT:    hr.collective "ReduceScatter" "add"(%arg0 : {{.*}} -> tensor<2xf32>
+// CHECK:         hr.collective "ReduceScatter" "add"(%arg0 : {{.*}} -> tensor<2xf32>
 // CHECK-NEXT:    return
 // OFF-LABEL:   func @a_sum_of_which_one_block_is_kept
 // OFF-NEXT:      AllReduce
@@ -79,18 +79,35 @@ func.func @a_sum_of_which_one_block_is_kept(%a: !vector, %start: index) -> tenso
   return %own : tensor<2xf32>
 }
 
-// CHECK-LABEL: func @independent_sums_become_one
-// CHECK:         hr.collective "AllReduce" "add"(%arg0, %{{.*}} : tensor<8xf32>, tensor<8xf32>)
-// CHECK-NEXT:    hr.collective "AllReduce" "add"(%{{.*}}#0 : tensor<8xf32>)
+// CHECK-LABEL: func @a_whole_addend_counts_once
+// CHECK:         hr.elementwise "select"(%{{.*}}, %arg2,
+// CHECK:         hr.collective "AllReduce"
 // CHECK-NEXT:    return
-// OFF-LABEL:   func @independent_sums_become_one
-// OFF-COUNT-3:   AllReduce
-func.func @independent_sums_become_one(%a: !vector) -> (!vector, !vector) {
-  %x = hr.collective "AllReduce" "add"(%a : !vector) mesh 0 [0] for "" -> !vector
-  %later = hr.collective "AllReduce" "add"(%x : !vector) mesh 0 [0] for "" -> !vector
-  %b = hr.elementwise "neg"(%a) : (!vector) -> !vector
-  %y = hr.collective "AllReduce" "add"(%b : !vector) mesh 0 [0] for "" -> !vector
-  return %later, %y : !vector, !vector
+func.func @a_whole_addend_counts_once(%a: !vector, %b: !vector, %residual: !vector) -> !vector {
+  %x = hr.collective "AllReduce" "add"(%a : !vector) mesh 0 [0] for "" {hr.partial} -> !vector
+  %y = hr.collective "AllReduce" "add"(%b : !vector) mesh 0 [0] for "" {hr.partial} -> !vector
+  %r = hr.elementwise "add"(%residual, %x) : (!vector, !vector) -> !vector
+  %s = hr.elementwise "add"(%r, %y) : (!vector, !vector) -> !vector
+  return %s : !vector
+}
+
+// CHECK-LABEL: func @a_later_sum_is_smaller
+// CHECK:         hr.collective "AllReduce" "add"(%{{.*}} : tensor<f32>)
+func.func @a_later_sum_is_smaller(%a: !vector) -> tensor<f32> {
+  %x = hr.collective "AllReduce" "add"(%a : !vector) mesh 0 [0] for "" {hr.partial} -> !vector
+  %scale = hr.constant dense<4.0> : !vector
+  %y = hr.elementwise "div"(%x, %scale) : (!vector, !vector) -> !vector
+  %s = hr.reduce "add" %y axes [0] : !vector -> tensor<f32>
+  return %s : tensor<f32>
+}
+
+// CHECK-LABEL: func @but_a_scale_could_be_infinite
+// CHECK-NEXT:    hr.collective "AllReduce" "add"(%arg0 :
+func.func @but_a_scale_could_be_infinite(%a: !vector, %scale: !vector) -> tensor<f32> {
+  %x = hr.collective "AllReduce" "add"(%a : !vector) mesh 0 [0] for "" {hr.partial} -> !vector
+  %y = hr.elementwise "mul"(%x, %scale) : (!vector, !vector) -> !vector
+  %s = hr.reduce "add" %y axes [0] : !vector -> tensor<f32>
+  return %s : tensor<f32>
 }
 
 // CHECK-LABEL: func @narrow_floats_are_summed_in_float32

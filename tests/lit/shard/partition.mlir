@@ -33,7 +33,7 @@ func.func @an_axis_moves_by_one_all_to_all() -> !matrix {
 }
 
 // CHECK-LABEL: func @a_window_gets_a_halo
-// CHECK:         hr.collective "Halo"({{.*}} : tensor<1x4x2xf32>) {{.*}}offset = -1{{.*}} -> tensor<1x6x2xf32>
+// CHECK:         hr.collective "Halo"({{.*}} : tensor<1x4x2xf32>) {{.*}} range(%c8, %c4, %c-1) {{.*}} -> tensor<1x6x2xf32>
 // CHECK-NEXT:    hr.pool {{.*}} -> tensor<1x4x2xf32>
 func.func @a_window_gets_a_halo(%x: tensor<1x8x2xf32> {hr.layout = array<i32: 0, -1, 0, -1>}) -> tensor<1x8x2xf32> {
   %one = arith.constant 1 : index
@@ -54,6 +54,15 @@ func.func @a_table_is_looked_up_and_updated_where_it_lies(%ids: tensor<3xi32>) {
   %new = hr.scatter "add" %v, %ids, %rows : !matrix, tensor<3xi32>, tensor<3x8xf32> -> !matrix
   hr.write_variable "v", %new : !matrix
   return
+}
+
+// CHECK-LABEL: func @sharded_indices_ask_for_their_rows
+// CHECK:         hr.collective "Lookup"({{.*}} : tensor<4x8xf32>, tensor<2000xi64>) {{.*}} -> tensor<2000x8xf32>
+func.func @sharded_indices_ask_for_their_rows(%ids: tensor<4000xi32> {hr.layout = array<i32: 0, 0>})
+    -> tensor<4000x8xf32> {
+  %table = hr.weight variable "w" : !matrix
+  %rows = hr.gather %table, %ids axis 0 batch_axes 0 : !matrix, tensor<4000xi32> -> tensor<4000x8xf32>
+  return %rows : tensor<4000x8xf32>
 }
 
 // CHECK-LABEL: func @an_op_with_no_rule_gathers
@@ -79,12 +88,11 @@ func.func @what_is_whole_stays_as_it_is(%x: !matrix) -> !matrix {
 !vector = tensor<8xf32>
 module attributes {hr.meshes = ["first|x=2|0,1", "second|y=2|2,3"]} {
 
-// CHECK-LABEL: func @a_value_crosses_meshes_whole
+// CHECK-LABEL: func @a_value_crosses_meshes_in_blocks
 // CHECK:         "mul"{{.*}} {hr.mesh = 0 : i32}
-// CHECK-NEXT:    hr.collective "AllGather"
-// CHECK-NEXT:    hr.collective "Transfer"{{.*}} mesh 0 {{.*}}target_mesh = 1
+// CHECK-NEXT:    hr.collective "Transfer"({{.*}} : tensor<4xf32>) mesh 0 {{.*}}target_mesh = 1{{.*}} -> tensor<4xf32>
 // CHECK:         "add"{{.*}} {hr.mesh = 1 : i32} {{.*}} -> tensor<4xf32>
-func.func @a_value_crosses_meshes_whole(%x: !vector) -> !vector {
+func.func @a_value_crosses_meshes_in_blocks(%x: !vector) -> !vector {
   %a = hr.layout %x mesh 0 [0] : !vector -> !vector
   %b = hr.elementwise "mul"(%a, %a) : (!vector, !vector) -> !vector
   %c = hr.layout %b mesh 1 [0] : !vector -> !vector

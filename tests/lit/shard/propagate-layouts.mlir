@@ -18,14 +18,23 @@ func.func @forwards_and_backwards(%x: !matrix {hr.layout = array<i32: 0, 0, -1>}
   return %r : tensor<8xf32>
 }
 
-// CHECK-LABEL: func @a_reshape_passes_on_blocks_that_agree
+// CHECK-LABEL: func @a_reshape_passes_on_its_axis
 // CHECK:         hr.reshape {{.*}} {hr.layout = [array<i32: 0, 0, -1>]} : tensor<12xf32> -> tensor<4x3xf32>
-// CHECK:         hr.reshape {{.*}} {hr.layout = [array<i32: 0, -1, -1>]} : tensor<12xf32> -> tensor<3x4xf32>
-func.func @a_reshape_passes_on_blocks_that_agree(%x: tensor<12xf32> {hr.layout = array<i32: 0, 0>})
+// CHECK:         hr.reshape {{.*}} {hr.layout = [array<i32: 0, 0, -1>]} : tensor<12xf32> -> tensor<3x4xf32>
+func.func @a_reshape_passes_on_its_axis(%x: tensor<12xf32> {hr.layout = array<i32: 0, 0>})
     -> (tensor<4x3xf32>, tensor<3x4xf32>) {
   %a = hr.reshape %x : tensor<12xf32> -> tensor<4x3xf32>
   %b = hr.reshape %x : tensor<12xf32> -> tensor<3x4xf32>
   return %a, %b : tensor<4x3xf32>, tensor<3x4xf32>
+}
+
+// CHECK-LABEL: func @an_inner_axis_becomes_a_tiling
+// CHECK:         hr.reshape {{.*}} {hr.layout = [array<i32: 0, 100000000>]}
+// CHECK:         hr.tiling 100000000 is(%c3, %c4) on [-1, 1]
+func.func @an_inner_axis_becomes_a_tiling(%x: tensor<3x4xf32> {hr.layout = array<i32: 0, -1, 1>})
+    -> tensor<12xf32> {
+  %a = hr.reshape %x : tensor<3x4xf32> -> tensor<12xf32>
+  return %a : tensor<12xf32>
 }
 
 // CHECK-LABEL: func @through_a_loop_to_a_variable
