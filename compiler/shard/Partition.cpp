@@ -453,10 +453,12 @@ private:
     };
     // No device repeats a product's arithmetic, whatever that would save.
     bool isProduct = isa<hr::ContractOp, hr::ConvolveOp>(op);
+    // A plan should not change over what a message or two cost.
+    double slack = 2 * splits.link.latency;
     auto consider = [&](ArrayRef<Strategy::Voter> others) {
       Strategy other(rule, splits, layout.mesh, others);
       if (other != best && (!isProduct || shares(other) >= shares(best)) &&
-          secondsOf(other) < secondsOf(best))
+          secondsOf(other) + slack < secondsOf(best))
         best = other;
     };
     for (size_t index = 0; index < voters.size(); ++index) {

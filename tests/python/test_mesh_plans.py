@@ -47,7 +47,7 @@ def test_dense_layers_keep_any_sharding_of_their_rows(layout, tmp_path):
 
 def test_blocks_that_end_inside_a_row_only_shift(tmp_path):
     x = sample("float32", 2, 60)
-    report = plan_of(lambda x: tf.nn.softmax(tf.reshape(x, [2, 6, 10])), [x], tmp_path, ["any,d"])
+    report = plan_of(lambda x: tf.reshape(tf.sin(x), [2, 6, 10]) + 1, [x], tmp_path, ["any,d"])
     assert kinds_of(report) == ["halo"]
 
 

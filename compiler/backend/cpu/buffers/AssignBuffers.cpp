@@ -18,6 +18,26 @@ MemRefType bufferTypeOf(Value value) {
   return MemRefType::get(type.getShape(), type.getElementType());
 }
 
+/// Merges the reads of a variable that have no effect between them. A later `cse` would do so too,
+/// but only once each has its own `memref.dealloc`.
+void mergeReads(Block &block) {
+  DenseMap<Attribute, hr::ReadVariableOp> latest;
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (auto read = dyn_cast<hr::ReadVariableOp>(op)) {
+      hr::ReadVariableOp &earlier = latest[read.getVariableAttr()];
+      if (!earlier || earlier.getType() != read.getType()) {
+        earlier = read;
+      } else {
+        read.replaceAllUsesWith(earlier.getResult());
+        read.erase();
+      }
+    } else if (isa<hr::LaunchOp>(op) || mlir::hasEffect<MemoryEffects::Write>(&op) ||
+               op.getNumRegions() > 0) {
+      latest.clear();
+    }
+  }
+}
+
 /// Frees `root` after its last use in `block`. If that is a branch, each of its regions lets go as
 /// early as it can, which lets it update the buffer in place.
 void release(Value root, Block &block) {
@@ -215,6 +235,7 @@ struct AssignBuffers : HeadracePass<impl::AssignBuffersBase<AssignBuffers>> {
         continue;
       dissolveClusters(function);
       scheduleUpdates(function);
+      function.walk([](Block *block) { mergeReads(*block); });
       Assigner(function).run();
     }
   }
