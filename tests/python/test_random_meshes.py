@@ -76,13 +76,13 @@ def dense(dice, x, shape, pool):
 
 def as_image(x, shape):
     if len(shape) < 5:
-        return x[(None,) * (4 - len(shape))]
-    return tf.reshape(x, tf.concat([[-1], tf.shape(x)[2:]], 0))
+        return x[(None,) * (4 - len(shape)) + (...,)], (*[1] * (4 - len(shape)), *shape)
+    return tf.reshape(x, [-1, *tf.unstack(tf.shape(x))[2:]]), (shape[0] * shape[1], *shape[2:])
 
 
 def resize(dice, x, shape, pool):
     sizes = [dice.choice(SIZES[:6]), dice.choice(SIZES[:6])]
-    return tf.image.resize(as_image(x, shape), sizes, dice.choice(["bilinear", "nearest"]))
+    return tf.image.resize(as_image(x, shape)[0], sizes, dice.choice(["bilinear", "nearest"]))
 
 
 def draw(dice, x, shape, pool):
@@ -106,8 +106,7 @@ def on_host(dice, x, shape, pool):
 
 
 def convolve(dice, x, shape, pool):
-    x = as_image(x, shape)
-    shape = dice.shape_of(x)
+    x, shape = as_image(x, shape)
     sizes = [dice.randint(1, min(5, size)) for size in shape[1:3]]
     steps, padding = [dice.randint(1, 3), dice.randint(1, 3)], dice.choice(["SAME", "VALID"])
     if dice.random() < 0.3:

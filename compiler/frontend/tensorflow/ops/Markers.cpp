@@ -56,8 +56,12 @@ Array onMesh(const TfOp &op, const Mesh &named, std::vector<int32_t> axes) {
   for (int32_t &axis : axes) {
     if (axis < 0)
       continue;
-    auto found = std::ranges::find(own, named.axes[axis].name, &Mesh::Axis::name);
-    axis = found == own.end() ? Layout::any : static_cast<int32_t>(found - own.begin());
+    std::vector<int32_t> parts = named.partsOf(axis);
+    for (int32_t &part : parts) {
+      auto found = std::ranges::find(own, named.axes[part].name, &Mesh::Axis::name);
+      part = found == own.end() ? Layout::any : static_cast<int32_t>(found - own.begin());
+    }
+    axis = llvm::is_contained(parts, Layout::any) ? Layout::any : meshes[*mesh].join(parts);
   }
   axes.resize(op[0].rank(), Layout::unsharded);
   return withLayout(op[0], {*mesh, axes});

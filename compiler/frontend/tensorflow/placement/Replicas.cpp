@@ -70,15 +70,20 @@ private:
 /// that axis would not be parts of one tensor.
 void requireNoneShardedAlong(func::FuncOp function, int32_t axis) {
   bool isUsed = false;
+  auto noteAxes = [&, mesh = meshesOf(function).front()](ArrayRef<int32_t> axes) {
+    for (int32_t joint : axes)
+      isUsed |= llvm::is_contained(mesh.partsOf(joint), axis);
+  };
   auto note = [&](Attribute layout) {
-    isUsed |= layout && llvm::is_contained(toLayout(layout).axes, axis);
+    if (layout)
+      noteAxes(toLayout(layout).axes);
   };
   if (auto layouts = function->getParentOp()->getAttrOfType<DictionaryAttr>(layoutAttr))
     for (NamedAttribute variable : layouts)
       note(variable.getValue());
   for (unsigned index = 0; index < function.getNumArguments(); ++index)
     note(function.getArgAttr(index, layoutAttr));
-  function.walk([&](hr::LayoutOp op) { isUsed |= llvm::is_contained(op.getAxes(), axis); });
+  function.walk([&](hr::LayoutOp op) { noteAxes(op.getAxes()); });
   if (isUsed)
     fail(Fault::Input, "no layout can use the axis '{}', along which the graph's replicas lie",
          replicaAxis);
