@@ -90,8 +90,8 @@ void parseForest(std::string_view bytes) {
   std::unique_ptr<host::Forest> forest =
       host::readForest([&](const std::string &name) -> std::string_view { return files[name]; });
 
-  // Enough for a group that goes down together, and one more.
-  constexpr int64_t count = 9;
+  // Enough for slices to pay.
+  constexpr int64_t count = 67;
   auto cycle = []<typename T>(size_t size, std::initializer_list<T> values) {
     std::vector<T> all;
     while (all.size() < size)
@@ -107,7 +107,15 @@ void parseForest(std::string_view bytes) {
   host::Examples examples{count,        numbers.data(), flags.data(), categories.data(),
                           items.data(), splits.data()};
   forest->predict(examples, std::vector<float>(count * forest->labels.size()).data());
-  forest->findLeaves(examples, std::vector<int32_t>(count * forest->trees.size()).data());
+  std::vector<int32_t> leaves(count * forest->trees.size());
+  forest->findLeaves(examples, leaves.data());
+
+  // So few go down each tree instead: one group together, and one more alone.
+  examples.count = 9;
+  std::vector<int32_t> descended(examples.count * forest->trees.size());
+  forest->findLeaves(examples, descended.data());
+  if (!std::equal(descended.begin(), descended.end(), leaves.begin()))
+    fail(Fault::Internal, "slices and descents reach different leaves");
 }
 
 } // namespace headrace

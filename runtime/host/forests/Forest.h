@@ -19,6 +19,8 @@ struct Examples {
   const int64_t *setSplits;
 };
 
+struct SlicePlan;
+
 struct Forest : Table::Derived {
   /// A 32-bit value that is worked out once for each example, from one feature, for nodes to test.
   struct Column {
@@ -97,9 +99,12 @@ struct Forest : Table::Derived {
   std::vector<Node> nodes;
   std::vector<Test> tests;
   std::vector<Tree> trees;
+  std::shared_ptr<const SlicePlan> slicePlan;
 
   uint32_t valuesPerLeaf = 1;
   std::vector<float> leafValues, initialSums;
+  /// If each leaf votes for one class, the sum to which it adds its one value.
+  std::vector<uint32_t> leafClasses;
   Link link = Link::Identity;
   std::vector<std::string> labels; ///< What each prediction is of.
 };

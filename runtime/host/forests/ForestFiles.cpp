@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
+#include "runtime/core/MemoryMeter.h"
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -10,8 +11,7 @@ namespace headrace::host {
 namespace {
 
 std::string inflateGzip(std::string_view packed) {
-  // Nodes shrink about threefold. A file that is far denser only wants to use up the memory.
-  constexpr size_t densest = 200, chunk = 1 << 16;
+  constexpr size_t chunk = 1 << 16;
   constexpr int withGzipHeader = MAX_WBITS + 16;
   z_stream stream{};
   if (inflateInit2(&stream, withGzipHeader) != Z_OK)
@@ -19,7 +19,9 @@ std::string inflateGzip(std::string_view packed) {
   std::unique_ptr<z_stream, int (*)(z_stream *)> closer(&stream, inflateEnd);
   std::string bytes;
   int status = Z_OK;
-  while (status == Z_OK && stream.total_out <= densest * packed.size()) {
+  while (status == Z_OK) {
+    if (const MemoryMeter *meter = MemoryMeter::current())
+      meter->requireRoom(stream.total_out);
     bytes.resize(stream.total_out + chunk);
     stream.next_in = reinterpret_cast<const Bytef *>(packed.data()) + stream.total_in;
     stream.avail_in = std::min(packed.size() - stream.total_in, chunk);

@@ -2,6 +2,7 @@
 
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/core/Error.h"
+#include "runtime/host/forests/Slices.h"
 
 #include <cmath>
 #include <map>
@@ -237,6 +238,7 @@ public:
     // A leaf reads the first column, though only to mask it.
     if (forest->columns.empty())
       forest->columns.push_back({Column::Kind::Zero});
+    forest->slicePlan = std::make_shared<const SlicePlan>(*forest);
   }
 
   std::unique_ptr<Forest> forest = std::make_unique<Forest>();
@@ -314,11 +316,12 @@ private:
     enum { WinnerTakesAll = 3, Value = 1, Effects = 4 };
     auto treeCount = static_cast<float>(wire::integerField(about, TreeCount));
     bool winnerTakesAll = integerOr(about, WinnerTakesAll, 1);
-    forest->valuesPerLeaf = forest->initialSums.size();
+    forest->valuesPerLeaf = winnerTakesAll ? 1 : forest->initialSums.size();
     forest->link = task == Classify ? Forest::Link::Votes : Forest::Link::Identity;
     readTrees(about, [&](std::string_view node) {
       if (task == Classify)
-        return addVotes(wire::messageField(node, Classes), winnerTakesAll, treeCount);
+        return winnerTakesAll ? addVote(wire::messageField(node, Classes), treeCount)
+                              : addShares(wire::messageField(node, Classes), treeCount);
       bool isUplift = task == CategoricalUplift || task == NumericalUplift;
       forest->leafValues.push_back(
           (isUplift ? realIn<float>(wire::messageField(node, Uplift), Effects)
@@ -327,24 +330,32 @@ private:
     });
   }
 
-  void addVotes(std::string_view leaf, bool winnerTakesAll, float treeCount) {
-    enum { Winner = 1, Distribution, Counts = 1, Total };
-    // Class 0 is the unknown one. Of two others, only the second has a sum.
-    size_t first = hasTwoClasses ? 2 : 1;
+  /// Class 0 is the unknown one. Of two others, only the second has a sum.
+  size_t firstSummedClass() const { return hasTwoClasses ? 2 : 1; }
+
+  void addVote(std::string_view leaf, float treeCount) {
+    enum { Winner = 1 };
+    size_t sum = wire::integerField(leaf, Winner) - firstSummedClass();
+    bool counts = sum < forest->initialSums.size();
+    forest->leafValues.push_back(counts ? 1 / treeCount : 0);
+    if (forest->initialSums.size() > 1)
+      forest->leafClasses.push_back(counts ? sum : 0);
+  }
+
+  void addShares(std::string_view leaf, float treeCount) {
+    enum { Distribution = 2, Counts = 1, Total };
     std::string_view distribution = wire::messageField(leaf, Distribution);
     std::vector<double> counts = realsIn<double>(distribution, Counts);
     auto total = realIn<double>(distribution, Total);
-    auto winner = static_cast<size_t>(wire::integerField(leaf, Winner));
-    if (!winnerTakesAll && counts.size() != first + forest->valuesPerLeaf)
+    if (counts.size() != firstSummedClass() + forest->valuesPerLeaf)
       fail(Fault::Model, "it has a leaf with counts for {} classes", counts.size());
-    for (size_t index = first; index < first + forest->valuesPerLeaf; ++index)
-      forest->leafValues.push_back(static_cast<float>(
-          (winnerTakesAll ? index == winner : counts[index] / total) / treeCount));
+    for (double count : std::span(counts).subspan(firstSummedClass()))
+      forest->leafValues.push_back(static_cast<float>(count / total / treeCount));
   }
 
   /// The files have each node before its children, and the child for false before that for true.
   void readTrees(std::string_view about, const LeafReader &readLeaf) {
-    constexpr size_t mostValues = size_t{1} << 30;
+    constexpr size_t mostNodes = size_t{1} << 30;
     struct Pending {
       uint32_t node, depth;
     };
@@ -358,8 +369,8 @@ private:
       for (std::vector<Pending> pending = {{tree.root, 0}}; !pending.empty();) {
         auto [place, depth] = pending.back();
         pending.pop_back();
-        if (nodes.size() * forest->valuesPerLeaf > mostValues)
-          fail(Fault::Unsupported, "it has more than {} nodes", nodes.size());
+        if (nodes.size() > mostNodes)
+          fail(Fault::Unsupported, "it has more than {} nodes", mostNodes);
         std::string_view record = records.take();
         std::string_view condition = wire::messageField(record, NodeCondition);
         if (condition.empty()) {
