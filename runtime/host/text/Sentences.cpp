@@ -11,18 +11,20 @@ namespace {
 
 /// What a token is, or what starts at a byte.
 struct Mark {
-  /// For one character. Each list has those that Unicode's properties leave out.
+  /// For one character. Each list has those that Unicode's properties leave out, or that they have
+  /// gained since Unicode 15, as tensorflow_text has a later one.
   static Mark of(int32_t code) {
     auto isAmong = [&](std::u32string_view list) { return list.find(code) != list.npos; };
     int sentenceBreak = u_getIntPropertyValue(code, UCHAR_SENTENCE_BREAK);
     int lineBreak = u_getIntPropertyValue(code, UCHAR_LINE_BREAK);
     Mark mark;
     mark.isEllipsis = code == 0x2026;
-    mark.isTerminal = sentenceBreak == U_SB_ATERM || sentenceBreak == U_SB_STERM ||
-                      isAmong(U"\u037e\u055c\u055e\u17d4\u2026");
+    mark.isTerminal =
+        sentenceBreak == U_SB_ATERM || sentenceBreak == U_SB_STERM ||
+        isAmong(U"\u037e\u055c\u055e\u17d4\u17d5\u2026\u2cf9\u2cfa\u2cfb\ufe12\ufe15\ufe16");
     mark.opensBracket = lineBreak == U_LB_OPEN_PUNCTUATION || isAmong(U"<\ufd3e");
     mark.closesBracket = lineBreak == U_LB_CLOSE_PUNCTUATION ||
-                         lineBreak == U_LB_CLOSE_PARENTHESIS || isAmong(U">\ufd3f");
+                         lineBreak == U_LB_CLOSE_PARENTHESIS || isAmong(U">\ufd3f\ufe10");
     mark.isClosing = mark.closesBracket || lineBreak == U_LB_QUOTATION || isAmong(U"`\uff02\uff07");
     mark.isPunctuation = u_ispunct(code) || u_hasBinaryProperty(code, UCHAR_DASH) ||
                          u_hasBinaryProperty(code, UCHAR_HYPHEN) || isAmong(U"<>`~\u166d");
@@ -214,9 +216,6 @@ Mark markAtByte(std::string_view text, int64_t offset) {
   } else if (int64_t emoticon = emoticonLength(text)) {
     mark.isEmoticon = true;
     mark.length = emoticon;
-  } else if (int64_t acronym = acronymLength(text)) {
-    mark.isAcronym = true;
-    mark.length = acronym;
   } else if (mark.isTerminal || mark.isClosing) {
     mark.length = text.starts_with("''") ? 2 : length;
   }
@@ -233,7 +232,16 @@ void breakText(std::string_view text, FragmentLists &lists) {
       ++start;
       continue;
     }
-    Fragment fragment = findFragment(start, std::ssize(text), markAt);
+    // Only this pass looks for acronyms. The others stop at each letter, and would measure a long
+    // one again and again.
+    Fragment fragment = findFragment(start, std::ssize(text), [&](int64_t offset) {
+      Mark mark = markAt(offset);
+      if (int64_t acronym = mark.isWeak() ? 0 : acronymLength(text.substr(offset))) {
+        mark.isAcronym = true;
+        mark.length = acronym;
+      }
+      return mark;
+    });
     if (fragment.terminal >= 0) {
       int64_t at = nextAfter(fragment.terminal, markAt(fragment.terminal));
       while (at < fragment.closing) {
