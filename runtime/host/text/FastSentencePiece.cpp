@@ -50,7 +50,7 @@ public:
       });
     }
     for (Path path = best.back(); path.start >= 0; path = best[path.start])
-      ids.push_back(path.id == unknownId ? path.id : path.id + idOffset);
+      ids.push_back(path.id == unknownId ? path.id : int64_t{path.id} + idOffset);
   }
 
 private:

@@ -50,7 +50,7 @@ private:
   /// The words, with one space between them.
   std::string respace(std::string_view text) const {
     std::string words;
-    forEachWord(text, spaces, [&](int64_t start, int64_t end) {
+    finder.forEachWord(text, [&](int64_t start, int64_t end) {
       std::string_view word = text.substr(start, end - start);
       if (!words.empty())
         words += ' ';
@@ -83,7 +83,7 @@ private:
 
   FlatTable model;
   DoubleArray trie = trieIn(model, Trie);
-  std::string_view spaces = model.text(Spaces);
+  WordFinder finder{model.text(Spaces)};
   int32_t stopPercent = model.number<int32_t>(StopPercent);
   bool splitsEndings = model.flag(SplitsEndings);
 };

@@ -41,13 +41,13 @@ public:
              delimiter.pattern(), start);
       int64_t end = found.data() - text.data();
       if (start < end)
-        tokens.addPart(text, start, end);
+        tokens.addSpan(start, end);
       if (!kept.pattern().empty() && RE2::FullMatch(found, kept))
-        tokens.addPart(text, end, end + std::ssize(found));
+        tokens.addSpan(end, end + std::ssize(found));
       start = next;
     }
     if (start < std::ssize(text))
-      tokens.addPart(text, start, std::ssize(text));
+      tokens.addSpan(start, std::ssize(text));
   }
 
 private:
@@ -78,7 +78,8 @@ Kernel splitAtMatches(const Attributes &) {
       // As in tensorflow_text, the text ends at a zero byte.
       splitter->split(text.c_str(), out);
     });
-    return std::vector{rows.takePieces(), rows.takeStarts(), rows.takeEnds(), rows.takeSplits()};
+    return std::vector{cutParts(call[0], rows), rows.takeStarts(), rows.takeEnds(),
+                       rows.takeSplits()};
   };
 }
 

@@ -72,19 +72,20 @@ public:
   std::vector<Tensor> operator()(const Call &call) const {
     const SentencePieceProcessor &processor = model->processor;
     Framing framing(*model, call);
-    TokenRows rows =
-        tokenizeEach(call[0], 200, [&](const std::string &text, int64_t at, auto &out) {
-          auto bestCount = settingFor<int32_t>(call[1], at);
-          if (givesAllBest)
-            return addAllBest(text, bestCount, framing, out);
-          ImmutableSentencePieceText pieces;
-          if (bestCount == 0 || bestCount == 1)
-            requireOk(processor.Encode(text, pieces.mutable_proto()));
-          else
-            requireOk(processor.SampleEncode(text, bestCount, settingFor<float>(call[2], at),
-                                             pieces.mutable_proto()));
-          add(pieces, framing, out);
-        });
+    // The library reuses the memory of `pieces`, which saves three allocations for each token.
+    auto encode = [&, pieces = ImmutableSentencePieceText()](const std::string &text, int64_t at,
+                                                             TokenRows &out) mutable {
+      auto bestCount = settingFor<int32_t>(call[1], at);
+      if (givesAllBest)
+        return addAllBest(text, bestCount, framing, out);
+      if (bestCount == 0 || bestCount == 1)
+        requireOk(processor.Encode(text, pieces.mutable_proto()));
+      else
+        requireOk(processor.SampleEncode(text, bestCount, settingFor<float>(call[2], at),
+                                         pieces.mutable_proto()));
+      add(pieces, framing, out);
+    };
+    TokenRows rows = tokenizeEach(call[0], 200, encode);
     std::vector results = {givesIds ? rows.takeIds(DType::Int32) : rows.takePieces(),
                            rows.takeSplits(splitType)};
     if (withOffsets)

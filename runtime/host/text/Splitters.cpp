@@ -8,13 +8,31 @@
 namespace headrace::host {
 namespace {
 
+/// Finding a word costs less than moving it, or than reading it from another core's cache. So one
+/// thread first counts the words, and then writes each where it stays.
 std::vector<Tensor> splitAtSpaces(const Call &call) {
-  const auto &spaces = scalarOf<std::string>(call[1]);
-  TokenRows rows = tokenizeEach(call[0], 10, [&](const std::string &text, int64_t, auto &out) {
-    forEachWord(text, spaces, [&](int64_t start, int64_t end) { out.addPart(text, start, end); });
-  });
-  return {rows.takePieces(), rows.takeSplits(), rows.takeStarts(DType::Int32),
-          rows.takeEnds(DType::Int32)};
+  WordFinder finder(scalarOf<std::string>(call[1]));
+  std::span<const std::string> texts = call[0].elements<const std::string>();
+  std::vector<int64_t> splits = {0};
+  for (int64_t count = 0; const std::string &text : texts) {
+    if (!std::in_range<int32_t>(text.size()))
+      fail(Fault::Run, "a string of {} bytes is too long for int32 offsets", text.size());
+    finder.forEachWord(text, [&](int64_t, int64_t) { ++count; });
+    splits.push_back(count);
+  }
+  Tensor starts = Tensor::allocate(DType::Int32, {splits.back()});
+  Tensor ends = Tensor::allocate(DType::Int32, starts.shape);
+  auto *nextStart = static_cast<int32_t *>(starts.data),
+       *nextEnd = static_cast<int32_t *>(ends.data);
+  std::vector<std::string> words;
+  words.reserve(splits.back());
+  for (const std::string &text : texts)
+    finder.forEachWord(text, [&](int64_t start, int64_t end) {
+      appendPart(words, text, start, end);
+      *nextStart++ = static_cast<int32_t>(start);
+      *nextEnd++ = static_cast<int32_t>(end);
+    });
+  return {stringVector(std::move(words)), indexVector(std::move(splits)), starts, ends};
 }
 
 /// Splits rows of code points into tokens, each a run of one `kindOf(code, isSpace)`. Spaces that
@@ -93,7 +111,8 @@ void splitWhereTold(std::string_view text, int64_t decisions, bool splitsAtSpace
     if (u_isUWhiteSpace(takeCharacter(character, taken))) {
       mustStart |= splitsAtSpaces;
     } else if (std::exchange(mustStart, false) || startsToken(index)) {
-      tokens.addPart(text, start, end);
+      tokens.pieces.emplace_back(character);
+      tokens.addSpan(start, end);
     } else {
       tokens.pieces.back() += character;
       tokens.ends.back() = end;
@@ -160,10 +179,10 @@ std::vector<Tensor> splitAtOffsets(const Call &call) {
       if (starts[index] < 0 || starts[index] > ends[index] || ends[index] > std::ssize(text))
         fail(Fault::Run, "the offsets {} to {} are not inside string {}, which has {} bytes",
              starts[index], ends[index], at, text.size());
-      out.pieces.emplace_back(text, starts[index], ends[index] - starts[index]);
+      out.addSpan(starts[index], ends[index]);
     }
   });
-  return {rows.takePieces(), rows.takeSplits()};
+  return {cutParts(call[0], rows), rows.takeSplits()};
 }
 
 KernelDefs splitterKernels() {

@@ -49,8 +49,9 @@ TokenRows tokenizeEach(const Tensor &texts, int64_t cyclesPerByte, const Tokeniz
   runTasks(count, [&](int64_t part) {
     // Neighbours in `parts` share cache lines, so each is filled elsewhere.
     TokenRows tokens;
+    Tokenizer own = tokenize; // NOLINT(performance-unnecessary-copy-initialization)
     for (int64_t row = rowCount * part / count; row < rowCount * (part + 1) / count; ++row) {
-      tokenize(rows[row], row, tokens);
+      own(rows[row], row, tokens);
       tokens.endRow();
     }
     parts[part] = std::move(tokens);
@@ -64,6 +65,17 @@ TokenRows tokenizeEach(const Tensor &texts, int64_t cyclesPerByte, const Tokeniz
     for (int64_t before = all.splits.back(); int64_t split : std::span(part.splits).subspan(1))
       all.splits.push_back(before + split);
   return all;
+}
+
+Tensor cutParts(const Tensor &texts, const TokenRows &rows) {
+  // One thread makes them all, since that costs less than reading them from another core's cache.
+  std::vector<std::string> pieces;
+  pieces.reserve(rows.size());
+  const int64_t *starts = rows.starts.data(), *ends = rows.ends.data();
+  for (int64_t row = 0, token = 0; std::string_view text : texts.elements<const std::string>())
+    for (int64_t end = rows.splits[++row]; token < end; ++token)
+      appendPart(pieces, text, starts[token], ends[token]);
+  return stringVector(std::move(pieces));
 }
 
 Tensor joinEach(const Tensor &ids, const Tensor &splits, int64_t cyclesPerId,

@@ -14,11 +14,6 @@ struct TokenRows {
     starts.push_back(start);
     ends.push_back(end);
   }
-  /// Adds a part of `text` as a piece, with its offsets.
-  void addPart(std::string_view text, int64_t start, int64_t end) {
-    pieces.emplace_back(text.substr(start, end - start));
-    addSpan(start, end);
-  }
   /// Drops the tokens from `count` on.
   void truncate(size_t count);
   void endRow() { splits.push_back(size()); }
@@ -39,8 +34,24 @@ struct TokenRows {
 /// Adds the tokens of the string at `index`, without ending their row.
 using Tokenizer = std::function<void(const std::string &text, int64_t index, TokenRows &tokens)>;
 
-/// A row for each string. If there is enough work, by `cyclesPerByte`, threads share it.
+/// A row for each string. If there is enough work, by `cyclesPerByte`, threads share it. Each share
+/// has its own copy of `tokenize`, which may therefore keep memory from one string to the next.
 TokenRows tokenizeEach(const Tensor &texts, int64_t cyclesPerByte, const Tokenizer &tokenize);
+
+/// Appends a part of `text`. A short one is copied with the bytes after it and then cut, because a
+/// copy of unknown length would branch on that length.
+[[gnu::flatten]] inline void appendPart(std::vector<std::string> &parts, std::string_view text,
+                                        int64_t start, int64_t end) {
+  constexpr int64_t inlineBytes = 15; // What a string holds without allocating.
+  if (end - start <= inlineBytes && start + inlineBytes <= std::ssize(text))
+    parts.emplace_back(&text[start], &text[start] + inlineBytes).erase(end - start);
+  else
+    parts.emplace_back(text.data() + start, text.data() + end);
+}
+
+/// The tokens of `rows` as the parts of `texts` that their offsets mark. This is faster than a list
+/// of pieces, which moves each string whenever it grows.
+Tensor cutParts(const Tensor &texts, const TokenRows &rows);
 
 /// A string for each row of `ids`, from what `join` makes of the row. Threads share this too.
 Tensor joinEach(const Tensor &ids, const Tensor &splits, int64_t cyclesPerId,
