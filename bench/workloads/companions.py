@@ -1,19 +1,8 @@
 """The ops that this TensorFlow lacks."""
 
+from pathlib import Path
+
 from workloads import WITHOUT_SIZE
 
-NAMES = """
-CaseFoldUTF8 NormalizeUTF8 NormalizeUTF8WithOffsetsMap FindSourceOffsets FastBertNormalize
-TFText>WhitespaceTokenizeWithOffsetsV2 WhitespaceTokenizeWithOffsets
-UnicodeScriptTokenizeWithOffsets RegexSplitWithOffsets SplitMergeTokenizeWithOffsets
-TokenizerFromLogits TFText>ByteSplitWithOffsets TFText>ByteSplitByOffsets SentenceFragments
-SentenceFragmentsV2 WordpieceTokenizeWithOffsets FastWordpieceTokenizeWithOffsets
-TFText>FastWordpieceDetokenize PhraseTokenize TFText>PhraseDetokenize SentencepieceOp
-SentencepieceTokenizeOp SentencepieceTokenizeWithOffsetsOp SentencepieceDetokenizeOp
-SentencepieceVocabSizeOp SentencepieceIdToStringOp SentencepieceStringToIdOp
-TFText>FastSentencepieceTokenize TFText>FastSentencepieceDetokenize TFText>RoundRobinTrim
-TFText>RoundRobinGenerateMasks TFText>NgramsStringJoin TFText>Utf8Binarize
-SimpleMLCreateModelResource SimpleMLLoadModelFromPath SimpleMLLoadModelFromPathWithHandle
-SimpleMLInferenceOp SimpleMLInferenceOpWithHandle SimpleMLInferenceLeafIndexOpWithHandle
-"""
+NAMES = (Path(__file__).resolve().parents[2] / "tests/python/companions/ops.txt").read_text()
 WITHOUT_SIZE |= dict.fromkeys(NAMES.split(), "is a companion library's; companions.py races those")

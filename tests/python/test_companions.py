@@ -69,9 +69,12 @@ def test_a_compiled_file_gives_the_recorded_answers(kind, recording, tmp_path):
         list(threads.map(check, [name for name in calls["outputs"] for _ in range(3)]))
 
 
-@pytest.mark.parametrize(("kind", "name"), [("text", "best_pieces"), ("forests", "forest_classes")])
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [("text", "best_pieces"), ("forests", "forest_classes"), ("forests", "boosted_oblique")],
+)
 def test_a_row_is_the_same_in_any_batch(kind, name, recording):
-    """The largest is shared among threads."""
+    """The largest is shared among threads. A forest takes one row down in another way than many."""
     calls = read_calls(recording / f"{kind}.json")
     signature = headrace.load(recording / kind, threads=2, specialize="never").signatures[name]
     wanted = calls["outputs"][name]["y000"]
@@ -97,6 +100,24 @@ def test_ngrams_of_a_matrix(graphs):
         graphs, "TFText>NgramsStringJoin", [tokens], *attrs, text_attr("string_separator", b"+")
     )
     assert grams.tolist() == [[b"a+b", b"b+c"], [b"d+", b"+f"]]
+
+
+def test_words_in_long_text(graphs):
+    """ASCII is searched 64 bytes at a time, and other text a character at a time."""
+    draw = np.random.default_rng(0)
+    alphabets = ["a ", "abcdefghijklmnopq\t", "a" * 90 + "\n", "a" + " " * 90, "ab " * 30 + "é"]
+    texts = ["".join(draw.choice([*it], size)) for it in alphabets for size in range(0, 260, 4)]
+    spaces = np.array(
+        np.packbits([chr(it) in " \t\n" for it in range(40)], None, "little").tobytes(), object
+    )
+    words = applied(graphs, "TFText>WhitespaceTokenizeWithOffsetsV2", [strings(*texts), spaces])
+    assert words.tolist() == " ".join(texts).encode().split()
+
+
+def test_signs_that_newer_unicode_makes_terminal_end_a_sentence(graphs):
+    signs = "\u17d5\u2cf9\u2cfa\u2cfb\ufe12\ufe15\ufe16"
+    starts = applied(graphs, "SentenceFragmentsV2", [strings(*(f"a{it} b" for it in signs))])
+    assert starts.tolist() == [0, 5] * len(signs)
 
 
 def test_a_delimiter_of_no_length_is_an_error(graphs):

@@ -11,20 +11,7 @@ from pathlib import Path
 import numpy as np
 
 RECORDING = Path(__file__).with_name("recording.tar.xz")
-OPS = """
-CaseFoldUTF8 NormalizeUTF8 NormalizeUTF8WithOffsetsMap FindSourceOffsets FastBertNormalize
-TFText>WhitespaceTokenizeWithOffsetsV2 WhitespaceTokenizeWithOffsets
-UnicodeScriptTokenizeWithOffsets RegexSplitWithOffsets SplitMergeTokenizeWithOffsets
-TokenizerFromLogits TFText>ByteSplitWithOffsets TFText>ByteSplitByOffsets SentenceFragments
-SentenceFragmentsV2 WordpieceTokenizeWithOffsets FastWordpieceTokenizeWithOffsets
-TFText>FastWordpieceDetokenize PhraseTokenize TFText>PhraseDetokenize SentencepieceOp
-SentencepieceTokenizeOp SentencepieceTokenizeWithOffsetsOp SentencepieceDetokenizeOp
-SentencepieceVocabSizeOp SentencepieceIdToStringOp SentencepieceStringToIdOp
-TFText>FastSentencepieceTokenize TFText>FastSentencepieceDetokenize TFText>RoundRobinTrim
-TFText>RoundRobinGenerateMasks TFText>NgramsStringJoin TFText>Utf8Binarize
-SimpleMLCreateModelResource SimpleMLLoadModelFromPath SimpleMLLoadModelFromPathWithHandle
-SimpleMLInferenceOp SimpleMLInferenceOpWithHandle SimpleMLInferenceLeafIndexOpWithHandle
-""".split()  # noqa: SIM905
+OPS = Path(__file__).with_name("ops.txt").read_text().split()
 
 
 def assert_same(got, wanted, what):

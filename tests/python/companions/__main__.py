@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -13,7 +14,7 @@ import headrace
 from companions import RECORDING, assert_same, write_calls
 from companions.forest_models import ForestModels, examples, learners, training_data
 from companions.text_models import TextModels
-from companions.texts import texts
+from companions.texts import every_sign, texts
 from programs import run
 
 # For each kind, its models and its seeded inputs.
@@ -26,7 +27,7 @@ BATCH = 500
 
 
 def save(kind, folder, is_small):
-    """Returns the models, and their signatures as TensorFlow runs them."""
+    """Returns the models, and for each signature the function that gives TensorFlow's answer."""
     (folder / "scratch").mkdir(exist_ok=True)
     models = KINDS[kind][0](folder / "scratch", is_small)
 
@@ -40,7 +41,7 @@ def save(kind, folder, is_small):
 
     signatures = {name: signature(it) for name, it in (models.functions | models.others).items()}
     tf.saved_model.save(models, str(folder / kind), signatures)
-    return models, signatures
+    return models, signatures | {name: signature(it) for name, it in models.references.items()}
 
 
 def answer(signature, inputs):
@@ -74,21 +75,29 @@ def compare(kind, count, folder):
     (check_exports if kind == "text" else check_ydf_export)(
         signatures, KINDS[kind][1](50, 0), folder
     )
-    sizes = [1, 7, *[BATCH] * (count // BATCH)]
-    for seed, size in enumerate(sizes, 1):
-        inputs = KINDS[kind][1](size, seed)
-        for name in models.functions:
+    sizes = [1, 7, 9, 30, *[BATCH] * (count // BATCH)]
+    batches = {f"seed {seed}": KINDS[kind][1](size, seed) for seed, size in enumerate(sizes, 1)}
+    signs = every_sign() if kind == "text" else []
+    for first in range(0, len(signs), BATCH):
+        batches[f"signs from {first}"] = {"text": signs[first : first + BATCH]}
+    differences = {}
+    for index, (batch, inputs) in enumerate(batches.items()):
+        for name in (it for it in models.functions if it not in differences):
             wanted = answer(signatures[name], inputs)
-            for ours in (model, compiled) if seed < 4 else (compiled,):
-                assert_same(ours.signatures[name](inputs), wanted, f"{name}, seed {seed}")
-    print(f"{len(models.functions)} signatures agree on {sum(sizes)} rows")
+            try:
+                for ours in (model, compiled) if index < 5 else (compiled,):
+                    assert_same(ours.signatures[name](inputs), wanted, name)
+            except (AssertionError, headrace.Error) as difference:
+                differences[name] = f"{name}, {batch}: {difference}"
+    if differences:
+        sys.exit("\n".join(differences.values()))
+    print(f"{len(models.functions)} signatures agree on {sum(sizes) + len(signs)} rows")
 
 
 def check_exports(signatures, inputs, folder):
     """What Headrace exports runs in TensorFlow."""
     command = Path(headrace.__file__).parents[2] / "bin" / "headrace"
-    # The real library crashes on these inputs in "sequences", also in the original model.
-    for name in ("split", "wordpiece", "pieces"):
+    for name in ("split", "wordpiece", "pieces", "sequences"):
         flags = ["--signature", name, "--to", "savedmodel", "--output", folder / name]
         run(command, "export", folder / "text", *flags)
         exported = tf.saved_model.load(str(folder / name))
@@ -99,7 +108,7 @@ def check_exports(signatures, inputs, folder):
 
 def check_ydf_export(_, inputs, folder):
     """YDF's own way to make a SavedModel."""
-    model = learners(5, 5)["boosted_focal"].train(training_data())
+    model = learners(is_small=True)["boosted_focal"].train(training_data())
     model.to_tensorflow_saved_model(str(folder / "own"), mode="tf", servo_api=True)
     theirs, ours = tf.saved_model.load(str(folder / "own")), headrace.load(folder / "own")
     inputs = {name: inputs[name] for name in ours.inputs} | {"flag": inputs["flag"] > 0}

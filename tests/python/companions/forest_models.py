@@ -29,6 +29,7 @@ def examples(count, seed):
         "color": encoded(draw.choice([*COLORS, *["new"] * (seed > 0)], count)),
         "city": with_gaps(encoded(f"c{it}" for it in draw.integers(0, 90 + seed % 9, count)), b""),
         "tags": with_gaps(encoded(tags), b"?"),
+        "street": with_gaps(encoded(f"s{it}" for it in draw.integers(0, 600, count)), b""),
     }
 
 
@@ -47,6 +48,7 @@ def training_data():
         "count": np.abs(score).round(),
         "is_high": (score > 2).astype(int),
         "grade": np.array(["low", "mid", "top"])[np.digitize(score, [1, 3])],
+        "serial": np.char.add("n", np.arange(len(score)).astype(str)),
         "group": np.arange(len(score)) // 10,
         "rank": np.clip(score, 0, 4).round(),
         "treated": treated,
@@ -54,7 +56,8 @@ def training_data():
     }
 
 
-def learners(trees, depth):
+def learners(is_small):
+    trees, depth = (3, 7) if is_small else (40, 16)
     kinds = ydf.Semantic
     plain = [("height", kinds.NUMERICAL), ("weight", kinds.NUMERICAL), ("age", kinds.NUMERICAL)]
     plain += [("flag", kinds.BOOLEAN), ("color", kinds.CATEGORICAL), ("city", kinds.CATEGORICAL)]
@@ -72,7 +75,18 @@ def learners(trees, depth):
     regress = {"task": ydf.Task.REGRESSION}
     local = {"missing_value_policy": "LOCAL_IMPUTATION", "allow_na_conditions": True}
     uplift = {"task": ydf.Task.CATEGORICAL_UPLIFT, "uplift_treatment": "treated"}
-    return {
+    deep = {"min_examples": 1, "max_depth": 30, "num_trees": 9}
+    streets = [("street", kinds.CATEGORICAL), *plain[:1]]
+    large = {
+        # Some of these trees have too many leaves for slices, and some conditions too many parts.
+        "forest_deep": forest("score", **deep, **regress),
+        "forest_uneven": forest("score", **deep, bootstrap_size_ratio=0.19, **regress),
+        "boosted_wide": boosted("score", max_depth=9, min_examples=1, **regress),
+        "boosted_streets": boosted("score", streets, min_vocab_frequency=1, **regress),
+        # Its nodes are nearly all zeros, so its file is far smaller than they are.
+        "forest_many_classes": forest("serial", plain[:3], max_depth=4),
+    }
+    return ({} if is_small else large) | {
         "boosted_binary": boosted("is_high"),
         "boosted_classes": boosted("grade", binned, max_depth=4),
         "boosted_logit": boosted("is_high", plain[:3], apply_link_function=False),
@@ -96,20 +110,15 @@ def learners(trees, depth):
 class ForestModels(tf.Module):
     def __init__(self, folder, is_small):
         ydf.verbose(0)
-        data, self.forests, self.functions, self.others, self.parts = (
-            training_data(),
-            {},
-            {},
-            {},
-            {},
-        )
-        for name, learner in learners(*(3, 7) if is_small else (40, 16)).items():
+        self.forests, self.functions, self.others, self.references = {}, {}, {}, {}
+        data, self.parts = training_data(), {}
+        for name, learner in learners(is_small).items():
             model = learner.train(data)
             form = "BLOB_SEQUENCE" if "boosted" in name else "BLOB_SEQUENCE_GZIP"
             model.set_node_format(ydf.NodeFormat[form])
             model.save(str(folder / name), ydf.ModelIOOptions(file_prefix=f"{name}_"))
             self.add(name, folder / name, model.input_feature_names())
-        self.add("leaves", folder / "forest_classes", list(examples(0, 0)), ["LEAVES"])
+        self.add("leaves", folder / "forest_classes", list(examples(0, 0))[:-1], ["LEAVES"])
         model.save(str(folder / "named"))
         self.add_named(folder / "named")
 
@@ -119,7 +128,7 @@ class ForestModels(tf.Module):
         builder = self.builder = api._InferenceArgsBuilder(verbose=False)
         builder.build_from_model_path(str(path), force_string_to_unicode_conversion=True)
 
-        def function(tags, **x):
+        def function(tags, street, **x):
             folder = tf.strings.regex_replace(self.files["done"].asset_path, "done$", "")
             op.SimpleMLLoadModelFromPath(path=folder, model_identifier="named")
             features = builder.build_inference_op_args(x)

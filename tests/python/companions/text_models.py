@@ -94,6 +94,10 @@ def cycle(count, *values):
     return tf.gather(values, tf.range(count) * 7 // 3 % len(values))
 
 
+def ngrams(tokens, width):
+    return text.ngrams(tokens, width, reduction_type=text.Reduction.STRING_JOIN)
+
+
 class TextModels(tf.Module):
     """`is_small` leaves out the large models, and the signatures that are slow to compile."""
 
@@ -230,13 +234,15 @@ class TextModels(tf.Module):
         def sequences(x):
             segments = [words_of(x), words_of(x[::-1]), words_of(tf.strings.substr(x, 0, 9))]
             trimmers = [text.RoundRobinTrimmer(budget) for budget in (0, 4, 11)]
-            # The real op crashes on a dense tensor of many rows.
-            square = tf.stack([x, x[::-1], x], 1)[:1]
-            grams = [
-                text.ngrams(it, width, reduction_type=text.Reduction.STRING_JOIN)
-                for it, width in [(segments[0], 2), (square, 2)]
-            ]
+            grams = [ngrams(segments[0], width) for width in (1, 2, 3)]
             return [(it.trim(segments), it.generate_mask(segments)) for it in trimmers], grams
+
+        def three_columns(x):
+            return tf.stack([x, x[::-1], x], 1)
+
+        def dense_grams_by_rows(x):
+            rows = tf.RaggedTensor.from_tensor(three_columns(x))
+            return tf.reshape(ngrams(rows, 2).values, [-1, 2])
 
         self.functions = {
             "normalize": normalize,
@@ -251,7 +257,11 @@ class TextModels(tf.Module):
             "phrases": lambda x: [there_and_back(it, x) for it in phrases],
             "sentences": sentences,
             "sequences": sequences,
+            "dense_grams": lambda x: ngrams(three_columns(x), 2),
         }
+        # On a dense tensor the real op counts the strings' bytes as more strings, and reads past
+        # the end. So the answer comes from the same op on the same rows, given as ragged ones.
+        self.references = {"dense_grams": dense_grams_by_rows}
         # These have no one answer.
         self.others = {"random_pieces": lambda x: there_and_back(self.random, x)}
         if not is_small:

@@ -30,6 +30,12 @@ def characters():
     return [it for it in known if unicodedata.category(it) not in unassigned]
 
 
+def every_sign():
+    """A text for each character that is not a letter, since any may have its own properties."""
+    signs = [it for it in characters() if not it.isalpha()]
+    return np.array([f"{it}a.{it} b{it}. {it}".encode() for it in signs], object)
+
+
 def part(draw, damaged):
     kind = draw.random()
     if kind < 0.6:
