@@ -21,10 +21,11 @@ JOBS ?= $(shell nproc)
 
 RUNTIME_PACKAGES := libflatbuffers-dev nlohmann-json3-dev libcli11-dev libfmt-dev libprotozero-dev \
   libsnappy-dev libzip-dev libxxhash-dev libisal-dev libre2-dev libfarmhash-dev libutf8proc-dev \
-  libjpeg62-turbo-dev libpng-dev libgif-dev libeigen3-dev libicu-dev libsentencepiece-dev
+  libjpeg62-turbo-dev libpng-dev libgif-dev libeigen3-dev libicu-dev libsentencepiece-dev \
+  libwebp-dev zlib1g-dev libzstd-dev
 SERVER_PACKAGES := libgrpc++-dev libprotobuf-dev protobuf-compiler libboost1.81-dev libssl-dev pkgconf
 BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22 \
-  liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev flatbuffers-compiler \
+  liblld-22-dev cmake ninja-build ccache flatbuffers-compiler \
   $(RUNTIME_PACKAGES) $(SERVER_PACKAGES)
 TEST_PACKAGES := libgtest-dev python3-dev python3-venv libopenmpi-dev openmpi-bin iproute2
 TEST_PACKAGES += curl openssl qemu-user chromium libclang-rt-22-dev

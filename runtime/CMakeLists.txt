@@ -51,6 +51,10 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(GIF REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(WEBP_LIBRARY webp REQUIRED)
+find_library(WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
+find_library(ZSTD_LIBRARY zstd REQUIRED)
 find_library(RE2_LIBRARY re2 REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 add_library(headrace_runtime_archive STATIC)
@@ -61,6 +65,9 @@ headrace_export_api_only(headrace-extras)
 target_precompile_headers(headrace-extras REUSE_FROM headrace_core)
 target_link_libraries(headrace-extras PRIVATE headrace_runtime_archive Eigen3::Eigen GIF::GIF
                       JPEG::JPEG PNG::PNG ${RE2_LIBRARY} ${UTF8PROC_LIBRARY})
+target_link_libraries(headrace-extras PRIVATE ZLIB::ZLIB ${ZSTD_LIBRARY} ${WEBP_LIBRARY}
+                      ${WEBP_DEMUX_LIBRARY} nlohmann_json::nlohmann_json)
+headrace_compile_together(headrace-extras)
 # Some parts of Eigen are under the LGPL; this makes it an error to include one.
 target_compile_definitions(headrace-extras PRIVATE EIGEN_MPL2_ONLY)
 

@@ -10,9 +10,15 @@ import tensorflow as tf
 from workloads import WITHOUT_SIZE, Graph, Op, add, together
 
 for reason, names in {
-    "has no tensor": "NoOp ControlTrigger DestroyResourceOp DisableCopyOnRead",
+    "has no tensor": "NoOp ControlTrigger DestroyResourceOp DisableCopyOnRead MutexV2 "
+    "MutexLock ConsumeMutexLock",
     "takes and gives a few numbers": "RngReadAndSkip StatelessRandomGetAlg "
-    "StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg",
+    "StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg ToBool Timestamp CountUpTo "
+    "ResourceCountUpTo DataFormatVecPermute ExtractJpegShape SampleDistortedBoundingBoxV2 "
+    "StatelessSampleDistortedBoundingBox",
+    "does nothing unless its caller allows a folder": "ReadFile SummaryWriter "
+    "CreateSummaryFileWriter WriteSummary WriteScalarSummary WriteHistogramSummary "
+    "FlushSummaryWriter CloseSummaryWriter",
     "stands for a value that is never read": "FakeParam OptionalNone",
     "hands on a variable's name, which the importer follows": "RefEnter RefExit RefIdentity "
     "RefMerge RefNextIteration RefSwitch",
@@ -173,3 +179,17 @@ add(
     "TensorListResize TensorListLength TensorListElementShape",
     whole_list,
 )
+
+
+def counted_loop(op: Op, g: Graph) -> Any:
+    x = g.floats(*STEPS)
+    return op(0, 16, 1, [x], function(lambda i, y: y * 0.5 + 1, tf.constant(0), x))
+
+
+def joined_lists(op: Op, g: Graph) -> Any:
+    lists = [Op("TensorListFromTensor")(g.floats(64, 16, 64), [16, 64]) for _ in range(2)]
+    return op(Op("TensorListConcatLists")(*lists, tf.float32), tf.float32)
+
+
+add("For", counted_loop)
+together("TensorListConcat", "TensorListConcat TensorListConcatLists", joined_lists)

@@ -232,3 +232,69 @@ def decode(op: Op, g: Graph) -> Any:
 
 
 add("DecodeJpeg DecodePng DecodeGif DecodeBmp DecodeImage", decode)
+
+
+HALVES = ([1, 2, 2, 1], [1, 2, 2, 1], "SAME")
+
+
+def gradient_of_winners(op: Op, g: Graph) -> Any:
+    x = g.floats(*LARGE)
+    return op(x, *Op("MaxPoolWithArgmax")(x, *HALVES), *HALVES)
+
+
+def second_gradient(op: Op, g: Graph) -> Any:
+    x = g.floats(*LARGE)
+    return op(x, Op("MaxPool")(x, *HALVES), g.floats(*LARGE), *HALVES)
+
+
+add("MaxPoolWithArgmax", lambda op, g: op(g.floats(*LARGE), *HALVES))
+add("MaxPoolGradWithArgmax", gradient_of_winners)
+add("MaxPoolGradGrad", second_gradient)
+add("Dilation2D", lambda op, g: op(g.floats(*MAPS), g.weights(3, 3, 32), ONES, ONES, "SAME"))
+add(
+    "Dilation2DBackpropInput Dilation2DBackpropFilter",
+    lambda op, g: op(g.floats(*MAPS), g.weights(3, 3, 32), g.floats(*MAPS), ONES, ONES, "SAME"),
+)
+
+
+def pad_and_convolve(op: Op, g: Graph) -> Any:
+    size, margins = [[32, 32]] * ("Resize" in op.name), [[0, 0], [1, 1], [1, 1], [0, 0]]
+    return op(g.floats(*MAPS), *size, margins, g.weights(3, 3, 32, 32), "REFLECT", ONES, "VALID")
+
+
+def crop_gradient(op: Op, g: Graph) -> Any:
+    crops, corners = g.floats(16, 7, 7, 32), g.floats(16, 4, low=0.01, high=0.99)
+    places = [corners, g.ints(16, high=1)]
+    if op.name == "CropAndResizeGradImage":
+        return op(crops, *places, MAPS, tf.float32)
+    return op(crops, g.fixed.floats(*MAPS), *places)
+
+
+add("FusedPadConv2D FusedResizeAndPadConv2D", pad_and_convolve)
+add("CropAndResizeGradImage CropAndResizeGradBoxes", crop_gradient)
+add(
+    "ExtractGlimpseV2",
+    lambda op, g: op(
+        g.floats(8, 64, 64, 3),
+        [32, 32],
+        g.floats(8, 2, low=-1, high=1),
+        uniform_noise=False,
+        noise="zero",
+    ),
+)
+add(
+    "DrawBoundingBoxesV2",
+    lambda op, g: op(
+        g.floats(*PHOTO),
+        g.floats(1, 64, 4, low=0, high=1) * [0.4, 0.4, 0, 0] + [0, 0, 0.5, 0.9],
+        g.weights(5, 4),
+    ),
+)
+
+
+def suppress_overlaps(op: Op, g: Graph) -> Any:
+    places = g.floats(512)
+    return op(1 - abs(places[:, None] - places), g.floats(512), 100, 0.9, -9.0)
+
+
+add("NonMaxSuppressionWithOverlaps", suppress_overlaps)

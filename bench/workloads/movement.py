@@ -213,3 +213,23 @@ add("SelectV2", lambda op, g: op(g.bools(4096), g.words(4096), "unknown"), "stri
 add("Equal", lambda op, g: op(g.words(8192), "the"), "string")
 add("Add", lambda op, g: op(g.words(4096), g.words(4096)), "string")
 add("StridedSlice", lambda op, g: op(g.floats(256, 256, dtype="complex64"), **COLUMNS), "complex64")
+
+
+add("GuaranteeConst DeepCopy", lambda op, g: op(g.floats(1024, 256)) + 1)
+add("Reverse", lambda op, g: op(g.floats(1024, 256), [True, False]))
+add(
+    "AccumulateNV2",
+    lambda op, g: op([g.floats(1024, 256) for _ in range(3)], [1024 * g.scale, 256]),
+)
+add(
+    "ParallelConcat",
+    lambda op, g: op(
+        [tf.reshape(g.floats(65536), [1, 65536 * g.scale]) for _ in range(4)], [4, 65536 * g.scale]
+    ),
+)
+add(
+    "InplaceAdd InplaceSub InplaceUpdate",
+    lambda op, g: op(g.floats(4096, 64) + 1, g.distinct(1024, 4096), g.floats(1024, 64)),
+)
+add("DataFormatDimMap", lambda op, g: op(g.ints(16384, low=-4, high=4)))
+add("UnravelIndex", lambda op, g: op(g.ints(16384, high=6000), [10, 20, 30]))

@@ -52,7 +52,9 @@ for rule in [*RULES.split(), "Ftrl", "FtrlV2"]:
     add(f"Apply{rule} ResourceApply{rule}", optimize)
 add(
     "ResourceApplyKerasMomentum ResourceApplyAdamWithAmsgrad ResourceSparseApplyAdagrad "
-    "ResourceSparseApplyAdagradV2 ResourceSparseApplyFtrl ResourceSparseApplyFtrlV2",
+    "ResourceSparseApplyAdagradV2 ResourceSparseApplyFtrl ResourceSparseApplyFtrlV2 "
+    "ResourceSparseApplyMomentum ResourceSparseApplyKerasMomentum ResourceSparseApplyRMSProp "
+    "ResourceSparseApplyAdadelta SparseApplyAdagrad SparseApplyFtrl",
     optimize,
 )
 add(
@@ -68,12 +70,12 @@ def rows(g: Graph) -> Any:
 add(
     "ScatterUpdate ScatterAdd ScatterSub ResourceScatterUpdate ResourceScatterAdd "
     "ResourceScatterSub ResourceScatterMul ResourceScatterDiv ResourceScatterMin "
-    "ResourceScatterMax",
+    "ResourceScatterMax ScatterMul ScatterDiv ScatterMin ScatterMax",
     updating(TABLE, lambda op, g, target: op(target, g.distinct(2048, 4096), rows(g))),
 )
 add(
     "ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub ResourceScatterNdMin "
-    "ResourceScatterNdMax",
+    "ResourceScatterNdMax ScatterNdUpdate ScatterNdAdd ScatterNdSub",
     updating(TABLE, lambda op, g, target: op(target, g.distinct(2048, 4096)[:, None], rows(g))),
 )
 add(
@@ -189,6 +191,42 @@ add(
 )
 
 
+def other_table(op: Op, g: Graph) -> Any:
+    """Each call puts the same 2048 entries into it."""
+    name = op.name if "HashTable" in op.name else "MutableHashTable"
+    version = "V2" * (name.startswith("Anonymous") or name.endswith("V2"))
+    width = [16] * ("Tensors" in name)
+    given = {"empty_key": np.int64(-1), "deleted_key": np.int64(-2)}
+    given |= {"key_dtype": tf.int64, "value_dtype": tf.float32}
+    make = Op(name)
+    table = make(*map(given.get, make.required), **({"value_shape": width} if width else {}))
+    imports = op.name in ("AnonymousHashTable", "LookupTableImport")
+    write, keys = (
+        Op(f"LookupTable{'Import' if imports else 'Insert'}{version}"),
+        g.distinct(2048, 4096, "int64"),
+    )
+    with tf.control_dependencies([write(table, keys, g.floats(2048, *width))]):
+        if op.name == "LookupTableExport":
+            return [tf.reduce_max(part) for part in op(table, tf.int64, tf.float32)]
+        return Op(f"LookupTableFind{version}")(table, keys, tf.zeros(width))
+
+
+add(
+    "MutableHashTable MutableHashTableOfTensors MutableDenseHashTable MutableDenseHashTableV2 "
+    "AnonymousHashTable AnonymousMutableHashTable AnonymousMutableHashTableOfTensors "
+    "AnonymousMutableDenseHashTable LookupTableInsert LookupTableImport LookupTableExport",
+    other_table,
+)
+
+
+def temporary(op: Op, g: Graph) -> Any:
+    ref = Op("Assign")(op([1024 * g.scale, 256], tf.float32, var_name="t"), g.floats(1024, 256))
+    return Op("DestroyTemporaryVariable")(Op("AssignAdd")(ref, g.floats(1024, 256)), "t")
+
+
+together("TemporaryVariable", "TemporaryVariable DestroyTemporaryVariable", temporary)
+
+
 def checkpoint(op: Op, g: Graph) -> Any:
     """Saves a tensor as a shard, as `tf.train.Saver` does, and reads it back."""
     prefix = str(g.folder / f"saved{g.scale}")
@@ -239,3 +277,27 @@ add("StatelessShuffle", lambda op, g: op(g.floats(4096, 16), *stream(g)))
 add("StatelessRandomGammaV2", lambda op, g: op(g.shape(4096), seed(g), 2.5))
 add("StatelessRandomGammaV3", lambda op, g: op(g.shape(4096), *stream(g), 2.5))
 add("StatelessRandomBinomial", lambda op, g: op(g.shape(2048), seed(g), 50.0, 0.3))
+add("RandomGamma RandomPoissonV2", lambda op, g: op(g.shape(4096), 2.5, **SEEDS))
+add("StatelessRandomPoisson", lambda op, g: op(g.shape(4096), seed(g), 25.0, tf.int32))
+# TensorFlow's numbers depend on its threads, so only their bounds are compared.
+add(
+    "ParameterizedTruncatedNormal",
+    lambda op, g: abs(op(g.shape(8192), 0.0, 1.0, -1.0, 2.0, **SEEDS)) <= 2,
+)
+add(
+    "StatelessParameterizedTruncatedNormal",
+    lambda op, g: abs(op(g.shape(8192), seed(g), 0.0, 1.0, -1.0, 2.0)) <= 2,
+)
+
+
+def classes(g: Graph) -> Any:
+    return g.ints(4096, 1, high=5000, dtype="int64")
+
+
+def candidates(op: Op, g: Graph) -> Any:
+    weights = {"unigrams": list(range(1, 5001))} if "Unigram" in op.name else {}
+    return op(classes(g), 1, 512, True, 5000, **weights, **SEEDS)
+
+
+add("UniformCandidateSampler LogUniformCandidateSampler FixedUnigramCandidateSampler", candidates)
+add("ComputeAccidentalHits", lambda op, g: op(classes(g), g.fixed.distinct(512, 5000, "int64"), 1))

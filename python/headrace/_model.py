@@ -296,7 +296,8 @@ def load(
         feed: A GraphDef's tensors that are inputs, besides its placeholders. Calls may name more.
         init: A GraphDef's nodes that run once, before the first call.
         mutable: Patterns, as in the shell, of variables that are not to be frozen.
-        checkpoint_dir: The only folder in which the model's own ops may write checkpoints.
+        checkpoint_dir: The only folder in which the model's own ops may write checkpoints and
+            summaries, or read files other than its own.
         map_files: Share the pages of the model's files, which then must not be written to.
         limits: Others than the defaults, as `{"memory": "2GB"}`, for `nodes`, `nesting`,
             `call-depth`, `rank`, `constants` and `memory`.

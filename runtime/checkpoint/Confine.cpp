@@ -41,4 +41,11 @@ std::optional<fs::path> confinePrefix(const fs::path &folder, const std::string 
   return parent / stem;
 }
 
+std::optional<fs::path> confinePath(const fs::path &folder, const std::string &name) {
+  if (folder.empty() || name.find('\0') != std::string::npos)
+    return std::nullopt;
+  fs::path root = resolved(folder), path = resolved(root / name);
+  return contains(root, path) ? std::optional(path) : std::nullopt;
+}
+
 } // namespace headrace::checkpoint

@@ -10,4 +10,9 @@ namespace headrace::checkpoint {
 std::optional<std::filesystem::path> confinePrefix(const std::filesystem::path &folder,
                                                    const std::string &prefix);
 
+/// The file or folder that a model means by `name`, with its links followed, as far as it exists.
+/// Nothing if `folder` is empty, or if that lies outside it.
+std::optional<std::filesystem::path> confinePath(const std::filesystem::path &folder,
+                                                 const std::string &name);
+
 } // namespace headrace::checkpoint

@@ -1,5 +1,7 @@
 // Bytes in strings: base64 with the alphabet for URLs, and raw numbers.
 
+#include "runtime/host/ByteCodecs.h"
+
 #include "runtime/host/Rows.h"
 #include "runtime/host/Simple.h"
 
@@ -36,25 +38,6 @@ Kernel encodeBase64(const Attributes &attributes) {
       encode(start, bytes.size() - start);
     return text;
   });
-}
-
-std::string fromBase64(std::string_view text) {
-  if (text.size() % 4 == 0)
-    text.remove_suffix(text.ends_with("==") + text.ends_with('='));
-  if (text.size() % 4 == 1)
-    fail(Fault::Run, "no base64 text has {} characters", text.size());
-  std::string bytes(text.size() * 3 / 4, '\0');
-  char *next = bytes.data();
-  uint32_t bits = 0;
-  int count = 0;
-  for (uint8_t character : text) {
-    if (digitValues[character] < 0)
-      fail(Fault::Run, "the byte {:#x} is not in base64's alphabet for URLs", character);
-    bits = bits << 6 | digitValues[character];
-    if ((count += 6) >= 8)
-      *next++ = static_cast<char>(bits >> (count -= 8));
-  }
-  return bytes;
 }
 
 /// A second input is a length to which each string is cut, or padded with zeros.
@@ -102,4 +85,23 @@ KernelDefs byteKernels() {
 const KernelFamily byteFamily(byteKernels);
 
 } // namespace
+std::string fromBase64(std::string_view text) {
+  if (text.size() % 4 == 0)
+    text.remove_suffix(text.ends_with("==") + text.ends_with('='));
+  if (text.size() % 4 == 1)
+    fail(Fault::Run, "no base64 text has {} characters", text.size());
+  std::string bytes(text.size() * 3 / 4, '\0');
+  char *next = bytes.data();
+  uint32_t bits = 0;
+  int count = 0;
+  for (uint8_t character : text) {
+    if (digitValues[character] < 0)
+      fail(Fault::Run, "the byte {:#x} is not in base64's alphabet for URLs", character);
+    bits = bits << 6 | digitValues[character];
+    if ((count += 6) >= 8)
+      *next++ = static_cast<char>(bits >> (count -= 8));
+  }
+  return bytes;
+}
+
 } // namespace headrace::host

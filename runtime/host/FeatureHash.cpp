@@ -1,5 +1,6 @@
 #include "runtime/host/FeatureHash.h"
 
+#include "runtime/host/Rows.h"
 #include "runtime/host/Simple.h"
 
 #include <farmhash.h>
@@ -33,8 +34,48 @@ Kernel strongBuckets(const Attributes &attributes) {
                        });
 }
 
+/// MurmurHash64A, with TensorFlow's seed.
+uint64_t oldestHash(std::string_view bytes) {
+  constexpr uint64_t multiplier = 0xc6a4a7935bd1e995, seed = 0xdecafcaffe;
+  auto spread = [](uint64_t bits) { return bits ^ bits >> 47; };
+  uint64_t hash = seed ^ bytes.size() * multiplier;
+  for (size_t offset = 0; offset < bytes.size(); offset += 8) {
+    uint64_t word = 0;
+    if (bytes.copy(reinterpret_cast<char *>(&word), 8, offset) == 8)
+      word = spread(word * multiplier) * multiplier;
+    hash = (hash ^ word) * multiplier;
+  }
+  return spread(spread(hash) * multiplier);
+}
+
+Kernel oldestBuckets(const Attributes &attributes) {
+  return forEachString(DType::Int64, [buckets = bucketCount(attributes)](std::string_view text) {
+    return static_cast<int64_t>(oldestHash(text) % buckets);
+  });
+}
+
+/// The hash of each row's bytes. A row of several strings counts as the bytes of their hashes.
+std::vector<Tensor> fingerprintRows(const Call &call) {
+  if (scalarOf<std::string>(call[1]) != "farmhash64")
+    fail(Fault::Run, "the method is '{}'; expected farmhash64", scalarOf<std::string>(call[1]));
+  bool hasStrings = call[0].dtype == DType::String;
+  Tensor rows = hasStrings ? mapStrings(call[0], DType::UInt64, fastHash) : call[0];
+  Tensor hashes = Tensor::allocate(DType::UInt8, {rows.shape[0], sizeof(uint64_t)});
+  size_t bytes = rowWidth(rows) * sizeOf(rows.dtype);
+  if (hasStrings && bytes == sizeof(uint64_t))
+    hashes.copyFrom(rows.data);
+  else
+    for (int64_t row = 0; row < rows.shape[0]; ++row)
+      static_cast<uint64_t *>(hashes.data)[row] =
+          fastHash({static_cast<const char *>(rows.data) + row * bytes, bytes});
+  return {hashes};
+}
+
 KernelDefs hashKernels() {
-  return {{"StringToHashBucketFast", fastBuckets}, {"StringToHashBucketStrong", strongBuckets}};
+  return {{"StringToHashBucketFast", fastBuckets},
+          {"StringToHashBucketStrong", strongBuckets},
+          {"StringToHashBucket", oldestBuckets},
+          {"Fingerprint", always(fingerprintRows)}};
 }
 
 const KernelFamily hashFamily(hashKernels);

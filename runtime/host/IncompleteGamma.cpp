@@ -1,7 +1,6 @@
 // The regularized incomplete gamma functions.
 
-#include "runtime/evaluator/Wide.h"
-#include "runtime/host/Simple.h"
+#include "runtime/host/RealFunctions.h"
 
 #include <cfloat>
 #include <cmath>
@@ -11,10 +10,13 @@ namespace {
 
 /// Either expansion needs a few times sqrt(a) terms at worst.
 constexpr int mostTerms = 1 << 16;
+/// The imaginary part of f(a + i * nudge) is nudge * f'(a), with no loss to cancellation.
+constexpr double nudge = 1e-30;
 
-double lowerSeries(double a, double x) {
-  double term = 1 / a, sum = term;
-  for (int n = 1; n < mostTerms && term > sum * DBL_EPSILON; ++n) {
+template <typename W>
+W lowerSeries(W a, double x) {
+  W term = 1.0 / a, sum = term;
+  for (double n = 1; n < mostTerms && std::real(term) > std::real(sum) * DBL_EPSILON; ++n) {
     term *= x / (a + n);
     sum += term;
   }
@@ -22,15 +24,17 @@ double lowerSeries(double a, double x) {
 }
 
 /// Legendre's continued fraction, by Lentz's method. For x > a + 1 no denominator is near 0.
-double upperFraction(double a, double x) {
-  double ofDenominators = 1 / (x + 1 - a), ofNumerators = HUGE_VAL, value = ofDenominators;
-  for (int n = 1; n < mostTerms; ++n) {
-    double numerator = n * (a - n), denominator = x + 1 - a + 2 * n;
-    ofDenominators = 1 / (denominator + numerator * ofDenominators);
+template <typename W>
+W upperFraction(W a, double x) {
+  constexpr double huge = 1e150;
+  W ofDenominators = 1.0 / (x + 1 - a), ofNumerators = huge, value = ofDenominators;
+  for (double n = 1; n < mostTerms; ++n) {
+    W numerator = n * (a - n), denominator = x + 1 - a + 2 * n;
+    ofDenominators = 1.0 / (denominator + numerator * ofDenominators);
     ofNumerators = denominator + numerator / ofNumerators;
-    double change = ofNumerators * ofDenominators;
+    W change = ofNumerators * ofDenominators;
     value *= change;
-    if (!(std::abs(change - 1) > DBL_EPSILON))
+    if (!(std::abs(std::real(change) - 1) + std::abs(std::imag(change)) / nudge > DBL_EPSILON))
       break;
   }
   return value;
@@ -46,25 +50,40 @@ double share(double a, double x, bool isUpper) {
     return isUpper && !std::isinf(x) ? 1 : 0;
   if (std::isinf(x))
     return isUpper ? 0 : 1;
-  int sign = 0;
-  double scale = std::exp(a * std::log(x) - x - lgamma_r(a, &sign));
+  double scale = std::exp(a * std::log(x) - x - logGamma(a));
   bool findsUpper = x > a + 1;
   double found = scale * (findsUpper ? upperFraction(a, x) : lowerSeries(a, x));
   return findsUpper == isUpper ? found : 1 - found;
 }
 
-template <bool IsUpper>
-std::vector<Tensor> shares(const Call &call) {
-  std::vector<double> a = widened<double>(call[0]), x = widened<double>(call[1]);
-  for (size_t i = 0; i < x.size(); ++i)
-    x[i] = share(a[i], x[i], IsUpper);
-  Tensor result = Tensor::allocate(call[1].dtype, call[1].shape);
-  narrow<double>(x, result);
-  return {result};
+/// How fast the share below x grows with a, divided by x times the density at x.
+double relativeSlope(double a, double x) {
+  bool findsUpper = x > a + 1;
+  Complex nudged(a, nudge), found = findsUpper ? -upperFraction(nudged, x) : lowerSeries(nudged, x);
+  return found.imag() / nudge + found.real() * (std::log(x) - digamma(a));
+}
+
+double slopeOfShare(double a, double x) {
+  if (x == 0 || !(a > 0 && x > 0))
+    return x == 0 ? 0 : NAN;
+  double scale = std::exp(a * std::log(x) - x - logGamma(a));
+  return scale > 0 ? scale * relativeSlope(a, x) : 0;
+}
+
+/// How fast a sample of a gamma distribution moves with a, if its quantile stays the same.
+double slopeOfSample(double a, double x) {
+  if (x == 0 || !(a > 0 && x > 0))
+    return x == 0 ? 0 : NAN;
+  return -x * relativeSlope(a, x);
 }
 
 KernelDefs incompleteGammaKernels() {
-  return {{"Igamma", always(shares<false>)}, {"Igammac", always(shares<true>)}};
+  return {
+      {"Igamma", forEachNumber([](double a, double x) { return share(a, x, false); })},
+      {"Igammac", forEachNumber([](double a, double x) { return share(a, x, true); })},
+      {"IgammaGradA", forEachNumber(slopeOfShare)},
+      {"RandomGammaGrad", forEachNumber(slopeOfSample)},
+  };
 }
 
 const KernelFamily incompleteGammaFamily(incompleteGammaKernels);

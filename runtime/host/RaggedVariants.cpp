@@ -127,8 +127,38 @@ Kernel fromVariant(const Attributes &attributes) {
   };
 }
 
+/// Joins the values of all variants. An empty string is a gradient of zeros, for a row that the
+/// splits measure.
+Kernel joinGradients(const Attributes &attributes) {
+  return [dtype = attributes.dtype("Tvalues")](const Call &call) {
+    IndexList splits(call[1]), shape(call[2]);
+    Tensor whole = Tensor::zeros(dtype, {shape.begin(), shape.end()});
+    int64_t width = whole.rank() > 0 ? rowWidth(whole) : 1, done = 0;
+    for (int64_t item = 0; item < call[0].size(); ++item) {
+      std::vector<std::string_view> parts =
+          wire::repeatedBytes(call[0].elements<std::string>()[item], Part);
+      if (parts.empty()) {
+        bool isRow = call[0].rank() > 0 && item + 1 < splits.size();
+        if (isRow && (splits[item] < 0 || splits[item + 1] < splits[item] ||
+                      (width > 0 && splits[item + 1] > whole.size() / width)))
+          fail(Fault::Run, "the row splits do not fit the shape {}", describe(whole.shape));
+        done += isRow ? (splits[item + 1] - splits[item]) * width : call[0].rank() > 0 ? width : 0;
+        continue;
+      }
+      Tensor values = decodePart(parts.back(), dtype);
+      if (values.size() > whole.size() - done)
+        fail(Fault::Run, "the gradients do not fit the shape {}", describe(whole.shape));
+      RowCopier(values, whole, 1)(0, done, values.size());
+      done += values.size();
+    }
+    return std::vector{whole};
+  };
+}
+
 KernelDefs variantKernels() {
-  return {{"RaggedTensorToVariant", toVariant}, {"RaggedTensorFromVariant", fromVariant}};
+  return {{"RaggedTensorToVariant", toVariant},
+          {"RaggedTensorFromVariant", fromVariant},
+          {"RaggedTensorToVariantGradient", joinGradients}};
 }
 
 const KernelFamily variantFamily(variantKernels);

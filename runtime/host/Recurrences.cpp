@@ -1,9 +1,9 @@
 // Kernels in which each step depends on the last, in a way that no scan or scatter can express.
 
 #include "runtime/evaluator/Rules.h"
-#include "runtime/host/Host.h"
 #include "runtime/host/Numbers.h"
 #include "runtime/host/Rows.h"
+#include "runtime/host/Simple.h"
 
 #include <algorithm>
 #include <array>
@@ -111,11 +111,61 @@ Kernel ftrlRows(const Attributes &attributes) {
   };
 }
 
+Kernel momentumRows(const Attributes &attributes) {
+  return [looksAhead = attributes.flag("use_nesterov")](const Call &call) {
+    double rate = numberIn<double>(call[4]), momentum = numberIn<double>(call[5]);
+    return stepRows<2>(call, [=](std::array<double, 2> &state, double gradient) {
+      auto &[weight, velocity] = state;
+      velocity = velocity * momentum + gradient;
+      weight -= rate * (looksAhead ? gradient + velocity * momentum : velocity);
+    });
+  };
+}
+
+/// Here the velocity includes the learning rate.
+Kernel kerasMomentumRows(const Attributes &attributes) {
+  return [looksAhead = attributes.flag("use_nesterov")](const Call &call) {
+    double rate = numberIn<double>(call[4]), momentum = numberIn<double>(call[5]);
+    return stepRows<2>(call, [=](std::array<double, 2> &state, double gradient) {
+      auto &[weight, velocity] = state;
+      velocity = velocity * momentum - gradient * rate;
+      weight += looksAhead ? velocity * momentum - gradient * rate : velocity;
+    });
+  };
+}
+
+Results rmsPropRows(const Call &call) {
+  double rate = numberIn<double>(call[5]), decay = numberIn<double>(call[6]);
+  double momentum = numberIn<double>(call[7]), epsilon = numberIn<double>(call[8]);
+  return stepRows<3>(call, [=](std::array<double, 3> &state, double gradient) {
+    auto &[weight, squares, velocity] = state;
+    squares = squares * decay + gradient * gradient * (1 - decay);
+    velocity = velocity * momentum + rate * gradient / squareRoot(squares + epsilon);
+    weight -= velocity;
+  });
+}
+
+Results adadeltaRows(const Call &call) {
+  double rate = numberIn<double>(call[5]), decay = numberIn<double>(call[6]);
+  double epsilon = numberIn<double>(call[7]);
+  return stepRows<3>(call, [=](std::array<double, 3> &state, double gradient) {
+    auto &[weight, squares, changes] = state;
+    squares = squares * decay + gradient * gradient * (1 - decay);
+    double change = squareRoot(changes + epsilon) / squareRoot(squares + epsilon) * gradient;
+    weight -= change * rate;
+    changes = changes * decay + change * change * (1 - decay);
+  });
+}
+
 KernelDefs recurrenceKernels() {
   return {
       {"CumulativeLogsumexp", cumulativeLogSumExp},
       {"AdagradRows", adagradRows},
       {"FtrlRows", ftrlRows},
+      {"MomentumRows", momentumRows},
+      {"KerasMomentumRows", kerasMomentumRows},
+      {"RMSPropRows", always(rmsPropRows)},
+      {"AdadeltaRows", always(adadeltaRows)},
   };
 }
 

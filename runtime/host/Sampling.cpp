@@ -2,80 +2,15 @@
 // kernel takes a key, a counter, the number of samples and any parameters, and draws as
 // TensorFlow's CPU kernel does.
 
-#include "runtime/evaluator/Philox.h"
-#include "runtime/host/Host.h"
+#include "runtime/host/Draws.h"
 #include "runtime/host/Numbers.h"
+#include "runtime/host/RealFunctions.h"
 #include "runtime/host/Rows.h"
-
-#include <cmath>
-#include <numbers>
-#include <optional>
 
 namespace headrace::host {
 namespace {
 
 using Results = std::vector<Tensor>;
-
-/// Each sample has this many Philox blocks reserved, so it does not depend on the other samples.
-constexpr int64_t blocksPerSample = 256;
-
-template <typename T>
-std::array<T, 2> boxMuller(T first, T second) {
-  T radius = std::sqrt(-2 * std::log(std::max(first, T(1e-7))));
-  auto angle = static_cast<T>(2 * std::numbers::pi * second);
-  return {std::sin(angle) * radius, std::cos(angle) * radius};
-}
-
-/// The stream from one block on.
-class Draws {
-public:
-  Draws(const Call &call, uint64_t start) : generator(call[0], call[1]), next(start) {}
-
-  uint32_t word() {
-    if (used % block.size() == 0)
-      block = generator[next++];
-    return block[used++ % block.size()];
-  }
-
-  /// Two uniform numbers in [0, 1).
-  template <typename T>
-  std::array<T, 2> pair() {
-    std::array<T, 2> values{};
-    for (T &value : values) {
-      if constexpr (std::is_same_v<T, float>) {
-        value = static_cast<float>(word() & 0x7fffff) * 0x1p-23F;
-      } else {
-        value = (word() & 0xfffff) * 0x1p-20;
-        value += word() * 0x1p-52;
-      }
-    }
-    return values;
-  }
-
-  template <typename T>
-  std::array<T, 2> normalPair() {
-    auto [first, second] = pair<T>();
-    return boxMuller(first, second);
-  }
-
-  // These give the second of a pair, and then the first.
-  double uniform() { return take(spareUniform, &Draws::pair<double>); }
-  double normal() { return take(spareNormal, &Draws::normalPair<double>); }
-
-private:
-  double take(std::optional<double> &spare, std::array<double, 2> (Draws::*make)()) {
-    if (spare)
-      return *std::exchange(spare, std::nullopt);
-    std::array<double, 2> values = (this->*make)();
-    spare = values[0];
-    return values[1];
-  }
-
-  Philox generator;
-  uint64_t next, used = 0;
-  Philox::Words block{};
-  std::optional<double> spareUniform, spareNormal;
-};
 
 template <typename T>
 Tensor drawTruncated(const Call &call, DType dtype) {
@@ -179,6 +114,31 @@ double binomial(const Call &call, int64_t position, double n, double p) {
   }
 }
 
+/// Knuth's product of uniform numbers for a small rate, or else Hörmann's transformed rejection.
+double poisson(const Call &call, int64_t position, double rate, double) {
+  Draws draws(call, position * blocksPerSample);
+  if (!(rate < HUGE_VAL))
+    return rate;
+  if (rate < 10) {
+    double count = 0, least = std::exp(-rate), product = draws.uniform();
+    for (; product > least; ++count)
+      product *= draws.uniform();
+    return count;
+  }
+  double b = 0.931 + 2.53 * std::sqrt(rate), a = -0.059 + 0.02483 * b;
+  while (true) {
+    double u = draws.uniform() - 0.5, v = draws.uniform(), edge = 0.5 - std::abs(u);
+    double k = std::floor((2 * a / edge + b) * u + rate + 0.43);
+    if (edge >= 0.07 && v <= 0.9277 - 3.6224 / (b - 2))
+      return k;
+    if (k < 0 || (edge < 0.013 && v > edge))
+      continue;
+    if (std::log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b)) <=
+        k * std::log(rate) - rate - logGamma(k + 1))
+      return k;
+  }
+}
+
 /// For a distribution with one or two parameters. The stream has all of one's samples together.
 KernelMaker sampler(double (*draw)(const Call &, int64_t position, double, double),
                     size_t parameters) {
@@ -205,6 +165,7 @@ KernelDefs samplingKernels() {
       {"Permutation", [](const Attributes &) { return permutation; }},
       {"Gammas", sampler(gammaVariate, 1)},
       {"Binomials", sampler(binomial, 2)},
+      {"Poissons", sampler(poisson, 1)},
   };
 }
 

@@ -125,6 +125,24 @@ std::vector<Tensor> spreadSegments(const Call &call) {
       call[0], IndexList(call[3])[0])};
 }
 
+/// As `spreadSegments`, but it gives only the rows that an index names, and those indices.
+template <Pooling Kind>
+std::vector<Tensor> spreadToNamedRows(const Call &call) {
+  IndexList indices(call[1]);
+  std::vector<int64_t> named(indices.begin(), indices.end()), places;
+  std::ranges::sort(named);
+  named.erase(std::ranges::unique(named).begin(), named.end());
+  for (int64_t rows = IndexList(call[3])[0]; int64_t index : indices) {
+    if (index < 0 || index >= rows)
+      fail(Fault::Run, "the index {} is not in [0, {})", index, rows);
+    places.push_back(std::ranges::lower_bound(named, index) - named.begin());
+  }
+  std::array inputs = {call[0], indexVector(std::move(places)), call[2],
+                       indexVector({std::ssize(named)})};
+  Tensor sums = spreadSegments<Kind>({inputs, call.tables})[0];
+  return {sums, indexVector(std::move(named), call[1].dtype)};
+}
+
 /// The compiler has dealt with the adjoint of the dense operand, and conjugated the values.
 Kernel multiply(const Attributes &attributes) {
   return [inner = attributes.flag("adjoint_a") ? 0 : 1](const Call &call) {
@@ -223,6 +241,9 @@ KernelDefs sparseSumKernels() {
       {"SparseSegmentSumGrad", always(spreadSegments<Sum>)},
       {"SparseSegmentMeanGrad", always(spreadSegments<Mean>)},
       {"SparseSegmentSqrtNGrad", always(spreadSegments<SqrtN>)},
+      {"SparseSegmentSumGradV2", always(spreadToNamedRows<Sum>)},
+      {"SparseSegmentMeanGradV2", always(spreadToNamedRows<Mean>)},
+      {"SparseSegmentSqrtNGradV2", always(spreadToNamedRows<SqrtN>)},
       {"SparseTensorDenseMatMul", multiply},
       {"RaggedBincount", countRagged},
       {"SparseBincount", countSparse},

@@ -43,7 +43,8 @@ bool readsFiles(const format::ProgramT &program) {
     for (const auto &variant : signature->variants)
       for (const auto &instruction : variant->instructions)
         if (const format::HostT *op = instruction->action.AsHost();
-            op && (op->kernel == "InitializeTableFromTextFile" || op->kernel == "LoadForest"))
+            op && (op->kernel == "InitializeTableFromTextFile" || op->kernel == "LoadForest" ||
+                   op->kernel == "ReadFile"))
           return true;
   return false;
 }

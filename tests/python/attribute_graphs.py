@@ -204,8 +204,21 @@ def reference_variables(make, folder):
     )
 
 
+def dense_table(key_dtype, **attrs):
+    empty, deleted = tf.unstack(tf.constant([-1, -2], key_dtype))
+    return ops.MutableDenseHashTableV2(empty_key=empty, deleted_key=deleted, **attrs)
+
+
+@graph
+def summaries(folder):
+    writer = ops.SummaryWriter()
+    return in_order(lambda: ops.FlushSummaryWriter(writer=writer), lambda: tf.constant(0))
+
+
 @graph_for_each(
-    ops.MutableHashTableV2, functools.partial(ops.MutableHashTableOfTensorsV2, value_shape=[1])
+    ops.MutableHashTableV2,
+    functools.partial(ops.MutableHashTableOfTensorsV2, value_shape=[1]),
+    functools.partial(dense_table, value_shape=[1]),
 )
 def table_shared_by_node_name(make, folder):
     def table():

@@ -18,7 +18,7 @@ from op_cases import all_cases
 # For each reason, "attribute" of every op, "Op.attribute", or "Op.*" for all that the op has.
 WITHOUT_EFFECT = {
     "It chooses among kernels or memories of a GPU": "use_cudnn_on_gpu swap_memory grad_a grad_b "
-    "grad_x grad_y allowed_devices",
+    "grad_x grad_y allowed_devices a_is_sparse b_is_sparse",
     "It is for TensorFlow's scheduler": "parallel_iterations executor_type config_proto "
     "PartitionedCall.config StatefulPartitionedCall.config",
     "Batching calls together changes no answer": "num_batch_threads max_batch_size "
@@ -28,7 +28,7 @@ WITHOUT_EFFECT = {
     "enable_large_batch_splitting enable_batching_task_lazy_cancellation num_warmup_batch_threads "
     "enable_priority_aware_batch_scheduler enable_priority_aware_batch_scheduler_resplit "
     "per_criticality_batch_timeout_micros BatchFunction.container BatchFunction.shared_name",
-    "A call that writes holds all of the state": "use_locking",
+    "A call that writes holds all of the state": "use_locking MutexV2.*",
     "It only names something in messages": "debug_name tensor_array_name stack_name "
     "PreventGradient.message",
     "It is for TensorFlow's shape inference": "If.output_shapes StatelessIf.output_shapes "
@@ -51,6 +51,19 @@ WITHOUT_EFFECT = {
         "XlaSharding.* TPUReplicateMetadata.* TPUReplicatedInput.* TPUPartitionedInput.* "
         "TPUPartitionedInputV2.* partition_dim partition_dims"
     ),
+    "The answer is exact, so it meets any target": "recall_target reduction_input_size_override",
+    "It tunes TensorFlow's own buckets": "initial_num_buckets max_load_factor",
+    "Dropout between layers is refused, and hits are not random": "CudnnRNN.seed CudnnRNN.seed2 "
+    "CudnnRNNV2.seed CudnnRNNV2.seed2 CudnnRNNV3.seed CudnnRNNV3.seed2 ComputeAccidentalHits.seed "
+    "ComputeAccidentalHits.seed2",
+    "The parameters are joined in the order in which they are listed": (
+        "CudnnRNNCanonicalToParams.* CudnnRNNCanonicalToParamsV2.*"
+    ),
+    "Outside a function no two nodes have one name, and none can hold these": (
+        "MutableHashTable.use_node_name_sharing MutableHashTableOfTensors.use_node_name_sharing "
+        "MutableDenseHashTable.use_node_name_sharing"
+    ),
+    "The edges of the graph already tell which one is meant": "var_name",
     "The op is refused": "RecvTPUEmbeddingActivations.* SendTPUEmbeddingGradients.*",
 }
 EXCUSED = {entry for entries in WITHOUT_EFFECT.values() for entry in entries.split()}

@@ -12,6 +12,7 @@ import pytest
 import tensorflow as tf
 
 import headrace
+from cases.sampling import NOT_EXPORTED
 from conftest import sampled
 from differential import Traced, assert_same, eager, has_kernel, sample
 from exported import Exported
@@ -23,7 +24,7 @@ OPS_PER_GRAPH = 16
 NAMES = [op for op in CASES if not op.startswith(("Relayout", "CopyToMesh"))]
 # The ranks and lengths of what these give depend on which sizes are 1.
 NEED_SIZES = ["Squeeze", "BroadcastGradientArgs"]
-NAMES = [op for op in NAMES if op not in NEED_SIZES]
+NAMES = [op for op in NAMES if op not in NEED_SIZES + NOT_EXPORTED]
 GROUPS = [NAMES[first : first + OPS_PER_GRAPH] for first in range(0, len(NAMES), OPS_PER_GRAPH)]
 
 
@@ -61,6 +62,13 @@ def test_ops(ops, tmp_path):
 
     inputs = [a for _, call in calls for a in call.inputs]
     check(all_calls, inputs, wanted, tmp_path, tolerances, symbolic=ops is not NEED_SIZES)
+
+
+@pytest.mark.parametrize("op", NOT_EXPORTED)
+def test_a_stream_that_tensorflow_cannot_take_is_refused(op, tmp_path):
+    call = next(chosen_calls(op))
+    with pytest.raises(headrace.UnsupportedError, match="an export can"):
+        Exported(Traced(call.function, call.inputs, tmp_path), call.inputs, symbolic=True)
 
 
 def growing_list(x):

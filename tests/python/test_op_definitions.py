@@ -1,12 +1,15 @@
 """The op table against TensorFlow's registry. A function's edges name a node's results, and a
 SavedModel leaves out each attribute that has its default."""
 
+import fnmatch
 import json
+import re
 
 import pytest
-import tensorflow as tf  # noqa: F401  It fills the registry.
+import tensorflow as tf
 from tensorflow.python.framework import op_def_registry
 
+from conftest import ROOT
 from programs import run
 
 
@@ -39,3 +42,13 @@ def test_defaults_are_tensorflows(pairs):
     differing = [entry[1:] for entry in compared if entry[2] != entry[3]]
     # The table's way to say "no dilation", for any number of dimensions.
     assert [it for it in differing if it[:2] != ("dilations", []) or set(it[2]) != {1}] == []
+
+
+def test_each_op_that_is_left_out_has_a_reason(pairs):
+    missing = {name for name in vars(tf.raw_ops) if op_def_registry.get(name)}
+    missing -= {op.name for _, op in pairs}
+    rows = [line.split("|") for line in (ROOT / "docs" / "ops-left-out.md").read_text().split("\n")]
+    patterns = [it for row in rows if len(row) > 3 for it in re.findall("`(.+?)`", row[2])]
+    matches = {pattern: fnmatch.filter(missing, pattern) for pattern in patterns}
+    assert missing.difference(*matches.values()) == set()
+    assert [pattern for pattern, ops in matches.items() if not ops] == []

@@ -26,7 +26,8 @@ void listOps(bool onHost) {
 
 void documentOps() {
   llvm::outs() << "# Ops\n\n`headrace-opt --document-ops` writes this page from the op table. "
-                  "[Numerics](numerics.md) says\nwhere an op differs from TensorFlow's.\n\n"
+                  "[Numerics](numerics.md) says\nwhere an op differs from TensorFlow's, and "
+                  "[another page](ops-left-out.md) which ops are left out and why.\n\n"
                   "## Compiled\n\nOn strings and complex128, and the rarer ones on complex64, "
                   "these run on the host too.\n";
   listOps(/*onHost=*/false);

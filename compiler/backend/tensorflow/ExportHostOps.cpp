@@ -11,10 +11,10 @@ namespace {
 /// For each input of a kernel, the name of the TensorFlow attribute that gives its type. The name
 /// is empty if the type is fixed, or shared with an earlier input.
 SmallVector<StringRef> inputTypeNames(StringRef kernel) {
-  if (kernel.starts_with("SparseSegment") && !kernel.ends_with("Grad"))
+  if (kernel.starts_with("SparseSegment") && !kernel.contains("Grad"))
     return {"T", "Tidx", "Tsegmentids", "Tnumsegments"};
   return llvm::StringSwitch<SmallVector<StringRef>>(kernel)
-      .Cases({"MatrixSolve", "MatrixTriangularSolve", "Igamma", "Igammac", "Where"}, {"T"})
+      .Cases({"MatrixSolve", "MatrixTriangularSolve", "Where"}, {"T"})
       .Case("Substr", {"", "T"})
       .Case("SparseTensorDenseMatMul", {"Tindices", "T"})
       .Case("RaggedTensorToTensor", {"Tshape", "T", "", "Tindex"})
@@ -58,7 +58,8 @@ Outputs Exporter::exportImageDecoding(hr::HostOp op) {
   std::erase_if(settings, [&](const Setting &setting) {
     return setting.name == "decoder" || setting.name == "frames" ||
            (setting.name == "channels" && name == "DecodeGif") ||
-           (setting.name == "dtype" && name != "DecodePng" && name != "DecodeImage");
+           (setting.name == "dtype" && name != "DecodePng" && name != "DecodeImage" &&
+            name != "DecodeWebP");
   });
   return scope->add(name, of(op.getInputs()), settings);
 }
@@ -76,9 +77,18 @@ Outputs Exporter::exportOnCpu(hr::HostOp op) {
   StringRef kernel = op.getKernel();
   if (kernel.starts_with("LookupTable") || kernel == "InitializeTableFromTextFile")
     return exportTableOp(op);
-  if (llvm::is_contained({"TruncatedNormals", "Permutation", "Gammas", "Binomials"}, kernel))
+  if (llvm::is_contained({"TruncatedNormals", "Permutation", "Gammas", "Binomials", "Poissons",
+                          "BoundedNormals", "DistortedCrop"},
+                         kernel))
     return exportSampling(op);
-  if (kernel == "AdagradRows" || kernel == "FtrlRows")
+  if (llvm::is_contained({"UniformCandidates", "LogUniformCandidates", "FixedUnigramCandidates",
+                          "NameSummaryFile", "WriteSummary", "WriteScalarSummary",
+                          "WriteHistogramSummary"},
+                         kernel))
+    fail(Fault::Unsupported, "an export cannot hold a candidate sampler or a summary");
+  if (llvm::is_contained({"AdagradRows", "FtrlRows", "MomentumRows", "KerasMomentumRows",
+                          "RMSPropRows", "AdadeltaRows"},
+                         kernel))
     return exportSparseStep(op);
   if (kernel == "Fourier" || kernel == "RealFourier")
     return exportFourier(op);
@@ -106,6 +116,13 @@ Outputs Exporter::exportOnCpu(hr::HostOp op) {
                          {{"out_type", DType::Int64}})};
   if (kernel == "CumulativeLogsumexp")
     return {scope->typed(kernel, {x[0], scope->integer(integerIn(op, "axis"), DType::Int32)})};
+  if (kernel == "ParseTensor") {
+    Output parsed = scope->add(kernel, x, {{"out_type", dtypeOf(op.getResult(0))}}).front();
+    if (flagIn(op, "flattens"))
+      return {scope->typed("Reshape", {parsed, scope->integers(-1, DType::Int32)})};
+    return {scope->typed("EnsureShape", parsed,
+                         {{"shape", PartialShape(declaredShapeOf(op.getResult(0).getType()))}})};
+  }
   if (kernel == "ReduceJoin") {
     // The axis that is listed first varies fastest.
     Axes axes;

@@ -12,8 +12,22 @@ Outputs Exporter::exportSampling(hr::HostOp op) {
   DType dtype = dtypeOf(op.getResult(0));
   Output key = x[0], counter = x[1],
          philox = scope->integer(formats::philoxAlgorithm, DType::Int32);
-  Output distributions =
-      size(kernel == "Gammas" || kernel == "Binomials" ? shapeOf(op.getInputs()[3])[0] : 1);
+  // These ops take a seed, which a stream has as its last input unless it is a stateful op's.
+  size_t withSeed = llvm::StringSwitch<size_t>(kernel)
+                        .Case("Poissons", 5)
+                        .Case("DistortedCrop", 6)
+                        .Case("BoundedNormals", 8)
+                        .Default(0);
+  if (x.size() < withSeed)
+    fail(Fault::Unsupported, "an export can hold only the stateless form of this random op");
+  Output seed = x.back();
+  if (kernel == "DistortedCrop") {
+    Settings settings = settingsOf(op);
+    settings.insert(settings.end(), {{"T", dtype}, {"Tseed", seed.dtype}});
+    return scope->add("StatelessSampleDistortedBoundingBox", ArrayRef(x).drop_front(2), settings);
+  }
+  bool hasParameters = kernel != "TruncatedNormals" && kernel != "Permutation";
+  Output distributions = size(hasParameters ? shapeOf(op.getInputs()[3])[0] : 1);
   Output shape = scope->typed("Pack", {x[2], distributions}, {{"N", 2}});
   if (kernel == "TruncatedNormals")
     return scope->add("StatelessTruncatedNormalV2", {shape, key, counter, philox},
@@ -21,6 +35,14 @@ Outputs Exporter::exportSampling(hr::HostOp op) {
   if (kernel == "Gammas")
     return scope->add("StatelessRandomGammaV3", {shape, key, counter, philox, x[3]},
                       {{"dtype", dtype}, {"shape_dtype", int64}});
+  if (kernel == "Poissons")
+    return scope->add(
+        "StatelessRandomPoisson", {shape, seed, x[3]},
+        {{"dtype", dtype}, {"T", int64}, {"Tseed", seed.dtype}, {"Rtype", x[3].dtype}});
+  if (kernel == "BoundedNormals")
+    return scope->add("StatelessParameterizedTruncatedNormal",
+                      {shape, seed, x[3], x[4], x[5], x[6]},
+                      {{"dtype", dtype}, {"S", int64}, {"Tseed", seed.dtype}});
   if (kernel == "Binomials")
     return scope->add("StatelessRandomBinomial", {shape, x[5], x[3], x[4]},
                       {{"dtype", dtype}, {"S", int64}, {"Tseed", x[5].dtype}, {"T", x[3].dtype}});
@@ -31,7 +53,7 @@ Outputs Exporter::exportSampling(hr::HostOp op) {
 /// Exports a sparse optimizer step. TensorFlow's ops update only variables, so this copies the rows
 /// into temporary variables, applies the step there, and reads them back.
 Outputs Exporter::exportSparseStep(hr::HostOp op) {
-  bool isFtrl = op.getKernel() == "FtrlRows";
+  StringRef rule = op.getKernel().drop_back(StringRef("Rows").size());
   size_t count = op.getNumResults();
   Outputs x = of(op.getInputs());
   DType dtype = x[1].dtype;
@@ -52,13 +74,16 @@ Outputs Exporter::exportSparseStep(hr::HostOp op) {
   }
   Outputs inputs = handles, sparse = {x[count + 1], places};
   ArrayRef<Output> rates = ArrayRef(x).drop_front(count + 2);
-  llvm::append_range(inputs, isFtrl ? ArrayRef(sparse) : rates);
-  llvm::append_range(inputs, isFtrl ? rates : ArrayRef(sparse));
+  size_t beforeGradient = rule == "Ftrl" ? 0 : rule.ends_with("Momentum") ? 1 : rates.size();
+  llvm::append_range(inputs, rates.take_front(beforeGradient));
+  llvm::append_range(inputs, sparse);
+  llvm::append_range(inputs, rates.drop_front(beforeGradient));
+  bool isSecondForm =
+      (rule == "Ftrl" && rates.size() > 4) || (rule == "Adagrad" && rates.size() > 1);
   Settings settings = settingsOf(op);
   settings.insert(settings.end(), {{"T", dtype}, {"Tindices", places.dtype}});
-  run(fmt::format("ResourceSparseApply{}{}", isFtrl ? "Ftrl" : "Adagrad",
-                  rates.size() > (isFtrl ? 4 : 1) ? "V2" : ""),
-      inputs, settings, Effect::Writes);
+  run(fmt::format("ResourceSparseApply{}{}", rule.str(), isSecondForm ? "V2" : ""), inputs,
+      settings, Effect::Writes);
   return llvm::map_to_vector<2>(handles, [&](const Output &handle) {
     return gather(run("ReadVariableOp", handle, typed, Effect::Reads).front(), places, 0);
   });

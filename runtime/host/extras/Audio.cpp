@@ -166,9 +166,42 @@ private:
   std::vector<double> cosines;
 };
 
+/// 16-bit samples, from [frames, channels] between -1 and 1.
+Results encodeWav(const Call &call) {
+  constexpr int64_t headerBytes = 44, sampleBytes = 2, fullScale = 1 << 15;
+  int64_t channels = call[0].shape[1], rate = scalarOf<int32_t>(call[1]);
+  int64_t dataBytes = call[0].size() * sampleBytes;
+  if (rate <= 0 || channels < 1 || channels > UINT16_MAX || dataBytes > UINT32_MAX - headerBytes)
+    fail(Fault::Run, "a WAV file cannot hold the shape {} at the rate {}", describe(call[0].shape),
+         rate);
+  Tensor result = Tensor::allocate(DType::String, {});
+  std::string &file = result.elements<std::string>()[0];
+  auto append = [&](int64_t number, size_t bytes) {
+    file.append(reinterpret_cast<const char *>(&number), bytes);
+  };
+  file = "RIFF";
+  append(dataBytes + headerBytes - 8, 4);
+  file += "WAVEfmt ";
+  append(16, 4); // The length of this chunk.
+  append(1, 2);  // Plain integers.
+  append(channels, 2);
+  append(rate, 4);
+  append(rate * channels * sampleBytes, 4);
+  append(channels * sampleBytes, 2);
+  append(8 * sampleBytes, 2);
+  file += "data";
+  append(dataBytes, 4);
+  for (float sample : call[0].elements<float>()) {
+    float scaled = std::clamp<float>(std::round(sample * fullScale), -fullScale, fullScale - 1);
+    append(std::isnan(sample) ? 0 : static_cast<int64_t>(scaled), sampleBytes);
+  }
+  return {result};
+}
+
 KernelDefs audioKernels() {
   return {
       {"DecodeWav", decodeWav},
+      {"EncodeWav", [](const Attributes &) { return encodeWav; }},
       {"AudioSpectrogram", spectrogram},
       {"Mfcc", [](const Attributes &attributes) { return Cepstrum(attributes); }},
   };

@@ -60,7 +60,19 @@ private:
       return decodeBmp(file, channels);
     if (file.starts_with("GIF8"))
       return decodeFrames(file);
-    fail(Fault::Run, "the contents are not a JPEG, PNG, GIF or BMP file");
+    if (file.starts_with("RIFF"))
+      return decodeWebpFrames(file);
+    fail(Fault::Run, "the contents are not a JPEG, PNG, GIF, BMP or WebP file");
+  }
+
+  Tensor decodeWebpFrames(std::string_view file) const {
+    if (!hasFrames && expands != false)
+      fail(Fault::Unsupported, "a WebP file would give a result of rank 4; use decode_webp, or "
+                               "decode_image with expand_animations=False");
+    Tensor frames = decodeWebp(file, channels);
+    if (!hasFrames)
+      frames.shape.erase(frames.shape.begin());
+    return frames;
   }
 
   Tensor decodeFrames(std::string_view file) const {

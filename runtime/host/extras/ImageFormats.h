@@ -1,5 +1,5 @@
-/// Decoders of image files. Each gives [height, width, channels] of uint8 unless it says otherwise,
-/// with the file's own channels if it is asked for 0. A damaged file is an `Error`.
+/// Codecs of image files. Each decoder gives [height, width, channels] of uint8 unless it says
+/// otherwise, with the file's own channels if it is asked for 0. A damaged file is an `Error`.
 #pragma once
 
 #include "runtime/core/Error.h"
@@ -23,6 +23,23 @@ Tensor decodePng(std::string_view file, int64_t channels, bool isDeep);
 Tensor decodeBmp(std::string_view file, int64_t channels);
 /// [frames, height, width, 3]
 Tensor decodeGif(std::string_view file);
+/// [frames, height, width, channels]
+Tensor decodeWebp(std::string_view file, int64_t channels);
+/// The shape that `decodeJpeg` would give, from the header alone, except that CMYK has 4 channels.
+Shape shapeOfJpeg(std::string_view file);
+
+struct JpegSettings {
+  int quality = 95;
+  bool isProgressive = false, optimizesCodes = false, halvesChroma = true;
+  bool isPerInch = true; ///< Otherwise the densities are per centimetre.
+  int horizontalDensity = 300, verticalDensity = 300;
+  std::string xmp;
+};
+
+// These take [height, width, channels].
+std::string encodeJpeg(const Tensor &image, const JpegSettings &settings);
+/// `compression` is zlib's level, or -1 for its default.
+std::string encodePng(const Tensor &image, int compression);
 
 /// Zeros. A few bytes can claim any size, so this has TensorFlow's limit on it.
 inline Tensor blankImage(DType dtype, const Shape &shape) {

@@ -88,6 +88,35 @@ struct Reader : jpeg_decompress_struct {
   jpeg_progress_mgr monitor{limitScans};
 };
 
+struct JpegWriter : jpeg_compress_struct {
+  JpegWriter() : jpeg_compress_struct{} {
+    err = jpeg_std_error(&errors);
+    errors.error_exit = reject;
+    errors.emit_message = [](j_common_ptr, int) {};
+    jpeg_create_compress(this);
+    dest = &destination;
+  }
+  JpegWriter(const JpegWriter &) = delete;
+  JpegWriter &operator=(const JpegWriter &) = delete;
+  ~JpegWriter() { jpeg_destroy_compress(this); }
+
+  /// libjpeg calls this when it has filled all of `file`.
+  static boolean grow(j_compress_ptr state) {
+    std::string &file = static_cast<JpegWriter *>(state)->file;
+    size_t used = file.size();
+    file.resize(2 * used + 4096);
+    state->dest->next_output_byte = reinterpret_cast<uint8_t *>(file.data()) + used;
+    state->dest->free_in_buffer = file.size() - used;
+    return TRUE;
+  }
+
+  jpeg_error_mgr errors{};
+  jpeg_destination_mgr destination{.init_destination = [](j_compress_ptr state) { grow(state); },
+                                   .empty_output_buffer = grow,
+                                   .term_destination = [](j_compress_ptr) {}};
+  std::string file;
+};
+
 /// Converts CMYK to RGB. Adobe's programs store the four values inverted.
 void inksToLight(std::span<const uint8_t> inks, bool isInverted, uint8_t *light) {
   for (size_t at = 0; at < inks.size(); at += 4) {
@@ -133,6 +162,50 @@ Tensor decodeJpeg(std::string_view file, int64_t channels, const JpegOptions &op
     fail(Fault::Run, "the JPEG file is cut short, after {} of its {} rows", reader.output_scanline,
          reader.output_height);
   return image;
+}
+
+Shape shapeOfJpeg(std::string_view file) {
+  JpegSource source(file, /*recovers=*/false);
+  Reader reader;
+  reader.src = &source;
+  if (jpeg_read_header(&reader, TRUE) == JPEG_SUSPENDED)
+    rejectAsCutShort();
+  return {reader.image_height, reader.image_width, reader.num_components};
+}
+
+std::string encodeJpeg(const Tensor &image, const JpegSettings &settings) {
+  int64_t height = image.shape[0], width = image.shape[1], channels = image.shape[2];
+  if ((channels != 1 && channels != 3) || std::min(height, width) < 1 ||
+      std::max(height, width) > JPEG_MAX_DIMENSION)
+    fail(Fault::Run, "a JPEG file cannot hold the shape {}", describe(image.shape));
+  JpegWriter writer;
+  writer.image_height = height;
+  writer.image_width = width;
+  writer.input_components = channels;
+  writer.in_color_space = channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
+  jpeg_set_defaults(&writer);
+  writer.optimize_coding = settings.optimizesCodes;
+  writer.density_unit = settings.isPerInch ? 1 : 2;
+  writer.X_density = settings.horizontalDensity;
+  writer.Y_density = settings.verticalDensity;
+  jpeg_set_quality(&writer, settings.quality, TRUE);
+  if (settings.isProgressive)
+    jpeg_simple_progression(&writer);
+  if (!settings.halvesChroma)
+    writer.comp_info[0].h_samp_factor = writer.comp_info[0].v_samp_factor = 1;
+
+  jpeg_start_compress(&writer, TRUE);
+  if (!settings.xmp.empty()) {
+    std::string marker = std::string("http://ns.adobe.com/xap/1.0/") + '\0' + settings.xmp;
+    jpeg_write_marker(&writer, JPEG_APP0 + 1, reinterpret_cast<const uint8_t *>(marker.data()),
+                      marker.size());
+  }
+  while (writer.next_scanline < writer.image_height) {
+    uint8_t *row = static_cast<uint8_t *>(image.data) + writer.next_scanline * width * channels;
+    jpeg_write_scanlines(&writer, &row, 1);
+  }
+  jpeg_finish_compress(&writer);
+  return writer.file.substr(0, writer.file.size() - writer.destination.free_in_buffer);
 }
 
 } // namespace headrace::host

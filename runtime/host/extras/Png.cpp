@@ -34,6 +34,23 @@ struct Reader {
   png_infop info;
 };
 
+struct PngWriter {
+  PngWriter()
+      : png(png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, reject,
+                                    [](png_structp, const char *) {})),
+        info(png_create_info_struct(png)) {}
+  PngWriter(const PngWriter &) = delete;
+  PngWriter &operator=(const PngWriter &) = delete;
+  ~PngWriter() { png_destroy_write_struct(&png, &info); }
+
+  png_structp png;
+  png_infop info;
+};
+
+void appendBytes(png_structp png, png_bytep bytes, size_t count) {
+  static_cast<std::string *>(png_get_io_ptr(png))->append(bytes, bytes + count);
+}
+
 /// Has the library give `channels`, or the file's own if that is 0. Returns how many.
 int64_t chooseChannels(png_structp png, png_infop info, int64_t channels) {
   int type = png_get_color_type(png, info), depth = png_get_bit_depth(png, info);
@@ -97,6 +114,30 @@ Tensor decodePng(std::string_view file, int64_t channels, bool isDeep) {
   std::ranges::transform(image.elements<uint8_t>(), static_cast<uint16_t *>(deep.data),
                          [](uint8_t value) { return value * 257; });
   return deep;
+}
+
+std::string encodePng(const Tensor &image, int compression) {
+  constexpr int colorTypes[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                                PNG_COLOR_TYPE_RGB_ALPHA};
+  constexpr int mostMemory = 9;
+  int64_t height = image.shape[0], width = image.shape[1], channels = image.shape[2];
+  if (image.size() == 0 || channels > 4 || std::max(height, width) > PNG_UINT_31_MAX)
+    fail(Fault::Run, "a PNG file cannot hold the shape {}", describe(image.shape));
+  std::string file;
+  PngWriter writer;
+  png_set_write_fn(writer.png, &file, appendBytes, [](png_structp) {});
+  png_set_compression_level(writer.png, compression);
+  png_set_compression_mem_level(writer.png, mostMemory);
+  png_set_IHDR(writer.png, writer.info, width, height, 8 * sizeOf(image.dtype),
+               colorTypes[channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+               PNG_FILTER_TYPE_DEFAULT);
+  png_write_info(writer.png, writer.info);
+  png_set_swap(writer.png);
+  for (int64_t row = 0; row < height; ++row)
+    png_write_row(writer.png,
+                  static_cast<png_bytep>(image.data) + row * (image.byteSize() / height));
+  png_write_end(writer.png, nullptr);
+  return file;
 }
 
 } // namespace headrace::host

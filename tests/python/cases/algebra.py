@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from differential import sample
-from op_cases import HOST_MODES, Call, case, failure, ops, positional
+from op_cases import HOST_MODES, Call, case, failure, name_of, ops, positional
 
 TYPES = ["float32", "float64", "complex128"]
 EMPTY = [(0, 3, 3), (2, 0, 0)]
@@ -123,3 +123,68 @@ def singular_matrix(x):
 @failure("solve", sample("float32", 3, 3), sample("float32", 2, 1))
 def right_hand_side_too_short(a, b):
     return tf.linalg.solve(a, b, name="solve")
+
+
+@case("MatrixSolveLs", ["float32", "complex128"])
+def _(op, dtype):
+    def function(a, b):
+        systems = [(a, b), (a[:, :2], b[:, :2])]
+        twice = tf.concat([a, a], 2)
+        return [
+            *(op(matrix=m, rhs=r, l2_regularizer=np.float64(0.5)) for m, r in systems),
+            *(
+                op(matrix=m, rhs=r, l2_regularizer=np.float64(0), fast=False)
+                for m, r in [*systems, (twice, b)]
+            ),
+        ]
+
+    yield Call(function, [sample(dtype, 2, 6, 3), sample(dtype, 2, 6, 2)], None, 20, HOST_MODES)
+
+
+@case("MatrixSquareRoot", ["float32", "complex128"])
+def _(op, dtype):
+    matrices = sample(dtype, 2, 5, 5) + 9 * np.eye(5, dtype=dtype)
+    yield Call(lambda x: op(input=x), [matrices], None, 20, HOST_MODES)
+
+
+@case("TridiagonalSolve", ["float32", "complex128"])
+def _(op, dtype):
+    def function(diagonals, b):
+        heavy = diagonals + np.array([[0], [9], [0]], dtype)
+        return [
+            op(diagonals=diagonals, rhs=b),
+            op(diagonals=heavy, rhs=b, partial_pivoting=False),
+            op(diagonals=heavy[..., :1], rhs=b[:, :1], perturb_singular=True),
+        ]
+
+    yield Call(function, [sample(dtype, 2, 3, 7), sample(dtype, 2, 7, 2)], None, 20, HOST_MODES)
+
+
+@case("TridiagonalMatMul", ["float32"])
+def _(op, dtype):
+    def function(d, b):
+        return op(superdiag=d[:, :1], maindiag=d[:, 1:2], subdiag=d[:, 2:], rhs=b)
+
+    yield Call(function, [sample(dtype, 2, 3, 7), sample(dtype, 2, 7, 2)])
+
+
+@case("BandedTriangularSolve", ["float32", "complex128"])
+def _(op, dtype):
+    def function(bands, b):
+        flags = [False, True]
+        return [op(matrix=bands, rhs=b, lower=x, adjoint=y) for x in flags for y in flags]
+
+    bands = sample(dtype, 3, 6, low=1)
+    yield Call(function, [bands, sample(dtype, 2, 6, 2)], None, 20, HOST_MODES)
+
+
+@case("FFTND IFFTND RFFTND IRFFTND", ["complex64"])
+def _(op, dtype):
+    name, lengths, axes = name_of(op), [6, 4], [2, 0]
+
+    def plain(x):
+        answer = getattr(np.fft, name.lower()[:-1])(x.numpy(), lengths, axes)
+        return tf.cast(answer, "float32" if name == "IRFFTND" else dtype)
+
+    x = sample("float32" if name == "RFFTND" else dtype, 5, 2, 3)
+    yield Call(lambda x: op(input=x, fft_length=lengths, axes=axes), [x], plain, 4, HOST_MODES)

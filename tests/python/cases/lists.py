@@ -1,6 +1,7 @@
 """Lists, optionals and variables need graphs or several calls, so they have files of their own."""
 
-from op_cases import TESTED_ELSEWHERE
+from differential import sample
+from op_cases import TESTED_ELSEWHERE, Call, case, ops
 
 TESTED_ELSEWHERE |= dict.fromkeys(
     [
@@ -56,3 +57,13 @@ TESTED_ELSEWHERE |= dict.fromkeys(
     ],
     "test_variables.py",
 )
+
+
+@case("TensorListConcat TensorListConcatLists", ["float32"])
+def _(op, dtype):
+    def function(x):
+        a, b = (ops.TensorListFromTensor(tensor=it, element_shape=[-1, 3]) for it in (x, -x[1:]))
+        both = ops.TensorListConcatLists(input_a=a, input_b=b, element_dtype=dtype)
+        return ops.TensorListConcat(input_handle=both, element_dtype=dtype, element_shape=[None, 3])
+
+    yield Call(function, [sample(dtype, 4, 2, 3)])

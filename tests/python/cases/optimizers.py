@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from cases.arranging import INDICES, slice_operands
 from differential import sample
-from op_cases import Call, case, failure, name_of, ops
+from op_cases import HOST_MODES, Call, case, failure, name_of, ops, positional
 
 NUMBERS = itertools.count()
 SLOTS = {"var", "accum", "accum_update", "linear", "m", "v", "vhat", "mg", "ms", "mom"}
@@ -118,3 +118,43 @@ def _(op, dtype):
             lambda op, variable, y, i=index: op(ref=variable, value=y[i], **slice_operands(i)),
             [sample(dtype, 4, 5, 19, seed=i) for i in range(2)],
         )
+
+
+@case(
+    "ResourceSparseApplyMomentum ResourceSparseApplyKerasMomentum ResourceSparseApplyRMSProp "
+    "ResourceSparseApplyAdadelta SparseApplyAdagrad SparseApplyFtrl",
+    ["float32"],
+)
+def _(op, dtype):
+    parameters = inspect.signature(op).parameters
+    names = [name for name, p in parameters.items() if p.default is p.empty]
+
+    def value(seed, name):
+        if name in SLOTS or name == "grad":
+            return sample(dtype, 3 if name == "grad" else 5, 19, seed=seed, low=1)
+        number = sample(dtype, seed=seed, low=0.2, high=0.8)
+        return {"indices": np.int32([4, 0, 4]), "lr_power": np.asarray(-number)}.get(name, number)
+
+    flags = {name: flag for name, flag in FLAGS.items() if name in parameters}
+    for attrs in [{}, flags] if flags else [{}]:
+        yield updating(
+            op,
+            getattr(ops, "Resource" + name_of(op).removeprefix("Resource")),
+            lambda op, *xs, attrs=attrs: op(**dict(zip(names, xs, strict=True)), **attrs),
+            [value(*item) for item in enumerate(names)],
+            len(SLOTS.intersection(names)),
+            tolerance=8,
+        )._replace(modes=HOST_MODES)
+
+
+@case(
+    "ScatterMul ScatterDiv ScatterMax ScatterMin ScatterNdAdd ScatterNdSub ScatterNdUpdate",
+    ["float32"],
+)
+def _(op, dtype):
+    def update(op, variable, indices, updates):
+        return positional(op)(variable, indices, updates)
+
+    indices = np.int32([[4], [0], [2]] if "Nd" in name_of(op) else [4, 0, 4])
+    inputs = [sample(dtype, 5, 19), indices, sample(dtype, 3, 19, low=1)]
+    yield updating(op, getattr(ops, "Resource" + name_of(op)), update, inputs)

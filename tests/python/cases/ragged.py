@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from cases.sparse import typed
 from differential import sample
-from op_cases import MOVED, case, failure, ops
+from op_cases import MOVED, Call, case, failure, ops
 
 OUTER, INNER = np.int64([0, 2, 2, 5]), np.int64([0, 3, 3, 4, 6, 7])
 ROW_IDS = np.int64([0, 0, 0, 2, 3, 3, 4])
@@ -140,3 +140,17 @@ def ragged_row_ids_out_of_order(rows):
         row_partition_types=["FIRST_DIM_SIZE", "VALUE_ROWIDS"],
         name="convert",
     )
+
+
+@case("RaggedTensorToVariantGradient", ["float32"])
+def _(op, dtype):
+    def function(splits, values):
+        rows = ops.RaggedTensorToVariant(
+            rt_nested_splits=[splits], rt_dense_values=values, batched_input=True
+        )
+        shape = tf.shape(values)
+        return op(
+            encoded_ragged_grad=rows, row_splits=splits, dense_values_shape=shape, Tvalues=dtype
+        )
+
+    yield Call(function, [np.int64([0, 2, 2, 5]), sample(dtype, 5, 3)], modes=["exact", "symbolic"])

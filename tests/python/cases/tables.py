@@ -1,12 +1,13 @@
 """Lookup tables, each filled and read within one call."""
 
+import inspect
 import itertools
 
 import numpy as np
 import tensorflow as tf
 
 from differential import sample
-from op_cases import HOST_MODES, TESTED_ELSEWHERE, Call, case, failure, ops
+from op_cases import HOST_MODES, TESTED_ELSEWHERE, Call, case, failure, name_of, ops
 
 TESTED_ELSEWHERE |= dict.fromkeys(
     ["InitializeTableFromTextFile", "InitializeTableFromTextFileV2"], "test_vocabularies.py"
@@ -163,3 +164,51 @@ def table_has_two_values_for_a_key(keys, values):
 @failure("fill", np.int64([1, 2, 3]), np.int64([5, 6]))
 def table_has_too_few_values(keys, values):
     return fill_and_count(keys, values)
+
+
+@case(
+    "MutableHashTable MutableHashTableOfTensors MutableDenseHashTable MutableDenseHashTableV2 "
+    "AnonymousHashTable AnonymousMutableHashTable AnonymousMutableHashTableOfTensors "
+    "AnonymousMutableDenseHashTable",
+    ["int64"],
+)
+def _(op, dtype):
+    def function(keys, values, wanted, make=op):
+        name = name_of(make)
+        version = "V2" * (name.startswith("Anonymous") or name.endswith("V2"))
+        attrs = {"value_dtype": values.dtype, "shared_name": f"table{next(NUMBERS)}"}
+        attrs |= {"key_dtype": keys.dtype, "value_shape": width, "empty_key": np.int64(-1)}
+        attrs |= {"deleted_key": np.int64(-2)}
+        handle = make(**{k: v for k, v in attrs.items() if k in inspect.signature(make).parameters})
+        fill = "LookupTableImport" if make is ops.AnonymousHashTable else "LookupTableInsert"
+        return in_order(
+            lambda: getattr(ops, fill + version)(table_handle=handle, keys=keys, values=values),
+            lambda: getattr(ops, "LookupTableSize" + version)(table_handle=handle),
+            lambda: getattr(ops, "LookupTableFind" + version)(
+                table_handle=handle, keys=wanted, default_value=-values[0]
+            ),
+        )
+
+    width = [2] if name_of(op).endswith(("Tensors", "V2")) else []
+    for_eager = getattr(ops, name_of(op) + "V2", op)
+    inputs = [keys_of(dtype, 5), sample("float32", 5, *width), keys_of(dtype, 8)]
+    yield Call(function, inputs, lambda *xs: function(*xs, make=for_eager), modes=HOST_MODES)
+
+
+@case("LookupTableInsert LookupTableImport LookupTableExport", ["int64"])
+def _(op, dtype):
+    def function(keys, values, version=""):
+        def step(name, **more):
+            return lambda: getattr(ops, f"LookupTable{name}{version}")(table_handle=handle, **more)
+
+        handle = table(getattr(ops, "MutableHashTable" + version), keys, values)
+        found = in_order(
+            step("Insert", keys=keys, values=values),
+            step("Import", keys=keys[:2], values=-values[:2]),
+            step("Insert", keys=keys[4:], values=values[4:]),
+            step("Export", Tkeys=keys.dtype, Tvalues=values.dtype),
+        )
+        return [tf.gather(part, tf.argsort(found[0])) for part in found]
+
+    inputs = [keys_of(dtype, 5), sample("float32", 5)]
+    yield Call(function, inputs, lambda *xs: function(*xs, version="V2"), modes=HOST_MODES)

@@ -71,6 +71,8 @@ public:
 
     if (name == "TensorArrayV3" || name == "StackV2")
       storeLocally(op);
+    else if (name == "TemporaryVariable")
+      storeTemporary(op);
     else if (name == "DestroyResourceOp" && !isHandle(op->getOperand(0).getDefiningOp()))
       op->erase();
     else if (llvm::any_of(op->getOpOperands(),
@@ -116,6 +118,16 @@ private:
     Value record = accesses.empty() ? nullptr : createHandle(handle.getDefiningOp());
     for (Operation *access : accesses)
       access->insertOperands(access->getNumOperands(), record);
+  }
+
+  /// The op is left to give the first value of a local reference variable.
+  void storeTemporary(Operation *op) {
+    builder.setInsertionPointAfter(op);
+    Value handle =
+        createNode(builder, op->getLoc(), "VariableV2", {}, op->getResultTypes())->getResult(0);
+    flags[handle] = nullptr;
+    op->getResult(0).replaceAllUsesWith(handle);
+    createAssignment(builder, op->getLoc(), handle, op->getResult(0));
   }
 
   /// A gradient takes a tensor array out of the branch that made it, with FakeParam in the other.

@@ -1,5 +1,6 @@
 #include "compiler/frontend/tensorflow/flatten/Inliner.h"
 
+#include "compiler/frontend/tensorflow/flatten/VariableOps.h"
 #include "compiler/frontend/tensorflow/split/Flow.h"
 
 #include "llvm/Support/SaveAndRestore.h"
@@ -43,8 +44,9 @@ void checkTypes(StringRef role, TypeRange own, StringRef key, TypeRange declared
 }
 
 Operation *createWithRegions(OpBuilder &builder, Operation *op, StringRef name, ValueRange operands,
-                             size_t regions) {
-  OperationState state(op->getLoc(), name, operands, op->getResultTypes());
+                             size_t regions, TypeRange firstResults = {}) {
+  OperationState state(op->getLoc(), name, operands, firstResults);
+  state.addTypes(op->getResultTypes());
   state.addAttribute("is_stateless", builder.getBoolAttr(isDeclaredStateless(op)));
   for (size_t region = 0; region < regions; ++region)
     state.addRegion()->emplaceBlock();
@@ -65,7 +67,8 @@ void Inliner::flatten(func::FuncOp function) {
 bool Inliner::expands(Operation *op) const {
   return isCall(op) || (controlFlow == ControlFlow::FormRegions &&
                         (isEitherForm(op, "If") || isEitherForm(op, "Case") ||
-                         isEitherForm(op, "While") || !computationKeyOf(op).empty()));
+                         isEitherForm(op, "While") || tf::nameOf(op) == "For" ||
+                         !computationKeyOf(op).empty()));
 }
 
 void Inliner::expandInside(Operation *root) {
@@ -86,6 +89,8 @@ SmallVector<Value> Inliner::expand(OpBuilder &builder, Operation *op, ValueRange
     llvm::SaveAndRestore deeper(nesting, nesting + 1);
     if (StringRef key = computationKeyOf(op); !key.empty())
       return formComputation(builder, op, operands, key)->getResults();
+    if (tf::nameOf(op) == "For")
+      return formCountedLoop(builder, op, operands)->getResults().drop_front();
     return (isEitherForm(op, "While") ? formLoop(builder, op, operands)
                                       : formConditional(builder, op, operands))
         ->getResults();
@@ -168,6 +173,56 @@ Operation *Inliner::formComputation(OpBuilder &builder, Operation *op, ValueRang
   OpBuilder inside(formed->getRegion(0));
   tf::YieldOp::create(inside, op->getLoc(),
                       copyBody(inside, callee, formed->getRegion(0).getArguments()));
+  return formed;
+}
+
+/// A loop whose first carried value is the counter.
+Operation *Inliner::formCountedLoop(OpBuilder &builder, Operation *op, ValueRange operands) {
+  atNode(op, [&] {
+    if (operands.size() < 3)
+      fail(Fault::Model, "it has {} inputs; expected at least 3", operands.size());
+  });
+  Value start = operands[0], limit = operands[1], delta = operands[2];
+  SmallVector<Value> initial = {start};
+  llvm::append_range(initial, operands.drop_front(3));
+  func::FuncOp step = calleeOf(op, "body", op->getAttr("body"), ValueRange(initial).getTypes());
+  atNode(op, [&] {
+    checkTypes("output", operands.drop_front(3).getTypes(), "body", step.getResultTypes());
+    checkTypes("output", op->getResultTypes(), "body", step.getResultTypes());
+  });
+
+  Type number = UnrankedTensorType::get(builder.getI32Type());
+  Type truth = UnrankedTensorType::get(builder.getI1Type());
+  auto node = [&](OpBuilder &at, StringRef name, ValueRange inputs, Type type) -> Value {
+    return createNode(at, op->getLoc(), name, inputs, type)->getResult(0);
+  };
+  Value zero = node(builder, "ZerosLike", delta, number);
+  Value rises = node(builder, "Greater", {delta, zero}, truth);
+  Value falls = node(builder, "Less", {delta, zero}, truth);
+  auto goesOn = [&](OpBuilder &at, Value counter) {
+    Value up = node(at, "LogicalAnd", {rises, node(at, "Less", {counter, limit}, truth)}, truth);
+    Value down =
+        node(at, "LogicalAnd", {falls, node(at, "Greater", {counter, limit}, truth)}, truth);
+    return node(at, "LogicalOr", {up, down}, truth);
+  };
+  Value isEmpty = node(builder, "Equal", {start, limit}, truth);
+  Value ends = node(builder, "LogicalOr", {isEmpty, goesOn(builder, start)}, truth);
+  createNode(builder, op->getLoc(), "Assert", {ends, start, limit, delta});
+
+  Operation *formed =
+      createWithRegions(builder, op, tf::WhileRegionOp::getOperationName(), initial, 2, number);
+  for (Region &region : formed->getRegions()) {
+    for (Type type : step.getArgumentTypes())
+      region.addArgument(type, op->getLoc());
+    OpBuilder inside(region);
+    Value counter = region.getArgument(0);
+    bool isTest = region.getRegionNumber() == 0;
+    SmallVector<Value> next = {isTest ? goesOn(inside, counter)
+                                      : node(inside, "AddV2", {counter, delta}, number)};
+    if (!isTest)
+      next.append(copyBody(inside, step, region.getArguments()));
+    tf::YieldOp::create(inside, op->getLoc(), next);
+  }
   return formed;
 }
 

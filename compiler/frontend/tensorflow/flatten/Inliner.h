@@ -30,6 +30,7 @@ private:
   Operation *formLoop(OpBuilder &builder, Operation *op, ValueRange operands);
   /// Builds `op` again, with a region in place of the function that its attribute `key` names.
   Operation *formComputation(OpBuilder &builder, Operation *op, ValueRange operands, StringRef key);
+  Operation *formCountedLoop(OpBuilder &builder, Operation *op, ValueRange operands);
 
   func::FuncOp calleeOf(Operation *caller, StringRef key, Attribute name,
                         std::optional<TypeRange> operands);

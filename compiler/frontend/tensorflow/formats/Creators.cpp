@@ -25,6 +25,10 @@ void nameAnonymousTables(Nodes &nodes, const std::map<const Node *, std::string>
 
 std::vector<Creator> hoistCreators(Graph &graph) {
   std::map<const Node *, std::string> objects = traceCreators(graph);
+  // A dense table has inputs, so tracing does not find it.
+  for (const auto &[name, node] : graph.nodes)
+    if (node.op == "AnonymousMutableDenseHashTable")
+      objects.emplace(&node, name);
   nameAnonymousTables(graph.nodes, objects);
   for (auto &[name, function] : graph.functions)
     nameAnonymousTables(function.nodes, objects);

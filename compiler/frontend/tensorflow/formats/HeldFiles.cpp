@@ -75,17 +75,18 @@ void leaveConstantsInFile(Graph &graph, const ModelFile &file) {
 }
 
 void holdNamedFiles(const Graph &graph, ModelFolder &folder) {
-  bool readsText = false, restores = false;
+  bool readsText = false, readsAssets = false, restores = false;
   std::set<std::string> paths;
   forEachNodeOf(graph, [&](const Node &node) {
     readsText |= node.op.starts_with("InitializeTableFromTextFile");
     readsText |= node.op.starts_with("SimpleMLLoadModelFromPath");
+    readsAssets |= node.op == "ReadFile";
     restores |= node.op == "RestoreV2";
     if (std::optional<std::string> path = pathIn(node))
       paths.insert(std::move(*path));
   });
   // A call may compute an asset's name at run time, so hold all of them.
-  if (readsText)
+  if (readsText || readsAssets)
     folder.holdAssets();
   for (const std::string &path : paths) {
     if (readsText || path.starts_with("assets/"))

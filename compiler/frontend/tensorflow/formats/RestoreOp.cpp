@@ -118,14 +118,14 @@ private:
   /// Records where a mutable table's keys and values are saved. Failing to trace them is an error,
   /// since the table would otherwise be silently empty.
   void visitTableWrite(const Node &write, const Frame &frame) {
-    const Node *table = originOf(write.inputs[0], frame).node;
-    // A static table can be skipped, as using it fails if nothing has filled it. The other
-    // immutable kinds are unsupported ops anyway.
+    Origin handle = originOf(write.inputs[0], frame);
+    const Node *table = handle.node;
+    // A static table can be skipped, as using it fails if nothing has filled it.
     if (table && table->op.find("HashTable") != std::string::npos &&
-        !table->op.starts_with("MutableHashTable"))
+        table->op.find("Mutable") == std::string::npos)
       return;
     Origin keys = originOf(write.inputs[1], frame), values = originOf(write.inputs[2], frame);
-    if (!table || !table->op.starts_with("MutableHashTable"))
+    if (!table || !table->op.starts_with("Mutable"))
       fail(Fault::Unsupported, "node '{}' restores a table that is chosen as the graph runs",
            write.name);
     if (!isRestored(keys) || !isRestored(values) || keys.isReshaped || values.isReshaped)
@@ -133,11 +133,24 @@ private:
            "node '{}' restores the table '{}' from values that it computes; Headrace takes a "
            "table's entries only as the checkpoint has them",
            write.name, tableLabelOf(*table));
-    std::pair saved(savedValueOf(keys), savedValueOf(values));
+    RestoredTable saved{savedValueOf(keys), savedValueOf(values)};
+    for (const Edge &input : table->inputs) {
+      const Node *key = originOf(input, *handle.frame).node;
+      const auto *value =
+          key && key->op == "Const" ? key->attribute<TensorProto>("value") : nullptr;
+      if (!value || !value->shape.empty())
+        fail(Fault::Unsupported,
+             "the dense table '{}' needs constant scalars as its empty and "
+             "deleted keys",
+             tableLabelOf(*table));
+      saved.vacantKeys.push_back(value->decode().copy());
+    }
+    if (const auto *shape = table->attribute<PartialShape>("value_shape"))
+      saved.valueShape = shape->value_or(Shape());
     auto [place, isNew] = restored.tables.try_emplace(tableLabelOf(*table), saved);
-    if (!isNew && place->second.first.key != saved.first.key)
+    if (!isNew && place->second.keys.key != saved.keys.key)
       fail(Fault::Unsupported, "the table '{}' is restored from both '{}' and '{}'", place->first,
-           place->second.first.key, saved.first.key);
+           place->second.keys.key, saved.keys.key);
   }
 
   static bool isRestored(const Origin &value) {

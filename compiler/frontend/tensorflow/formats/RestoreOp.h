@@ -26,10 +26,17 @@ std::map<const Node *, std::string> traceCreators(const Graph &graph);
 /// The nodes of the main graph that running `targets` needs. Names that it lacks are passed over.
 std::vector<const Node *> nodesNeededBy(const Graph &graph, std::span<const std::string> targets);
 
+struct RestoredTable {
+  SavedValue keys, values;
+  /// A dense table is saved as its buckets. These are the keys of those that hold no entry.
+  std::vector<Tensor> vacantKeys;
+  Shape valueShape; ///< Of a dense table.
+};
+
 struct Restored {
   SavedValues variables;
-  /// The keys and the values of each mutable table, by its label.
-  std::map<std::string, std::pair<SavedValue, SavedValue>> tables;
+  /// Each mutable table, by its label.
+  std::map<std::string, RestoredTable> tables;
 };
 
 /// Finds what the node `restoreOp` would assign to each variable and table, without running it.

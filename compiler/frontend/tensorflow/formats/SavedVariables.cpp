@@ -120,15 +120,57 @@ ObjectGraph readObjectGraph(std::string_view message, const checkpoint::Reader &
                      "object graph");
 }
 
+/// Added to the keys under which a dense table is saved. TensorFlow would take its entries for
+/// buckets, so it must not find them under the keys that it knows.
+constexpr std::string_view entriesSuffix = "/entries";
+
+/// Replaces a dense table's buckets by the entries in them.
+void keepEntries(const RestoredTable &table, Variable &keys, Variable &values) {
+  int64_t buckets = elementCount(keys.shape), width = elementCount(table.valueShape);
+  if (values.shape != Shape{buckets, width} ||
+      std::ranges::count(table.vacantKeys, keys.dtype, &Tensor::dtype) !=
+          std::ssize(table.vacantKeys))
+    fail(Fault::Model, "the checkpoint's '{}' belongs to another kind of table",
+         keys.checkpointKey);
+  auto bytesAt = [](const Tensor &tensor, int64_t index) -> std::string_view {
+    if (tensor.dtype == DType::String)
+      return static_cast<const std::string *>(tensor.data)[index];
+    return {static_cast<const char *>(tensor.data) + index * sizeOf(tensor.dtype),
+            sizeOf(tensor.dtype)};
+  };
+  Tensor all = keys.read();
+  std::vector<int64_t> taken;
+  for (int64_t bucket = 0; bucket < buckets; ++bucket)
+    if (std::ranges::none_of(table.vacantKeys, [&](const Tensor &vacant) {
+          return bytesAt(vacant, 0) == bytesAt(all, bucket);
+        }))
+      taken.push_back(bucket);
+  auto keep = [&](Variable &part, const Tensor &whole, Shape shape) {
+    int64_t each = elementCount(shape), rowBytes = each * sizeOf(whole.dtype);
+    shape.insert(shape.begin(), std::ssize(taken));
+    Tensor kept = Tensor::allocate(whole.dtype, shape);
+    for (int64_t row = 0; int64_t bucket : taken)
+      copyElements(whole.dtype, static_cast<const char *>(whole.data) + bucket * rowBytes, each,
+                   static_cast<char *>(kept.data) + row++ * rowBytes);
+    std::string key = part.checkpointKey + std::string(entriesSuffix);
+    part = checkpoint::held(kept);
+    part.name = part.checkpointKey = key;
+  };
+  keep(keys, all, {});
+  keep(values, values.read(), table.valueShape);
+}
+
 void bindTables(SourceModel &model, const Restored &restored, const Checkpoint &checkpoint) {
   for (const auto &[label, saved] : restored.tables) {
     auto describe = [&](const SavedValue &part) {
       return withContext([&] { return describeVariable({}, part, checkpoint); }, "table '{}'",
                          label);
     };
-    std::optional<Variable> keys = describe(saved.first), values = describe(saved.second);
+    std::optional<Variable> keys = describe(saved.keys), values = describe(saved.values);
     if (!keys || !values)
       continue;
+    if (!saved.vacantKeys.empty())
+      keepEntries(saved, *keys, *values);
     Shape valueShape(values->shape.begin() + !values->shape.empty(), values->shape.end());
     model.tables.push_back(
         {TableSpec::make(label, /*isMutable=*/true, keys->dtype, values->dtype, valueShape), *keys,
@@ -158,7 +200,7 @@ void bindOtherEntries(SourceModel &model, const Checkpoint &checkpoint) {
       // one.
       if (bound.contains(key) && isQuantizedType(checkpoint->find(key)->typeCode))
         model.otherEntries.back().read = [] { return Tensor::allocate(DType::UInt8, {0}); };
-    } else if (!bound.contains(key)) {
+    } else if (!bound.contains(key) && !bound.contains(key + std::string(entriesSuffix))) {
       model.otherEntries.push_back(checkpoint::Reader::defer(checkpoint, key));
     }
   }

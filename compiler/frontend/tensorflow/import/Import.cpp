@@ -232,7 +232,8 @@ private:
       refuseQuantizedTypes(node);
     if (formats::isVariable(node))
       nameVariable(node, attributes);
-    if (!name.empty() && node.op.starts_with("MutableHashTable"))
+    if (!name.empty() &&
+        (node.op.starts_with("MutableHashTable") || node.op.starts_with("MutableDenseHashTable")))
       nameTableOfFunction(node, attributes);
   }
 

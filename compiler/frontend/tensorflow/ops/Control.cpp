@@ -14,6 +14,7 @@ OpDefs controlOps() {
       {"StatelessCase", "branch_index, input* -> output:Tout", nullptr},
       {"While", "input* -> output:T", nullptr, {}, Effect::Writes},
       {"StatelessWhile", "input* -> output:T", nullptr},
+      {"For", "start, limit, delta, input* -> output:T", nullptr, {}, Effect::Writes},
       // Batching calls together changes no answer.
       {"BatchFunction",
        "in_tensors*, captured_tensors* -> out_tensors:Tout",

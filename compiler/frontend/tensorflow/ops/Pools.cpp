@@ -309,18 +309,51 @@ Array winningPixels(const Array &x, const Window &window) {
   return hasNan ? select(equal(firsts, firsts), winners, places) : winners;
 }
 
+/// For each image, the offset of its first element in the batch.
+Array imageStarts(const Array &x) {
+  return countAlong(x.builder(), DType::Int64, x.size(0), 0, x.rank()) *
+         asInt64(x, productOf(positionsOf(x)) * x.size(-1));
+}
+
+/// The offset in the batch of each window's winner.
+Array winningOffsets(const Array &x, const Window &window) {
+  return imageStarts(x) + convert(winningPixels(x, window), DType::Int64) * asInt64(x, x.size(-1)) +
+         iota(x.builder(), DType::Int64, x.size(-1));
+}
+
 /// Adds each window's gradient to its winner.
-Array scatterToWinners(const Array &x, const Window &window, const Array &gradients) {
-  GraphBuilder &builder = x.builder();
-  Size pixels = productOf(positionsOf(x));
-  const Size &channels = x.size(-1);
-  Array pixel = countAlong(builder, DType::Int64, x.size(0), 0, x.rank()) * asInt64(x, pixels) +
-                convert(winningPixels(x, window), DType::Int64);
-  Array offsets = pixel * asInt64(x, channels) + iota(builder, DType::Int64, channels);
+Array scatterToWinners(const Array &x, const Array &offsets, const Array &gradients) {
   Array terms = convert(gradients, accumulatorOf(x.dtype()));
   Array sums =
-      scatter(Function::Add, zeros(builder, terms.dtype(), x.elementCount()), offsets, terms);
+      scatter(Function::Add, zeros(x.builder(), terms.dtype(), x.elementCount()), offsets, terms);
   return convert(reshape(sums, x.shape()), x.dtype());
+}
+
+Results maxPoolWithWinners(const TfOp &op) {
+  Image image(op, 4);
+  const Array &x = image.array;
+  Array offsets = winningOffsets(x, windowOfAttributes(op, image));
+  return {gather(mergeLeading(x, 4), offsets, 0),
+          convert(op.flag("include_batch_in_index") ? offsets : offsets - imageStarts(x),
+                  op.dtype("Targmax"))};
+}
+
+Array gradientOfWinners(const TfOp &op) {
+  Image image(op, 4);
+  const Array &x = image.array;
+  Array gradients = image.resultLike(1, windowOfAttributes(op, image), x.size(-1));
+  requireType(op[2], SignedInts);
+  Array offsets = convert(requireShape(op[2], gradients.shape(), "argmax"), DType::Int64);
+  return scatterToWinners(x, op.flag("include_batch_in_index") ? offsets : offsets + imageStarts(x),
+                          gradients);
+}
+
+/// Picks from the last operand where the first has each window's maximum.
+Array maxPoolSecondGradient(const TfOp &op) {
+  Image image(op, 4);
+  Array picked = Image(op, 4, requireShape(op[2], op[0].shape(), "the gradient")).array;
+  Array offsets = winningOffsets(image.array, windowOfAttributes(op, image));
+  return image.restore(gather(mergeLeading(picked, 4), offsets, 0));
 }
 
 Array maxPoolGradient(const TfOp &op, const Axes &sizes, const Axes &strides) {
@@ -328,7 +361,8 @@ Array maxPoolGradient(const TfOp &op, const Axes &sizes, const Axes &strides) {
   Window window = image.poolWindow(sizes, strides);
   Array gradients = image.resultLike(2, window, image.array.size(-1));
   if (!provablyAtMost(tapCountOf(window), mostUnrolledTaps))
-    return image.restore(scatterToWinners(image.array, window, gradients));
+    return image.restore(
+        scatterToWinners(image.array, winningOffsets(image.array, window), gradients));
   Array sums = Coverage(image.array, window)
                    .sum({winningTaps(image.array, window), gradients},
                         [](const Array &tap, ArrayRef<Array> values) {
@@ -357,6 +391,8 @@ OpDefs poolOps() {
   Default float32 = {"T", DType::Float32};
   std::vector<Default> flat = {{"data_format", "NHWC"}, float32},
                        deep = {{"data_format", "NDHWC"}, float32};
+  std::vector<Default> indexed = {
+      {"data_format", "NHWC"}, {"Targmax", DType::Int64}, {"include_batch_in_index", false}};
   constexpr StringLiteral ofMaximum = "orig_input, orig_output, grad -> output:T",
                           ofAverage = "orig_input_shape!, grad -> output:T";
   return {
@@ -373,6 +409,9 @@ OpDefs poolOps() {
        flat},
       {"MaxPoolGradV2", "orig_input, orig_output, grad, ksize!, strides! -> output:T",
        [](const TfOp &op) { return maxPoolGradient(op, op.numbers(3), op.numbers(4)); }, flat},
+      {"MaxPoolGradGrad", ofMaximum, maxPoolSecondGradient, flat},
+      {"MaxPoolWithArgmax", "input -> output:T, argmax:Targmax", maxPoolWithWinners, indexed},
+      {"MaxPoolGradWithArgmax", "input, grad, argmax -> output:T", gradientOfWinners, indexed},
       {"MaxPool3DGrad", ofMaximum, deepMaxPoolGradient, deep},
       {"AvgPoolGrad", ofAverage, averagePoolGradient<4>, flat},
       {"AvgPool3DGrad", ofAverage, averagePoolGradient<5>, deep},

@@ -1,5 +1,6 @@
 // Random ops. Each distribution has up to three forms, which differ in where the stream comes from.
 
+#include "compiler/frontend/tensorflow/ops/Arranging.h"
 #include "compiler/frontend/tensorflow/ops/OpTable.h"
 #include "compiler/frontend/tensorflow/ops/RandomStream.h"
 #include "compiler/ir/builder/Indexing.h"
@@ -85,21 +86,60 @@ OpDef shuffle(StringRef name, StringRef ports, Source source) {
 
 /// The shape ends with that of the parameters, and its other sizes count the samples of each.
 Array sampleEach(const TfOp &op, StringRef kernel, const RandomStream &stream,
-                 SmallVector<Array> parameters) {
-  Sizes shape = op.shape(0), each;
+                 SmallVector<Array> parameters, std::optional<Sizes> given = std::nullopt) {
+  Sizes shape = given ? *given : op.shape(0), each;
+  DType dtype = op.resultType(0);
   for (const Array &parameter : parameters) {
     requireType(parameter, Reals);
     each = broadcastShape(op.builder(), each, parameter.shape());
   }
-  if (each.size() > shape.size() || !isIn(op.dtype("dtype"), Reals))
+  if (each.size() > shape.size() || !isIn(dtype, Reals))
     fail(Fault::Input, "cannot fill the shape {} with {} from parameters of shape {}",
-         describe(shape), nameOf(op.dtype("dtype")), describe(each));
+         describe(shape), nameOf(dtype), describe(each));
   for (Array &parameter : parameters)
     parameter = mergeLeading(requireShape(broadcastTo(parameter, each),
                                           ArrayRef(shape).take_back(each.size()), "a parameter"),
                              std::ssize(each));
   Size samples = productOf(ArrayRef(shape).drop_back(each.size()));
-  return reshape(stream.sampleOnHost(kernel, op.dtype("dtype"), samples, parameters), shape);
+  return reshape(stream.sampleOnHost(kernel, dtype, samples, parameters), shape);
+}
+
+/// A stateful op, whose shape lacks that of its one parameter.
+Rewrite sampleFromState(StringRef kernel) {
+  return [kernel](const TfOp &op) {
+    Sizes shape = joined({op.shape(0), op[1].shape()});
+    Size blocks = productOf(shape) * RandomStream::blocksPerNumber;
+    return sampleEach(op, kernel, RandomStream::reserve(op, blocks), {op[1]}, shape);
+  };
+}
+
+/// The means, the deviations and the two bounds of truncated normal distributions.
+SmallVector<Array> normalParameters(const TfOp &op) {
+  SmallVector<Array> parameters = op.operands(op.operandCount() - 4);
+  for (const Array &parameter : parameters)
+    if (parameter.dtype() != op.resultType(0) || !isIn(parameter.dtype(), Floats))
+      fail(Fault::Model, "a parameter is {}; expected floats, as its result is",
+           nameOf(parameter.dtype()));
+  return parameters;
+}
+
+/// Each row of the result has its own parameters. TensorFlow cuts the samples of a single
+/// distribution into rows of its own choice.
+Array boundedNormalRows(const TfOp &op) {
+  constexpr int64_t usualRow = 100, blocksPerSample = 500;
+  Sizes shape = op.shape(0);
+  SmallVector<Array> parameters = normalParameters(op);
+  if (shape.empty())
+    fail(Fault::Input, "its shape must have at least one dimension");
+  bool isSingle = parameters[0].elementCount() == 1 && parameters[1].elementCount() == 1 &&
+                  parameters[2].rank() == 0 && parameters[3].rank() == 0;
+  Size count = productOf(shape), rows = isSingle ? ceilDiv(count, usualRow) : shape[0];
+  Size each = isSingle ? usualRow : productOf(ArrayRef(shape).drop_front());
+  for (Array &parameter : parameters)
+    parameter = broadcastChecked(parameter, rows);
+  Array samples = RandomStream::reserve(op, rows * (each + 3) * blocksPerSample)
+                      .sampleOnHost("BoundedNormals", op.resultType(0), each, parameters);
+  return reshape(sliceAxis(mergeLeading(transpose(samples, {1, 0}), 2), 0, 0, count), shape);
 }
 
 Array philox(const TfOp &op) {
@@ -175,6 +215,21 @@ OpDefs hostOps() {
       {"StatelessRandomGammaV3", "shape!, key, counter, alg, alpha -> output:dtype",
        [](const TfOp &op) {
          return sampleEach(op, "Gammas", RandomStream::ofKey(op, 1), {op[4]});
+       }},
+      randomOp("RandomGamma", "shape!, alpha -> output:T", State, sampleFromState("Gammas"), {}),
+      randomOp("RandomPoissonV2", "shape!, rate -> output:dtype", State,
+               sampleFromState("Poissons"), {{"dtype", DType::Int64}}),
+      {"StatelessRandomPoisson", "shape!, seed, lam -> output:dtype",
+       [](const TfOp &op) {
+         return sampleEach(op, "Poissons", RandomStream::ofSeed(op[1]), {op[2]});
+       }},
+      randomOp("ParameterizedTruncatedNormal",
+               "shape!, means, stdevs, minvals, maxvals -> output:dtype", State, boundedNormalRows,
+               {}),
+      {"StatelessParameterizedTruncatedNormal",
+       "shape!, seed, means, stddevs, minvals, maxvals -> output:dtype",
+       [](const TfOp &op) {
+         return sampleEach(op, "BoundedNormals", RandomStream::ofSeed(op[1]), normalParameters(op));
        }},
       {"StatelessRandomBinomial",
        "shape!, seed, counts, probs -> output:dtype",

@@ -104,7 +104,9 @@ Results sparseStep(const TfOp &op, StringRef kernel, size_t variables, size_t gr
     requireSameType(op[0], op[index]);
     inputs.push_back(requireShape(op[index], {}, "a hyperparameter"));
   }
-  NamedAttribute setting(flag, op.builder().raw().getBoolAttr(op.flag(flag)));
+  SmallVector<NamedAttribute> setting;
+  if (!flag.empty())
+    setting.emplace_back(flag, op.builder().raw().getBoolAttr(op.flag(flag)));
   Results updated;
   for (const Array &next : callHost(op.builder(), kernel, inputs, setting, rows))
     updated.push_back(scatter(Function::Cast, op[updated.size()], indices, next));
@@ -123,6 +125,23 @@ OpDef sparseFtrl(StringRef name, StringRef ports) {
     return sparseStep(op, "FtrlRows", 3, 3, "multiply_linear_by_lr");
   };
   return {name, ports, rewrite, {{"multiply_linear_by_lr", false}}, Effect::Writes};
+}
+
+OpDef sparseMomentum(StringRef name, StringRef kernel) {
+  auto rewrite = [kernel](const TfOp &op) { return sparseStep(op, kernel, 2, 3, "use_nesterov"); };
+  return {name,
+          "var&, accum&, lr, grad, indices, momentum ->",
+          rewrite,
+          {{"use_nesterov", false}},
+          Effect::Writes};
+}
+
+/// An optimizer with two slots, whose last operands are the gradient and the indices.
+OpDef sparseWithTwoSlots(StringRef name, StringRef ports, StringRef kernel) {
+  auto rewrite = [kernel](const TfOp &op) {
+    return sparseStep(op, kernel, 3, op.operandCount() - 2, "");
+  };
+  return {name, ports, rewrite, {}, Effect::Writes};
 }
 
 OpDefs scatterOps() {
@@ -159,10 +178,28 @@ OpDefs scatterOps() {
       rowUpdate("ScatterUpdate", reference, Cast),
       rowUpdate("ScatterAdd", reference, Add),
       rowUpdate("ScatterSub", reference, Sub),
+      rowUpdate("ScatterMul", reference, Mul),
+      rowUpdate("ScatterDiv", reference, Div),
+      rowUpdate("ScatterMin", reference, Min),
+      rowUpdate("ScatterMax", reference, Max),
+      elementUpdate("ScatterNdUpdate", reference, Cast, Effect::Writes),
+      elementUpdate("ScatterNdAdd", reference, Add, Effect::Writes),
+      elementUpdate("ScatterNdSub", reference, Sub, Effect::Writes),
       {"DynamicStitch", stitched, stitch},
       {"ParallelDynamicStitch", stitched, stitch},
       sparseAdagrad("ResourceSparseApplyAdagrad", "var&, accum&, lr, grad, indices ->"),
       sparseAdagrad("ResourceSparseApplyAdagradV2", "var&, accum&, lr, epsilon, grad, indices ->"),
+      sparseAdagrad("SparseApplyAdagrad", "var&, accum&, lr, grad, indices -> out&:T"),
+      sparseMomentum("ResourceSparseApplyMomentum", "MomentumRows"),
+      sparseMomentum("ResourceSparseApplyKerasMomentum", "KerasMomentumRows"),
+      sparseWithTwoSlots("ResourceSparseApplyRMSProp",
+                         "var&, ms&, mom&, lr, rho, momentum, epsilon, grad, indices ->",
+                         "RMSPropRows"),
+      sparseWithTwoSlots("ResourceSparseApplyAdadelta",
+                         "var&, accum&, accum_update&, lr, rho, epsilon, grad, indices ->",
+                         "AdadeltaRows"),
+      sparseFtrl("SparseApplyFtrl",
+                 "var&, accum&, linear&, grad, indices, lr, l1, l2, lr_power -> out&:T"),
       sparseFtrl("ResourceSparseApplyFtrl",
                  "var&, accum&, linear&, grad, indices, lr, l1, l2, lr_power ->"),
       sparseFtrl("ResourceSparseApplyFtrlV2",

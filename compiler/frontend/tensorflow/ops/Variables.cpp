@@ -84,6 +84,27 @@ Results requireSameShape(const TfOp &op) {
   return {};
 }
 
+/// Gives the count before the step.
+Results countUp(const TfOp &op) {
+  requireType(op[0], SignedInts);
+  Array count = requireShape(op[0], {}, "the counter");
+  Array hasRoom =
+      convert(count, DType::Int64) < sizeScalar(op.builder(), DType::Int64, op.integer("limit"));
+  requireAll(hasRoom, "the counter has reached its limit, at {0}", count);
+  return {count, select(hasRoom, count + 1, count)};
+}
+
+/// What `decompose-updates` starts a temporary variable as.
+Array temporaryValue(const TfOp &op) {
+  PartialShape shape = op.partialShape("shape");
+  if (!shape || llvm::is_contained(*shape, unknownSize))
+    fail(Fault::Model, "its shape must have every size");
+  return zeros(op.builder(), op.dtype("dtype"), Sizes(ArrayRef(*shape)));
+}
+
+/// A call that writes holds all of the state, so a mutex has nothing to guard.
+Array lockToken(const TfOp &op) { return stringScalar(op.builder(), ""); }
+
 OpDefs variableOps() {
   std::vector<Default> anyShape = {{"shape", formats::Attribute{PartialShape()}}};
   return {
@@ -97,6 +118,17 @@ OpDefs variableOps() {
       {"IsVariableInitialized", "ref^ -> is_initialized:bool", nullptr, {}, Effect::Reads},
       {"DestroyResourceOp", "resource& ->", nullptr, {}, Effect::Writes},
       {"DisableCopyOnRead", "resource^ ->", nullptr, {}, Effect::Reads},
+      {"CountUpTo", "ref& -> output:T", countUp, {}, Effect::Writes},
+      {"ResourceCountUpTo", "resource& -> output:T", countUp, {}, Effect::Writes},
+      {"TemporaryVariable", "-> ref:dtype", temporaryValue, {}, Effect::Writes},
+      {"DestroyTemporaryVariable",
+       "ref -> value:T",
+       [](const TfOp &op) { return op[0]; },
+       {},
+       Effect::Writes},
+      {"MutexV2", "-> resource:resource", lockToken},
+      {"MutexLock", "mutex -> mutex_lock:variant", lockToken},
+      {"ConsumeMutexLock", "mutex_lock ->", [](const TfOp &) { return Results(); }},
       {"VariableShape",
        "input^ -> output:out_type",
        [](const TfOp &op) { return sizeVector(op.builder(), op.dtype("out_type"), op[0].shape()); },

@@ -2,6 +2,8 @@
 
 #include "compiler/frontend/tensorflow/ops/Arranging.h"
 #include "compiler/frontend/tensorflow/ops/Formulas.h"
+#include "compiler/frontend/tensorflow/ops/Layers.h"
+#include "compiler/frontend/tensorflow/ops/RandomStream.h"
 #include "compiler/ir/builder/Indexing.h"
 
 #include <cmath>
@@ -35,12 +37,16 @@ public:
 
   /// At whole positions. One outside the image gives some pixel inside it.
   Array at(const Array &image, const Array &y, const Array &x) const {
+    return gather(mergeLeading(images, 3), numberOf(image, y, x), 0);
+  }
+
+  /// Which pixel of the whole batch that is.
+  Array numberOf(const Array &image, const Array &y, const Array &x) const {
     auto number = [&](int64_t axis) {
       return sizeScalar(builder, DType::Int64, images.size(axis));
     };
     Array within = convert(y, DType::Int64) * number(2) + convert(x, DType::Int64);
-    Array flat = reshape(images, {productOf(ArrayRef(images.shape()).drop_back()), images.size(3)});
-    return gather(flat, image * (number(1) * number(2)) + select(contains(y, x), within, 0), 0);
+    return image * (number(1) * number(2)) + select(contains(y, x), within, 0);
   }
 
   Array height, width;
@@ -93,6 +99,124 @@ Array cropAndResize(const TfOp &op) {
                          return between(x, [&](const Array &column) { return at(row, column); });
                        });
   return select(withChannels(pixels.contains(y, x)), values, op.real("extrapolation_value"));
+}
+
+/// What both gradients of a crop start from. The boxes and their images are operands `first` and
+/// on.
+struct CropGradient {
+  CropGradient(const TfOp &op, const Array &images, size_t first) : pixels(images) {
+    requireRank(op[0], 4, "the gradient");
+    Size count = op[0].size(0);
+    Array boxes = requireShape(op[first], {count, 4}, "the boxes");
+    image = reshape(checkedIndices(requireShape(op[first + 1], count, "box_ind"), images.size(0)),
+                    {count, 1, 1});
+    y = acrossBoxes(boxes, 1, pixels.height, op[0].size(1));
+    x = acrossBoxes(boxes, 2, pixels.width, op[0].size(2));
+    gradient =
+        requireShape(op[0], {count, op[0].size(1), op[0].size(2), images.size(3)}, "the gradient");
+    isInside = withChannels(pixels.contains(y, x));
+  }
+
+  Pixels pixels;
+  Array image, y, x, gradient, isInside;
+};
+
+Array cropGradientOfImage(const TfOp &op) {
+  requireShape(op[3], Size(4), "image_size");
+  Array blank = zeros(op.builder(), DType::Float32, op.shape(3)), sums = mergeLeading(blank, 3);
+  CropGradient crop(op, blank, 1);
+  auto add = [&](const Array &row, const Array &column, const Array &terms) {
+    sums = scatter(Function::Add, sums, crop.pixels.numberOf(crop.image, row, column),
+                   select(crop.isInside, terms, 0));
+  };
+  auto neighbors = [](const Array &position) {
+    Array share = withChannels(position - floor(position));
+    return std::array{std::pair(floor(position), 1 - share), std::pair(ceil(position), share)};
+  };
+  if (op.text("method") == "nearest")
+    add(roundAwayFromZero(crop.y), roundAwayFromZero(crop.x), crop.gradient);
+  else if (op.text("method") != "bilinear")
+    fail(Fault::Model, "there is no method '{}'", op.text("method").str());
+  else
+    for (const auto &[row, ofRow] : neighbors(crop.y))
+      for (const auto &[column, ofColumn] : neighbors(crop.x))
+        add(row, column, crop.gradient * ofRow * ofColumn);
+  return convert(reshape(sums, blank.shape()), op.dtype("T"));
+}
+
+Array cropGradientOfBoxes(const TfOp &op) {
+  if (op.text("method") != "bilinear")
+    fail(Fault::Model, "its method is '{}'; expected bilinear", op.text("method").str());
+  CropGradient crop(op, op[1], 2);
+  auto at = [&](const Array &row, const Array &column) {
+    return convert(crop.pixels.at(crop.image, row, column), DType::Float32);
+  };
+  Array corner = at(floor(crop.y), floor(crop.x));
+  Array down = at(ceil(crop.y), floor(crop.x)) - corner,
+        across = at(floor(crop.y), ceil(crop.x)) - corner;
+  Array twist = at(ceil(crop.y), ceil(crop.x)) - corner - down - across;
+  SmallVector<Array> columns(4);
+  for (int64_t axis : {1, 2}) {
+    const Array &other = axis == 1 ? crop.x : crop.y;
+    Array slope = (axis == 1 ? down : across) + twist * withChannels(other - floor(other));
+    Array pull = select(crop.isInside, slope * crop.gradient, 0) *
+                 ((axis == 1 ? crop.pixels.height : crop.pixels.width) - 1);
+    // How far each sample is from the box's first edge to its second.
+    Size count = op[0].size(axis);
+    Array gaps = sizeScalar(op.builder(), DType::Float32, count - 1);
+    Array share =
+        select(gaps > 0, countAlong(op.builder(), DType::Float32, count, axis, 4) / gaps, 0.5);
+    columns[axis - 1] = withChannels(reduce(Function::Add, pull * (1 - share), {1, 2, 3}));
+    columns[axis + 1] = withChannels(reduce(Function::Add, pull * share, {1, 2, 3}));
+  }
+  return concat(columns, 1);
+}
+
+/// What a glimpse sees outside its image: zeros, or noise that is spread as the image's values are.
+Array glimpseBackground(const TfOp &op, const Sizes &shape) {
+  StringRef noise = op.text("noise");
+  bool isUniform = op.flag("uniform_noise");
+  if (noise.empty())
+    noise = isUniform ? "uniform" : "gaussian";
+  if (noise != "uniform" && (isUniform || (noise != "zero" && noise != "gaussian")))
+    fail(Fault::Model, "its noise '{}' is unknown, or contradicts uniform_noise", noise.str());
+  Array x = op[0];
+  if (noise == "zero")
+    return x.scalar(0);
+  Size count = productOf(shape);
+  RandomStream stream = RandomStream::reserve(op, count);
+  Axes axes = noise == "uniform" ? Axes{1, 2, 3} : Axes{1, 2};
+  auto each = [&](const Array &reduced) {
+    return reshape(reduced, {shape[0], 1, 1, noise == "uniform" ? 1 : shape[3]});
+  };
+  Array low = each(reduce(Function::Min, x, axes)), high = each(reduce(Function::Max, x, axes));
+  if (noise == "uniform")
+    return low + reshape(stream.uniform(x.dtype(), count), shape) * (high - low);
+  Array middle = each(mean(x, axes)), spread = sqrt(each(mean((x - middle) * (x - middle), axes)));
+  return clamp(middle + reshape(stream.normal(x.dtype(), count), shape) * spread, low, high);
+}
+
+Array extractGlimpses(const TfOp &op) {
+  Pixels pixels(op[0]);
+  requireType(op[0], Floats);
+  requireShape(op[1], Size(2), "the size");
+  Sizes shape = joined({op[0].size(0), op.shape(1), op[0].size(3)});
+  Array offsets = requireShape(op[2], {shape[0], 2}, "the offsets");
+  auto along = [&](int64_t axis, const Array &extent) {
+    Array start = parameter(offsets, axis - 1);
+    bool isShare = op.flag("normalized");
+    if (isShare)
+      start = roundedProduct(start, extent);
+    if (op.flag("centered"))
+      start = isShare ? start * 0.5 + extent * 0.5 -
+                            sizeScalar(op.builder(), DType::Float32, shape[axis]) * 0.5
+                      : start + extent * 0.5;
+    return truncate(start) + countAlong(op.builder(), DType::Float32, shape[axis], axis, 3);
+  };
+  Array y = along(1, pixels.height), x = along(2, pixels.width);
+  return select(withChannels(pixels.contains(y, x)),
+                pixels.at(countAlong(op.builder(), DType::Int64, shape[0], 0, 3), y, x),
+                glimpseBackground(op, shape));
 }
 
 /// Brings a position outside the image back into it, as `fill_mode` says.
@@ -165,6 +289,24 @@ OpDefs warpingOps() {
        "image, boxes, box_ind, crop_size! -> crops:float32",
        cropAndResize,
        {{"method", "bilinear"}, {"extrapolation_value", 0.0}}},
+      {"CropAndResizeGradImage",
+       "grads, boxes, box_ind, image_size! -> output:T",
+       cropGradientOfImage,
+       {{"method", "bilinear"}}},
+      {"CropAndResizeGradBoxes",
+       "grads, image, boxes, box_ind -> output:float32",
+       cropGradientOfBoxes,
+       {{"method", "bilinear"}}},
+      {"ExtractGlimpseV2",
+       "input, size!, offsets -> glimpse:float32",
+       extractGlimpses,
+       {{"centered", true},
+        {"normalized", true},
+        {"uniform_noise", true},
+        {"noise", "uniform"},
+        {"seed", 0},
+        {"seed2", 0}},
+       Effect::Writes},
       {"ImageProjectiveTransformV2",
        "images, transforms, output_shape! -> transformed_images:dtype",
        projectiveTransform,

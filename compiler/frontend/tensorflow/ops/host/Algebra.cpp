@@ -1,6 +1,7 @@
 // Dense linear algebra on the matrices in the last two axes of a tensor.
 
-#include "compiler/frontend/tensorflow/ops/OpTable.h"
+#include "compiler/frontend/tensorflow/ops/Composing.h"
+#include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 
 namespace headrace {
 namespace {
@@ -58,6 +59,77 @@ Results solve(const TfOp &op, StringRef kernel, bool broadcasts, ArrayRef<String
                   HostResult(a.dtype, sides.shape()));
 }
 
+/// The diagonals are the rows of the first operand.
+Results solveBanded(const TfOp &op, bool broadcasts) {
+  requireSameType(op[0], op[1]);
+  Matrices bands(op[0]), b(op[1]);
+  Sizes batch = broadcasts ? broadcastShape(op.builder(), bands.batch, b.batch) : b.batch;
+  op.builder().require(format::Relation::AtMost, 1, bands.rows, "there are no diagonals");
+  auto fit = [&](const Array &x, const Size &rows, const Size &columns) {
+    Array whole = broadcasts ? broadcastTo(x, joined({batch, x.size(-2), x.size(-1)})) : x;
+    return requireShape(whole, joined({batch, rows, columns}), "an input");
+  };
+  SmallVector<NamedAttribute> settings =
+      broadcasts ? settingsNamed(op, {"lower", "adjoint"})
+                 : settingsNamed(op, {"partial_pivoting", "perturb_singular"});
+  settings.push_back(typeSetting(op, "T", b.dtype));
+  Array sides = fit(op[1], b.rows, b.columns);
+  return callHost(op.builder(), tf::nameOf(op.source()),
+                  {fit(op[0], broadcasts ? bands.rows : 3, b.rows), sides}, settings,
+                  HostResult(b.dtype, sides.shape()));
+}
+
+Array timesMatrices(const TfOp &op, const Array &a, const Array &b, bool adjointA, bool adjointB) {
+  return rewriteAs(op, "BatchMatMulV2", {a, b},
+                   {flagSetting(op, "adj_x", adjointA), flagSetting(op, "adj_y", adjointB)})[0];
+}
+
+/// By Cholesky's factors of the smaller of the two Gram matrices.
+Array solveNormalEquations(const TfOp &op, const Array &a, const Array &b, const Array &ridge) {
+  GraphBuilder &builder = op.builder();
+  NamedAttribute type = typeSetting(op, "T", a.dtype());
+  auto solveWith = [&](const Array &gram, Array sides) {
+    Array places = iota(builder, DType::Int64, gram.size(-1));
+    Array diagonal = select(equal(reshape(places, {gram.size(-1), 1}), places), ridge, 0);
+    Array factor = rewriteAs(op, "Cholesky", gram + diagonal, type)[0];
+    for (bool isAdjoint : {false, true})
+      sides = rewriteAs(op, "MatrixTriangularSolve", {factor, sides},
+                        flagSetting(op, "adjoint", isAdjoint))[0];
+    return sides;
+  };
+  return buildBranch(builder, op.source(), isBelow(a.size(-2), a.size(-1)), 2, [&](size_t isWide) {
+    Array x =
+        isWide
+            ? timesMatrices(op, a, solveWith(timesMatrices(op, a, a, false, true), b), true, false)
+            : solveWith(timesMatrices(op, a, a, true, false), timesMatrices(op, a, b, true, false));
+    Sizes shape = b.shape();
+    shape.end()[-2] = a.size(-1);
+    return SmallVector<Array>{requireShape(x, shape, "the solution")};
+  })[0];
+}
+
+/// Without `fast`, it is the least of the best solutions, and has no regularizer.
+Array leastSquares(const TfOp &op) {
+  requireSameType(op[0], op[1]);
+  Matrices a(op[0]);
+  Array b = requireShape(op[1], joined({a.batch, a.rows, op[1].size(-1)}), "the right-hand side");
+  Array ridge = requireShape(op[2], {}, "l2_regularizer");
+  requireAll(ridge >= 0, "l2_regularizer is {0}; expected at least 0", ridge);
+  if (op.flag("fast"))
+    return solveNormalEquations(op, op[0], b, convert(ridge, a.dtype));
+  Results parts = rewriteAs(op, "Svd", op[0], typeSetting(op, "T", a.dtype));
+  Array values = convert(parts[0], DType::Float64);
+  Size count = values.size(-1);
+  bool isNarrow = a.dtype == DType::Float32 || a.dtype == DType::Complex64;
+  Array noise =
+      reshape(reduce(Function::Max, values, values.rank() - 1), joined({a.batch, Size(1)})) *
+      sizeScalar(op.builder(), DType::Float64, count) * (isNarrow ? 0x1p-23 : 0x1p-52);
+  Array inverses = convert(select(values <= noise, 0, 1 / values), a.dtype);
+  Array scaled = timesMatrices(op, parts[1], b, true, false) *
+                 reshape(inverses, joined({a.batch, count, Size(1)}));
+  return timesMatrices(op, parts[2], scaled, false, false);
+}
+
 Results lu(const TfOp &op) {
   Matrices a = squares(op[0]);
   DType indices = op.dtype("output_idx_type");
@@ -107,6 +179,16 @@ OpDefs algebraOps() {
          return solve(op, "MatrixTriangularSolve", /*broadcasts=*/true, {"adjoint", "lower"});
        },
        {{"adjoint", false}, {"lower", true}}},
+      {"MatrixSquareRoot", unary, squareToSquare},
+      {"MatrixSolveLs", "matrix, rhs, l2_regularizer -> output:T", leastSquares, {{"fast", true}}},
+      {"TridiagonalSolve",
+       "diagonals, rhs -> output:T",
+       [](const TfOp &op) { return solveBanded(op, /*broadcasts=*/false); },
+       {{"partial_pivoting", true}, {"perturb_singular", false}}},
+      {"BandedTriangularSolve",
+       system,
+       [](const TfOp &op) { return solveBanded(op, /*broadcasts=*/true); },
+       {{"adjoint", false}, {"lower", true}}},
       {"Lu", "input -> lu:T, p:output_idx_type", lu, {{"output_idx_type", DType::Int32}}},
       {"Qr", "input -> q:T, r:T", qr, {{"full_matrices", false}}},
       {"Svd", "input -> s:T, u:T, v:T", svd, {{"compute_uv", true}, {"full_matrices", false}}},
@@ -130,7 +212,27 @@ Array cross(const TfOp &op) {
   return concat(parts, last);
 }
 
-OpDefs vectorOps() { return {{"Cross", "a, b -> product:T", cross}}; }
+Array multiplyTridiagonal(const TfOp &op) {
+  Matrices b(op[3]);
+  int64_t axis = op[3].axis(-2);
+  Size inner = max(b.rows - 1, 0), edge = b.rows - inner;
+  auto diagonal = [&](size_t index) {
+    return reshape(requireShape(op[index], joined({b.batch, Size(1), b.rows}), "a diagonal"),
+                   joined({b.batch, b.rows, Size(1)}));
+  };
+  // The corners of the outer diagonals are outside the matrix, and may hold anything.
+  auto shifted = [&](size_t index, const Size &from, const Size &to) {
+    Array terms = sliceAxis(diagonal(index), axis, to, inner) * sliceAxis(op[3], axis, from, inner);
+    return requireShape(padAxis(terms, axis, to, edge - to), op[3].shape(), "the product");
+  };
+  return diagonal(1) * op[3] + shifted(0, edge, 0) + shifted(2, 0, edge);
+}
+
+OpDefs vectorOps() {
+  return {
+      {"Cross", "a, b -> product:T", cross},
+      {"TridiagonalMatMul", "superdiag, maindiag, subdiag, rhs -> output:T", multiplyTridiagonal}};
+}
 
 const OpFamily onHost(Tier::Host, algebraOps), compiled(Tier::All, vectorOps);
 

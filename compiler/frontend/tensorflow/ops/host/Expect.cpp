@@ -8,6 +8,26 @@ std::string listOf(ArrayRef<DType> types) {
                     " or ");
 }
 
+/// The values that `value` may come from, if it holds strings that were only moved.
+SmallVector<Value> sourcesOf(Value value) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
+  if (!op || op->getNumRegions() == 0)
+    return op ? SmallVector<Value>(op->getOperands()) : SmallVector<Value>();
+  // A loop or a branch keeps each value in one position.
+  size_t position = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
+  SmallVector<Value> sources;
+  auto addFrom = [&](Operation *user) {
+    if (position < user->getNumOperands())
+      sources.push_back(user->getOperand(position));
+  };
+  addFrom(op);
+  for (Region &region : op->getRegions())
+    if (!region.empty() && region.front().mightHaveTerminator())
+      addFrom(&region.front().back());
+  return sources;
+}
+
 } // namespace
 
 Array expect(const TfOp &op, size_t index, ArrayRef<DType> types, int64_t rank) {
@@ -25,6 +45,12 @@ Array expectRank(const TfOp &op, size_t index, int64_t rank) {
     fail(Fault::Input, "its input {} has shape {}; expected rank {}", index, describe(x.shape()),
          rank);
   return x;
+}
+
+Array expectSparse(const TfOp &op, size_t first, size_t stride) {
+  expect(op, first, DType::Int64, 2);
+  expect(op, first + 2 * stride, DType::Int64, 1);
+  return expectRank(op, first + stride, 1);
 }
 
 void expectOperandCount(const TfOp &op, size_t count) {
@@ -61,6 +87,21 @@ std::optional<std::string> knownText(const Array &scalar) {
   if (!value)
     return std::nullopt;
   return value->elements<std::string>()[0];
+}
+
+hr::HostOp tracedProducer(const Array &strings, ArrayRef<StringRef> kernels) {
+  llvm::SetVector<Value> reached;
+  reached.insert(strings.value());
+  for (size_t next = 0; next < reached.size(); ++next) {
+    auto host = reached[next].getDefiningOp<hr::HostOp>();
+    if (host && llvm::is_contained(kernels, host.getKernel()))
+      return host;
+    for (Value source : sourcesOf(reached[next]))
+      if (auto type = dyn_cast<ShapedType>(source.getType());
+          type && isa<tf::StringType>(type.getElementType()))
+        reached.insert(source);
+  }
+  return nullptr;
 }
 
 Array withKnownSizes(const Array &denseShape, ArrayRef<std::optional<Size>> known) {

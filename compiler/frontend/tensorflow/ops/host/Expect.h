@@ -20,6 +20,9 @@ inline Array expectIndices(const TfOp &op, size_t index, int64_t rank = anyRank)
   return expect(op, index, {DType::Int32, DType::Int64}, rank);
 }
 
+/// Checks the sparse tensor whose parts are `stride` operands apart, and gives its values.
+Array expectSparse(const TfOp &op, size_t first = 0, size_t stride = 1);
+
 /// For an op with several lists of operands, whose lengths its attributes give.
 void expectOperandCount(const TfOp &op, size_t count);
 
@@ -38,6 +41,9 @@ Extent firstExtent(const Array &sizes, int64_t id);
 
 /// A string scalar's value, if it is known when compiling.
 std::optional<std::string> knownText(const Array &scalar);
+
+/// The nearest host op with one of `kernels` that `strings` may have been moved from; or null.
+hr::HostOp tracedProducer(const Array &strings, ArrayRef<StringRef> kernels);
 
 /// A sparse tensor's dense shape, in which the compiler can see the `known` sizes.
 Array withKnownSizes(const Array &denseShape, ArrayRef<std::optional<Size>> known);

@@ -20,9 +20,10 @@ Array decode(const TfOp &op, ArrayRef<StringRef> attributes, int64_t channels, b
   settings.set("channels", raw.getI64IntegerAttr(channels));
   settings.set("frames", raw.getBoolAttr(hasFrames));
   // The kernel reads every format. An export must use the op that the model did.
-  settings.set("decoder", raw.getStringAttr(tf::nameOf(op.source())));
-  for (StringRef name : attributes)
-    settings.set(name, op.attribute(name));
+  StringRef name = tf::nameOf(op.source());
+  settings.set("decoder", raw.getStringAttr(name == "DecodeAndCropJpeg" ? "DecodeJpeg" : name));
+  for (StringRef key : attributes)
+    settings.set(key, op.attribute(key));
   HostResult image(
       dtype, {Extent::found(0), Extent::found(1), channels ? Extent(channels) : Extent::found(2)});
   if (hasFrames)
@@ -36,18 +37,35 @@ Rewrite still(std::vector<StringRef> attributes) {
   };
 }
 
+/// The window has the first row and column, the height and the width.
+Array cropped(const TfOp &op, const Array &image) {
+  requireShape(op[1], Size(4), "crop_window");
+  Sizes window = op.shape(1);
+  for (int64_t axis : {0, 1}) {
+    op.builder().require(format::Relation::AtMost, 1, window[axis + 2], "the window is empty");
+    op.builder().require(format::Relation::AtMost, window[axis] + window[axis + 2],
+                         image.size(axis), "the window ends at {0}, but the image at {1}");
+  }
+  return slice(image, {window[0], window[1], 0}, {window[2], window[3], image.size(2)});
+}
+
 OpDefs imageFileOps() {
+  Rewrite jpeg = still(
+      {"ratio", "fancy_upscaling", "try_recover_truncated", "acceptable_fraction", "dct_method"});
+  std::vector<Default> whole = {{"channels", 0},
+                                {"ratio", 1},
+                                {"fancy_upscaling", true},
+                                {"try_recover_truncated", false},
+                                {"acceptable_fraction", 1.0},
+                                {"dct_method", ""}};
   return {
-      {"DecodeJpeg",
-       "contents -> image:uint8",
-       still({"ratio", "fancy_upscaling", "try_recover_truncated", "acceptable_fraction",
-              "dct_method"}),
-       {{"channels", 0},
-        {"ratio", 1},
-        {"fancy_upscaling", true},
-        {"try_recover_truncated", false},
-        {"acceptable_fraction", 1.0},
-        {"dct_method", ""}}},
+      {"DecodeJpeg", "contents -> image:uint8", jpeg, whole},
+      {"DecodeAndCropJpeg", "contents, crop_window -> image:uint8",
+       [jpeg](const TfOp &op) { return cropped(op, jpeg(op)[0]); }, whole},
+      {"DecodeWebP",
+       "contents -> image:dtype",
+       [](const TfOp &op) { return decode(op, {}, op.integer("channels"), /*hasFrames=*/true); },
+       {{"channels", 0}, {"dtype", DType::UInt8}}},
       {"DecodePng",
        "contents -> image:dtype",
        still({}),

@@ -106,43 +106,14 @@ Results toVariant(const TfOp &op) {
   return op.onHost({{DType::String, shape}});
 }
 
-/// The values that `value` may come from, if it holds strings that were only moved.
-SmallVector<Value> sourcesOf(Value value) {
-  auto argument = dyn_cast<BlockArgument>(value);
-  Operation *op = argument ? argument.getOwner()->getParentOp() : value.getDefiningOp();
-  if (!op || op->getNumRegions() == 0)
-    return op ? SmallVector<Value>(op->getOperands()) : SmallVector<Value>();
-  // A loop or a branch keeps each value in one position.
-  size_t position = argument ? argument.getArgNumber() : cast<OpResult>(value).getResultNumber();
-  SmallVector<Value> sources;
-  auto addFrom = [&](Operation *user) {
-    if (position < user->getNumOperands())
-      sources.push_back(user->getOperand(position));
-  };
-  addFrom(op);
-  for (Region &region : op->getRegions())
-    if (!region.empty() && region.front().mightHaveTerminator())
-      addFrom(&region.front().back());
-  return sources;
-}
-
 /// The rank of the values in each element of `variants`, from the op that encoded them.
 std::optional<int64_t> tracedValueRank(const Array &variants) {
-  llvm::SetVector<Value> reached;
-  reached.insert(variants.value());
-  for (size_t next = 0; next < reached.size(); ++next) {
-    auto host = reached[next].getDefiningOp<hr::HostOp>();
-    if (host && host.getKernel() == "RaggedTensorToVariant") {
-      int64_t rank = cast<ShapedType>(host.getInputs().back().getType()).getRank();
-      bool isBatch = cast<ShapedType>(reached[next].getType()).getRank() > 0;
-      return isBatch && host.getInputs().size() == 1 ? rank - 1 : rank;
-    }
-    for (Value source : sourcesOf(reached[next]))
-      if (auto type = dyn_cast<ShapedType>(source.getType());
-          type && isa<tf::StringType>(type.getElementType()))
-        reached.insert(source);
-  }
-  return std::nullopt;
+  hr::HostOp host = tracedProducer(variants, {"RaggedTensorToVariant"});
+  if (!host)
+    return std::nullopt;
+  int64_t rank = cast<ShapedType>(host.getInputs().back().getType()).getRank();
+  bool isBatch = cast<ShapedType>(host.getResult(0).getType()).getRank() > 0;
+  return isBatch && host.getInputs().size() == 1 ? rank - 1 : rank;
 }
 
 Results fromVariant(const TfOp &op) {
@@ -177,6 +148,15 @@ Results fromVariant(const TfOp &op) {
                   results);
 }
 
+Results variantGradient(const TfOp &op) {
+  expectStrings(op, 0);
+  expectIndices(op, 1, 1);
+  fixedLength(expect(op, 2, DType::Int32, 1), "dense_values_shape");
+  if (!isIn(op.dtype("Tvalues"), Numbers))
+    fail(Fault::Unsupported, "a gradient cannot be {}", nameOf(op.dtype("Tvalues")));
+  return op.onHost({{op.dtype("Tvalues"), op.shape(2)}});
+}
+
 OpDefs raggedOps() {
   Default wideSplits = {"Tsplits", DType::Int64};
   return {
@@ -201,6 +181,9 @@ OpDefs raggedOps() {
        {{"binary_output", false}}},
       {"RaggedTensorToVariant", "rt_nested_splits*, rt_dense_values -> encoded_ragged:variant",
        toVariant},
+      {"RaggedTensorToVariantGradient",
+       "encoded_ragged_grad, row_splits, dense_values_shape -> dense_values_grad:Tvalues",
+       variantGradient},
       {"RaggedTensorFromVariant",
        "encoded_ragged -> output_nested_splits*output_ragged_rank:Tsplits, "
        "output_dense_values:Tvalues",

@@ -1,6 +1,8 @@
 // Fourier transforms, and the front end of a speech model.
 
-#include "compiler/frontend/tensorflow/ops/OpTable.h"
+#include "compiler/frontend/tensorflow/ops/Composing.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 namespace headrace {
 namespace {
@@ -61,6 +63,41 @@ OpDef realTransform(StringRef name, int64_t axes, bool isInverse) {
           {{"Treal", DType::Float32}, {"Tcomplex", DType::Complex64}}};
 }
 
+/// The op `name` along one axis, which is first cut or padded to `taken` elements.
+Array transformAxis(const TfOp &op, StringRef name, const Array &x, int64_t axis,
+                    const Size &length, const Size &taken) {
+  Axes order = axesBelow(x.rank(), axis);
+  order.push_back(axis);
+  Array fitted = sliceAxis(padAxis(x, axis, 0, max(taken - x.size(axis), 0)), axis, 0, taken);
+  SmallVector<Array> operands = {transpose(fitted, order)};
+  if (name.ends_with("RFFT"))
+    operands.push_back(sizeVector(op.builder(), DType::Int32, length));
+  return transpose(rewriteAs(op, name, operands)[0], invertPermutationVector(order));
+}
+
+/// As NumPy's, over any axes. `last` is the op for the last of them.
+OpDef transformOfAxes(StringRef name, StringRef last) {
+  auto rewrite = [last](const TfOp &op) {
+    Array x = op[0];
+    Sizes lengths = op.shape(1);
+    Axes axes = llvm::map_to_vector(op.numbers(2), [&](int64_t axis) { return x.axis(axis); });
+    if (axes.empty() || axes.size() != lengths.size())
+      fail(Fault::Input, "it has {} lengths for {} axes", lengths.size(), axes.size());
+    int64_t axis = axes.pop_back_val();
+    Size length = lengths.pop_back_val();
+    if (last != "IRFFT")
+      x = transformAxis(op, last, x, axis, length, length);
+    for (auto [outer, size] : llvm::zip(axes, lengths))
+      x = transformAxis(op, last.starts_with("I") ? "IFFT" : "FFT", x, outer, size, size);
+    return last == "IRFFT" ? transformAxis(op, last, x, axis, length, floorDiv(length, 2) + 1) : x;
+  };
+  return {name,
+          last == "IRFFT" ? "input, fft_length!, axes! -> output:Treal"
+                          : "input, fft_length!, axes! -> output:Tcomplex",
+          rewrite,
+          {{"Treal", DType::Float32}, {"Tcomplex", DType::Complex64}}};
+}
+
 Results decodeWav(const TfOp &op) {
   requireType(op[0], Strings);
   requireRank(op[0], 0, "the contents");
@@ -108,6 +145,10 @@ OpDefs signalOps() {
       realTransform("IRFFT", 1, true),
       realTransform("IRFFT2D", 2, true),
       realTransform("IRFFT3D", 3, true),
+      transformOfAxes("FFTND", "FFT"),
+      transformOfAxes("IFFTND", "IFFT"),
+      transformOfAxes("RFFTND", "RFFT"),
+      transformOfAxes("IRFFTND", "IRFFT"),
       {"DecodeWav",
        "contents -> audio:float32, sample_rate:int32",
        decodeWav,

@@ -9,13 +9,6 @@ namespace {
 
 constexpr DType int64 = DType::Int64;
 
-/// Checks the sparse tensor whose parts are `stride` operands apart, and gives its values.
-Array expectSparse(const TfOp &op, size_t first = 0, size_t stride = 1) {
-  expect(op, first, int64, 2);
-  expect(op, first + 2 * stride, int64, 1);
-  return expectRank(op, first + stride, 1);
-}
-
 Results toDense(const TfOp &op) {
   if (expectIndices(op, 0).rank() > 2 || op[2].rank() > 1)
     fail(Fault::Input, "its indices must be at most a matrix, and its values at most a vector");
@@ -280,6 +273,8 @@ OpDefs sparseOps() {
 OpDefs compiledSparseOps() {
   return {
       {"SparseFillEmptyRowsGrad", "reverse_index_map, grad_values -> d_values:T, d_default_value:T",
+       fillEmptyRowsGradient},
+      {"RaggedFillEmptyRowsGrad", "reverse_index_map, grad_values -> d_values:T, d_default_value:T",
        fillEmptyRowsGradient},
   };
 }
