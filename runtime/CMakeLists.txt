@@ -72,7 +72,6 @@ headrace_compile_together(headrace-extras)
 target_compile_definitions(headrace-extras PRIVATE EIGEN_MPL2_ONLY)
 
 # Decision forests need no large library, but would take the runtime past its size.
-find_package(ZLIB REQUIRED)
 headrace_sources(sources host/forests)
 add_library(headrace_forests OBJECT ${sources})
 target_precompile_headers(headrace_forests REUSE_FROM headrace_core)

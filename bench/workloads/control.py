@@ -191,5 +191,12 @@ def joined_lists(op: Op, g: Graph) -> Any:
     return op(Op("TensorListConcatLists")(*lists, tf.float32), tf.float32)
 
 
+def pushed_lists(op: Op, g: Graph) -> Any:
+    lists = [Op("TensorListFromTensor")(g.floats(64, 1024), [1024]) for _ in range(2)]
+    pushed = tf.unstack(op(tf.stack(lists), g.fixed.floats(2, 1024)), 2)
+    return [Op("TensorListStack")(it, [1024], tf.float32) for it in pushed]
+
+
 add("For", counted_loop)
+add("TensorListPushBackBatch", pushed_lists)
 together("TensorListConcat", "TensorListConcat TensorListConcatLists", joined_lists)

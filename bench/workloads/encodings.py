@@ -64,8 +64,5 @@ add("EncodePng", lambda op, g: tf.io.decode_png(op(photo(g)), 3))
 add("EncodeJpeg", lambda op, g: op(photo(g)))
 add("EncodeJpegVariableQuality", lambda op, g: op(photo(g), 80))
 add("EncodeWav", lambda op, g: op(g.floats(32000, 1, low=-1, high=1), 16000))
-add(
-    "DecodeAndCropJpeg",
-    lambda op, g: op(tf.io.encode_jpeg(photo(g), chroma_downsampling=False), [16, 16, 96, 96]),
-)
+add("DecodeAndCropJpeg", lambda op, g: op(tf.io.encode_jpeg(photo(g)), [16, 16, 96, 96]))
 add("DecodeWebP", decode_webp)

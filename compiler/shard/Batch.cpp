@@ -36,12 +36,18 @@ std::optional<Size> outerAfterReshape(const Batched &input, ArrayRef<Size> from,
 /// The inputs that a host op takes element by element, or none. Its results' leading dimensions are
 /// theirs, and a scalar among them stands for all elements.
 OperandRange mappedInputsOf(hr::HostOp op) {
-  static constexpr StringLiteral mapAll[] = {"StringJoin", "Substr"};
+  static constexpr StringLiteral mapAll[] = {
+      "Betainc", "Dawsn",       "Expint",  "FresnelCos", "FresnelSin",
+      "Igamma",  "IgammaGradA", "Igammac", "Polygamma",  "RandomGammaGrad",
+      "Spence",  "StringJoin",  "Substr",  "Zeta"};
   static constexpr StringLiteral mapFirst[] = {"AsString",
                                                "DecodeBase64",
                                                "DecodeCSV",
+                                               "DecodeCompressed",
+                                               "DecodeJSONExample",
                                                "DecodePaddedRaw",
                                                "EncodeBase64",
+                                               "EncodePng",
                                                "ReduceJoin",
                                                "RegexFullMatch",
                                                "RegexReplace",
@@ -50,6 +56,7 @@ OperandRange mappedInputsOf(hr::HostOp op) {
                                                "StringLength",
                                                "StringLower",
                                                "StringStrip",
+                                               "StringToHashBucket",
                                                "StringToHashBucketFast",
                                                "StringToHashBucketStrong",
                                                "StringToNumber",
@@ -63,9 +70,9 @@ OperandRange mappedInputsOf(hr::HostOp op) {
   };
   StringRef kernel = op.getKernel();
   OperandRange inputs = op.getInputs();
-  if (llvm::is_contained(mapAll, kernel))
+  if (llvm::is_contained(mapAll, kernel) || kernel.starts_with("Bessel"))
     return inputs;
-  if (llvm::is_contained(mapFirst, kernel) ||
+  if (llvm::is_contained(mapFirst, kernel) || (kernel == "Fingerprint" && rankOf(inputs[0]) == 1) ||
       (kernel == "ParseExample" && hasNo("sparse_keys") && hasNo("ragged_keys")))
     return inputs.take_front();
   if (kernel == "SearchSorted")

@@ -264,6 +264,7 @@ def load(
     init: _Names = (),
     mutable: _Names = (),
     checkpoint_dir: _Path | None = None,
+    files_dir: _Path | None = None,
     map_files: bool = False,
     limits: Mapping[str, int | str] | None = None,
     timeout: float | None = None,
@@ -296,8 +297,8 @@ def load(
         feed: A GraphDef's tensors that are inputs, besides its placeholders. Calls may name more.
         init: A GraphDef's nodes that run once, before the first call.
         mutable: Patterns, as in the shell, of variables that are not to be frozen.
-        checkpoint_dir: The only folder in which the model's own ops may write checkpoints and
-            summaries, or read files other than its own.
+        checkpoint_dir: The only folder in which the model's own ops may write checkpoints.
+        files_dir: The only folder in which its ops may read other files and write summaries.
         map_files: Share the pages of the model's files, which then must not be written to.
         limits: Others than the defaults, as `{"memory": "2GB"}`, for `nodes`, `nesting`,
             `call-depth`, `rank`, `constants` and `memory`.

@@ -1,6 +1,7 @@
 #include "runtime/checkpoint/TensorMessage.h"
 
 #include "runtime/core/Error.h"
+#include "runtime/core/MemoryMeter.h"
 
 #include <protozero/pbf_writer.hpp>
 
@@ -89,6 +90,10 @@ Tensor decodeListedStrings(std::string_view message, const Shape &shape) {
   std::vector<std::string_view> listed = repeatedBytes(message, StringVal);
   listed.resize(std::min<size_t>(listed.size(), elementCount(shape)));
   std::string_view last = listed.empty() ? "" : listed.back();
+  // A short message can repeat a long string any number of times.
+  if (MemoryMeter *meter = MemoryMeter::current(); meter && !last.empty())
+    meter->requireRoom(std::min<uint64_t>(elementCount(shape), INT64_MAX / last.size()) *
+                       last.size());
 
   Tensor tensor = Tensor::allocate(DType::String, shape);
   std::span strings = tensor.elements<std::string>();

@@ -7,22 +7,22 @@ namespace headrace::wire {
 
 /// A scope for the fields' numbers, which stay plain integers.
 struct TensorFields {
-enum Number : uint32_t {
-  Type = 1,
-  TensorShape = 2,
-  Content = 4,
-  FloatVal = 5,
-  DoubleVal = 6,
-  IntVal = 7,
-  StringVal = 8,
-  Complex64Val = 9,
-  Int64Val = 10,
-  BoolVal = 11,
-  Complex128Val = 12,
-  HalfVal = 13,
-  UInt32Val = 16,
-  UInt64Val = 17,
-};
+  enum Number : uint32_t {
+    Type = 1,
+    TensorShape = 2,
+    Content = 4,
+    FloatVal = 5,
+    DoubleVal = 6,
+    IntVal = 7,
+    StringVal = 8,
+    Complex64Val = 9,
+    Int64Val = 10,
+    BoolVal = 11,
+    Complex128Val = 12,
+    HalfVal = 13,
+    UInt32Val = 16,
+    UInt64Val = 17,
+  };
 };
 
 /// How many elements are listed one by one, counting no further than `limit`.

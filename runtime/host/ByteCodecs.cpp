@@ -85,6 +85,7 @@ KernelDefs byteKernels() {
 const KernelFamily byteFamily(byteKernels);
 
 } // namespace
+
 std::string fromBase64(std::string_view text) {
   if (text.size() % 4 == 0)
     text.remove_suffix(text.ends_with("==") + text.ends_with('='));

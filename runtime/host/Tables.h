@@ -45,6 +45,8 @@ public:
   std::shared_ptr<const ModelFolder> folder;
   /// Where the caller lets the model write checkpoints; or empty.
   std::filesystem::path checkpointFolder;
+  /// Where the caller lets the model read files and write summaries; or empty.
+  std::filesystem::path filesFolder;
   std::shared_ptr<UserResources> resources = std::make_shared<UserResources>();
 
 private:

@@ -151,6 +151,7 @@ void Model::start(State &state, const Stop &stop) {
     state.variables[std::string(entropyVariable)] = onMesh->entropy().copy();
   state.tables.folder = saved.folder;
   state.tables.checkpointFolder = shared->options().checkpointDir;
+  state.tables.filesFolder = shared->options().filesDir;
   for (const checkpoint::SavedTable &table : saved.tables) {
     auto read = [&] {
       return host::Tables::Record{table.spec, table.keys.read(), table.values.read()};

@@ -129,6 +129,11 @@ constexpr OptionRow optionRows[] = {
        options.checkpointDir =
            value.text.empty() ? "" : std::filesystem::absolute(value.text).string();
      }},
+    {"files-dir", "DIR", Kind::Folder, once, section::running,
+     "Where the model's own ops may read files and write summaries",
+     [](Options &options, Value value) {
+       options.filesDir = value.text.empty() ? "" : std::filesystem::absolute(value.text).string();
+     }},
     {"mutable", "PATTERN", Kind::Text, repeats, section::running, "Variables that stay assignable",
      [](Options &options, Value value) { options.mutablePatterns.emplace_back(value.text); }},
     {"timeout", "SECONDS", Kind::Seconds, once, section::running,

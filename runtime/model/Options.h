@@ -62,6 +62,7 @@ struct Options : FrontendOptions, CodegenOptions {
   unsigned threads = 0; ///< 0 for as many as the machine allows.
   std::vector<std::string> mutablePatterns;
   std::string checkpointDir; ///< Absolute, or empty.
+  std::string filesDir;      ///< Absolute, or empty.
   double timeout = 0;        ///< In seconds; 0 for none.
   std::vector<std::string> cpus;
   std::string triple;

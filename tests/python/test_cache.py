@@ -70,7 +70,7 @@ def test_only_options_that_change_the_code_change_the_key(use, folder, tmp_path)
         {"device": "cpu"},
         {"map_files": True},
         {"limits": {"memory": "1GB"}},
-        {"checkpoint_dir": tmp_path},
+        {"checkpoint_dir": tmp_path, "files_dir": tmp_path},
         {"cache_dir": folder, "cache_limit": "2GB"},
         {"dump_ir": tmp_path / "ir"},
     ]

@@ -47,7 +47,7 @@ def test_defaults_are_tensorflows(pairs):
 def test_each_op_that_is_left_out_has_a_reason(pairs):
     missing = {name for name in vars(tf.raw_ops) if op_def_registry.get(name)}
     missing -= {op.name for _, op in pairs}
-    rows = [line.split("|") for line in (ROOT / "docs" / "ops-left-out.md").read_text().split("\n")]
+    rows = [line.split("|") for line in (ROOT / "docs" / "ops.md").read_text().split("\n")]
     patterns = [it for row in rows if len(row) > 3 for it in re.findall("`(.+?)`", row[2])]
     matches = {pattern: fnmatch.filter(missing, pattern) for pattern in patterns}
     assert missing.difference(*matches.values()) == set()

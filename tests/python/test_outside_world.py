@@ -29,12 +29,13 @@ def test_a_file_is_read_only_inside_the_allowed_folder(tmp_path):
     (tmp_path / "outside").write_text("outside")
     (allowed / "link").symlink_to(tmp_path / "outside")
     traced = Traced(tf.io.read_file, [name_of("")], tmp_path)
-    model = traced.load(checkpoint_dir=allowed)
+    model = traced.load(files_dir=allowed)
     for name in ["inside", allowed / "inside"]:
         assert model(x0=name_of(name))["y0:0"] == np.array(b"in\0side", object)
     refused = ["../outside", tmp_path / "outside", "link", "missing", ".", "inside\0"]
-    for loaded, name in [*((model, name) for name in refused), (traced.load(), allowed / "inside")]:
-        with pytest.raises(headrace.RunError, match="checkpoint-dir"):
+    other = traced.load(checkpoint_dir=allowed)
+    for loaded, name in [*((model, name) for name in refused), (other, allowed / "inside")]:
+        with pytest.raises(headrace.RunError, match="files-dir"):
             loaded(x0=name_of(name))
 
 
@@ -76,7 +77,7 @@ def test_summaries_are_tensorflows_and_only_in_the_allowed_folder(tmp_path):
     x, allowed = np.float32([0, 1.5, -2, 1.5]), tmp_path / "allowed"
     write_summaries(str(tmp_path / "theirs"), tf.constant(x))
     traced = Traced(write_summaries, [name_of(""), x], tmp_path)
-    model = traced.load(checkpoint_dir=allowed)
+    model = traced.load(files_dir=allowed)
     for loaded, folder in [
         (traced.load(), allowed),
         (model, "../other"),
@@ -104,5 +105,5 @@ def test_a_saved_writer_is_opened_when_the_model_loads(tmp_path):
     for step, (name, folder) in enumerate(
         [("model", tmp_path), ("model", None), ("model.hrx", tmp_path)]
     ):
-        assert headrace.load(tmp_path / name, checkpoint_dir=folder)(step=step)["next"] == step + 1
+        assert headrace.load(tmp_path / name, files_dir=folder)(step=step)["next"] == step + 1
     assert sorted(step for step, _ in summaries_in(tmp_path / "logs")) == [0, 2]

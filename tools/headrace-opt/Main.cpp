@@ -1,6 +1,7 @@
 // Runs any of the compiler's passes on MLIR text. With --list-ops it prints the op table's names
 // instead, and with --document-ops the page docs/ops.md.
 
+#include "LeftOut.h"
 #include "compiler/driver/Compiler.h"
 #include "compiler/driver/Pipeline.h"
 #include "compiler/frontend/tensorflow/TensorFlowFrontend.h"
@@ -24,15 +25,30 @@ void listOps(bool onHost) {
   llvm::outs() << "\n";
 }
 
+void listLeftOut() {
+  llvm::outs()
+      << "\n## Left out\n\nEvery other op of `tf.raw_ops` is in one of these families, where "
+         "`*` stands for any letters. An op that\nis listed above runs even if a pattern fits "
+         "it. A model that needs one of the others is refused with\nthe op's name, unless you "
+         "[register it yourself](embedding.md#ops-of-your-own).\n\n"
+         "| Family | Ops | Why |\n|---|---|---|\n";
+  for (const headrace::LeftOutFamily &family : headrace::leftOutFamilies) {
+    llvm::outs() << "| " << family.name << " |";
+    for (llvm::StringRef pattern : llvm::split(family.patterns, ' '))
+      llvm::outs() << " `" << pattern << "`";
+    llvm::outs() << " | " << family.reason << " |\n";
+  }
+}
+
 void documentOps() {
   llvm::outs() << "# Ops\n\n`headrace-opt --document-ops` writes this page from the op table. "
-                  "[Numerics](numerics.md) says\nwhere an op differs from TensorFlow's, and "
-                  "[another page](ops-left-out.md) which ops are left out and why.\n\n"
+                  "[Numerics](numerics.md) says\nwhere an op differs from TensorFlow's.\n\n"
                   "## Compiled\n\nOn strings and complex128, and the rarer ones on complex64, "
                   "these run on the host too.\n";
   listOps(/*onHost=*/false);
   llvm::outs() << "\n## On the host\n";
   listOps(/*onHost=*/true);
+  listLeftOut();
 }
 
 /// Null for the kinds that no default has.

@@ -92,8 +92,10 @@ public:
       : ratios(rangeOf(attributes, "aspect_ratio_range", 1e9)),
         areas(rangeOf(attributes, "area_range", 1)), attempts(attributes.integer("max_attempts")),
         mayLackObjects(attributes.flag("use_image_if_no_bounding_boxes")) {
-    if (attempts < 1 || attempts > INT32_MAX)
-      fail(Fault::Model, "its max_attempts is {}; expected a positive number", attempts);
+    // A host op cannot be cancelled.
+    constexpr int64_t most = 1 << 20;
+    if (attempts < 1 || attempts > most)
+      fail(Fault::Model, "its max_attempts is {}; expected 1 to {}", attempts, most);
   }
 
   /// After the stream come the image's shape, the objects, and how much of one a crop must cover.

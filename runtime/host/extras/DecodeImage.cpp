@@ -97,8 +97,18 @@ private:
   std::optional<bool> expands; ///< Only for an op that is told what to do with an animation.
 };
 
+Kernel decodeWindow(const Attributes &attributes) {
+  return [channels = attributes.integer("channels"),
+          options = jpegOptionsOf(attributes)](const Call &call) {
+    std::span window = call[1].elements<int32_t>();
+    return std::vector{decodeJpeg(scalarOf<std::string>(call[0]), channels, options,
+                                  PixelWindow{window[0], window[1], window[2], window[3]})};
+  };
+}
+
 KernelDefs imageKernels() {
-  return {{"DecodeImage", [](const Attributes &attributes) { return ImageDecoder(attributes); }}};
+  return {{"DecodeImage", [](const Attributes &attributes) { return ImageDecoder(attributes); }},
+          {"DecodeAndCropJpeg", decodeWindow}};
 }
 
 const KernelFamily imageFamily(imageKernels);

@@ -1,5 +1,6 @@
 // Strings that zlib, gzip or Zstandard has compressed.
 
+#include "runtime/core/MemoryMeter.h"
 #include "runtime/host/Simple.h"
 
 #include <zlib.h>
@@ -75,11 +76,17 @@ Kernel decompress(const Attributes &attributes) {
   const std::string &kind = attributes.text("compression_type");
   if (!kind.empty() && kind != "ZLIB" && kind != "GZIP" && kind != "ZSTD")
     fail(Fault::Model, "its compression_type is '{}'; expected ZLIB, GZIP, ZSTD or none", kind);
-  return forEachString(DType::String, [kind](const std::string &packed) {
-    return kind.empty()     ? packed
-           : kind == "ZSTD" ? fromZstandard(packed)
-                            : inflated(packed, kind == "GZIP");
-  });
+  return [kind](const Call &call) {
+    uint64_t total = 0;
+    return std::vector{mapStrings(call[0], DType::String, [&](const std::string &packed) {
+      std::string text = kind.empty()     ? packed
+                         : kind == "ZSTD" ? fromZstandard(packed)
+                                          : inflated(packed, kind == "GZIP");
+      if (MemoryMeter *meter = MemoryMeter::current())
+        meter->requireRoom(total += text.size());
+      return text;
+    })};
+  };
 }
 
 KernelDefs decompressionKernels() { return {{"DecodeCompressed", decompress}}; }

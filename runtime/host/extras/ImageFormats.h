@@ -5,6 +5,8 @@
 #include "runtime/core/Error.h"
 #include "runtime/core/Tensor.h"
 
+#include <optional>
+
 namespace headrace::host {
 
 struct JpegOptions {
@@ -17,7 +19,13 @@ struct JpegOptions {
   double leastRows = 1;
 };
 
-Tensor decodeJpeg(std::string_view file, int64_t channels, const JpegOptions &options);
+struct PixelWindow {
+  int64_t top, left, height, width;
+};
+
+/// With a `window`, it gives only that part of the image.
+Tensor decodeJpeg(std::string_view file, int64_t channels, const JpegOptions &options,
+                  std::optional<PixelWindow> window = std::nullopt);
 /// uint16 if it `isDeep`.
 Tensor decodePng(std::string_view file, int64_t channels, bool isDeep);
 Tensor decodeBmp(std::string_view file, int64_t channels);
@@ -41,12 +49,16 @@ std::string encodeJpeg(const Tensor &image, const JpegSettings &settings);
 /// `compression` is zlib's level, or -1 for its default.
 std::string encodePng(const Tensor &image, int compression);
 
-/// Zeros. A few bytes can claim any size, so this has TensorFlow's limit on it.
-inline Tensor blankImage(DType dtype, const Shape &shape) {
+/// A few bytes can claim any size, so this is TensorFlow's limit on it.
+inline void checkImageShape(const Shape &shape) {
   constexpr int64_t mostPixels = int64_t{1} << 29;
   int64_t pixels = elementCount(std::span(shape).first(shape.size() - 1));
   if (pixels == 0 || pixels >= mostPixels)
     fail(Fault::Run, "an image cannot have the shape {}", describe(shape));
+}
+
+inline Tensor blankImage(DType dtype, const Shape &shape) {
+  checkImageShape(shape);
   return Tensor::zeros(dtype, shape);
 }
 

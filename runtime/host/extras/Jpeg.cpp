@@ -128,7 +128,8 @@ void inksToLight(std::span<const uint8_t> inks, bool isInverted, uint8_t *light)
 
 } // namespace
 
-Tensor decodeJpeg(std::string_view file, int64_t channels, const JpegOptions &options) {
+Tensor decodeJpeg(std::string_view file, int64_t channels, const JpegOptions &options,
+                  std::optional<PixelWindow> window) {
   if (channels == 4)
     fail(Fault::Run, "a JPEG file cannot give 4 channels");
   JpegSource source(file, options.recovers);
@@ -145,22 +146,40 @@ Tensor decodeJpeg(std::string_view file, int64_t channels, const JpegOptions &op
   reader.scale_num = 1;
   reader.scale_denom = options.ratio;
   jpeg_calc_output_dimensions(&reader);
-  Tensor image = blankImage(DType::UInt8, {reader.output_height, reader.output_width, channels});
+  checkImageShape({reader.output_height, reader.output_width, channels});
+  auto [top, left, height, width] =
+      window.value_or(PixelWindow{0, 0, reader.output_height, reader.output_width});
+  if (std::min(top, left) < 0 || std::min(height, width) < 1 ||
+      top + height > reader.output_height || left + width > reader.output_width)
+    fail(Fault::Run, "the window of {}x{} at ({}, {}) is not inside the image of {}x{}", height,
+         width, top, left, reader.output_height, reader.output_width);
+  Tensor image = blankImage(DType::UInt8, {height, width, channels});
 
   if (!jpeg_start_decompress(&reader))
     rejectAsCutShort();
-  std::vector<uint8_t> inks(reader.out_color_space == JCS_CMYK ? 4 * image.shape[1] : 0);
-  while (reader.output_scanline < reader.output_height) {
-    uint8_t *row =
-        static_cast<uint8_t *>(image.data) + reader.output_scanline * image.shape[1] * channels;
-    uint8_t *target = inks.empty() ? row : inks.data();
-    if (jpeg_read_scanlines(&reader, &target, 1) == 0)
-      break;
-    inksToLight(inks, reader.saw_Adobe_marker, row);
+  // The library moves the first column back to the start of its block. It then smooths the colours
+  // only among the columns that it decodes, so cropping afterwards would give other pixels.
+  JDIMENSION firstColumn = left, columns = width;
+  if (window)
+    jpeg_crop_scanline(&reader, &firstColumn, &columns);
+  bool givesInks = reader.out_color_space == JCS_CMYK;
+  std::vector<uint8_t> decoded(columns * reader.output_components);
+  std::span wanted = std::span(decoded).subspan((left - firstColumn) * reader.output_components,
+                                                width * reader.output_components);
+  // The rows above are read and dropped, as jpeg_skip_scanlines cannot stop at the file's end.
+  int64_t done = 0;
+  for (uint8_t *target = decoded.data();
+       done < height && jpeg_read_scanlines(&reader, &target, 1) > 0;) {
+    if (reader.output_scanline <= top)
+      continue;
+    uint8_t *row = static_cast<uint8_t *>(image.data) + done++ * width * channels;
+    if (givesInks)
+      inksToLight(wanted, reader.saw_Adobe_marker, row);
+    else
+      std::ranges::copy(wanted, row);
   }
-  if (reader.output_scanline < std::min(options.leastRows, 1.0) * reader.output_height)
-    fail(Fault::Run, "the JPEG file is cut short, after {} of its {} rows", reader.output_scanline,
-         reader.output_height);
+  if (static_cast<double>(done) < std::min(options.leastRows, 1.0) * static_cast<double>(height))
+    fail(Fault::Run, "the JPEG file is cut short, after {} of its {} rows", done, height);
   return image;
 }
 

@@ -43,7 +43,7 @@ Results stringResult(std::string text) {
 Results readFile(const Call &call) {
   const std::string &name = scalarOf<std::string>(call[0]);
   std::error_code ignored;
-  if (auto path = checkpoint::confinePath(call.tables.checkpointFolder, name);
+  if (auto path = checkpoint::confinePath(call.tables.filesFolder, name);
       path && is_regular_file(*path, ignored))
     return stringResult(std::string(HeldFile::open(*path)->readAll().view));
   if (const ModelFolder *folder = call.tables.folder.get();
@@ -54,7 +54,7 @@ Results readFile(const Call &call) {
   // One message for both, so that a model cannot find out which files exist elsewhere.
   fail(Fault::Run,
        "the file '{}' is missing, or is neither an asset of the model nor inside the option "
-       "checkpoint-dir",
+       "files-dir",
        name.c_str());
 }
 
@@ -87,7 +87,7 @@ KernelMaker summary(void (*describe)(const Call &, protozero::pbf_writer &value)
   enum { EventVersion = 3, EventSummary = 5, SummaryValue = 1 };
   auto kernel = [describe](const Call &call) -> Results {
     const std::string &name = scalarOf<std::string>(call[0]);
-    std::optional<fs::path> path = checkpoint::confinePath(call.tables.checkpointFolder, name);
+    std::optional<fs::path> path = checkpoint::confinePath(call.tables.filesFolder, name);
     // The suffix is the model's, so it could otherwise lead to a file of another kind.
     if (!path || !path->filename().string().starts_with("events.out.tfevents."))
       return {};

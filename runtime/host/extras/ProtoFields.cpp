@@ -5,33 +5,12 @@
 #include "runtime/host/NumberText.h"
 #include "runtime/host/Numbers.h"
 #include "runtime/host/Rows.h"
+#include "runtime/host/extras/KnownMessages.h"
 
 #include <bit>
 
 namespace headrace::host {
 namespace {
-
-/// Protobuf's numbers for the types of fields.
-enum class ProtoType : uint8_t {
-  Double = 1,
-  Float,
-  Int64,
-  UInt64,
-  Int32,
-  Fixed64,
-  Fixed32,
-  Bool,
-  String,
-  Group,
-  Message,
-  Bytes,
-  UInt32,
-  Enum,
-  SFixed32,
-  SFixed64,
-  SInt32,
-  SInt64
-};
 
 /// The descriptors of messages and of enums, by their full names.
 struct Descriptors {
@@ -84,15 +63,15 @@ class ProtoField {
 public:
   ProtoField(const Descriptors &all, std::string_view message, const std::string &name, DType dtype)
       : dtype(dtype), fallback(Tensor::zeros(dtype, {1})) {
-    enum { MessageFields = 2, Name = 1, Number = 3, Label, Type, TypeName, Default, Repeated = 3 };
+    using enum DescriptorFields::Number;
     std::vector<std::string_view> fields = wire::repeatedBytes(message, MessageFields);
     auto found =
         std::ranges::find(fields, name, [](auto it) { return wire::bytesField(it, Name); });
     if (found == fields.end())
       fail(Fault::Model, "the message has no field '{}'", name);
-    number = wire::integerField(*found, Number);
+    number = wire::integerField(*found, Tag);
     type = static_cast<ProtoType>(wire::integerField(*found, Type));
-    isRepeated = wire::integerField(*found, Label) == Repeated;
+    isRepeated = wire::integerField(*found, Label) == DescriptorFields::repeatedLabel;
     if (!fitsType())
       fail(Fault::Model, "the field '{}' cannot be read as {}", name, nameOf(dtype));
     std::string_view text = wire::bytesField(*found, Default);
@@ -223,15 +202,22 @@ private:
 Kernel decodeProto(const Attributes &attributes) {
   constexpr std::string_view embedded = "bytes://";
   std::string_view source = attributes.text("descriptor_source");
-  if (!source.starts_with(embedded))
-    fail(Fault::Unsupported, "its descriptors are in TensorFlow or in a file; put them in the "
-                             "graph, as a descriptor_source that starts with bytes://");
+  const std::string &typeName = attributes.text("message_type");
+  std::optional<std::string> known =
+      source.empty() || source == "local://" ? knownDescriptor(typeName) : std::nullopt;
+  if (!known && !source.starts_with(embedded))
+    fail(Fault::Unsupported,
+         "the descriptor of '{}' is in TensorFlow or in a file; put it in the graph, as a "
+         "descriptor_source that starts with bytes://",
+         typeName);
   if (attributes.text("message_format") != "binary" || attributes.flag("sanitize"))
     fail(Fault::Unsupported, "it reads only the binary format, and does not sanitize it");
-  Descriptors all(source.substr(embedded.size()));
-  auto message = all.messages.find("." + attributes.text("message_type"));
+  Descriptors all(known ? "" : source.substr(embedded.size()));
+  if (known)
+    all.messages["." + typeName] = *known;
+  auto message = all.messages.find("." + typeName);
   if (message == all.messages.end())
-    fail(Fault::Model, "its descriptors lack the message '{}'", attributes.text("message_type"));
+    fail(Fault::Model, "its descriptors lack the message '{}'", typeName);
   const std::vector<std::string> &names = attributes.texts("field_names");
   std::vector<DType> types = attributes.dtypes("output_types");
   if (names.size() != types.size())

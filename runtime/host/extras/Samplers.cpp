@@ -103,8 +103,8 @@ Classes uniformClasses(const Attributes &, int64_t range) {
 Classes zipfClasses(const Attributes &, int64_t range) {
   double logRange = std::log1p(range);
   return {[=](Draws &draws) {
-            return (static_cast<int64_t>(std::exp(draws.fraction<double>() * logRange)) - 1) %
-                   range;
+            auto drawn = static_cast<uint64_t>(std::exp(draws.fraction<double>() * logRange));
+            return static_cast<int64_t>((drawn - 1) % range);
           },
           [=](int64_t id) {
             auto x = static_cast<double>(id);
@@ -122,8 +122,11 @@ Classes weightedClasses(const Attributes &attributes, int64_t range) {
   int64_t reserved = attributes.integer("num_reserved_ids");
   if (shard < 0 || shard >= shards || reserved < 0 || range > INT32_MAX)
     fail(Fault::Model, "it has the shard {} of {}, and {} reserved ids", shard, shards, reserved);
-  int64_t unused = reserved / shards + (shard < reserved % shards);
-  std::vector<float> weights(std::min(unused, range + 1));
+  // Each takes memory, though the model holds nothing for it.
+  constexpr int64_t mostReserved = 1 << 20;
+  if (reserved > mostReserved)
+    fail(Fault::Unsupported, "it reserves {} ids; the most is {}", reserved, mostReserved);
+  std::vector<float> weights(reserved / shards + (shard < reserved % shards));
   float total = 0;
   auto distortion = static_cast<float>(attributes.real("distortion"));
   for (int64_t id = std::ssize(weights); double count : attributes.reals("unigrams"))
@@ -170,10 +173,11 @@ KernelMaker candidates(Classes (*distribution)(const Attributes &, int64_t range
       Tensor drawn = Tensor::allocate(DType::Int64, {count});
       Draws draws(call, 0);
       std::unordered_set<int64_t> seen;
-      int64_t tries = 0;
+      // A host op cannot be cancelled. This is enough to draw every class of a Zipf distribution.
+      int64_t tries = 0, mostTries = (1 << 24) + 1024 * count;
       for (int64_t &id : drawn.elements<int64_t>()) {
         do {
-          if (++tries > INT32_MAX)
+          if (++tries > mostTries)
             fail(Fault::Run, "some of the classes are too rare to draw {} different ones", count);
           id = classes.draw(draws);
         } while (isUnique && !seen.insert(id).second);

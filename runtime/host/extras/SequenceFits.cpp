@@ -1,5 +1,6 @@
 // How well a sequence fits: its nearest descending one, and the likelihood of its labels.
 
+#include "runtime/core/MemoryMeter.h"
 #include "runtime/host/Host.h"
 #include "runtime/host/Numbers.h"
 #include "runtime/host/SparseTensor.h"
@@ -79,6 +80,9 @@ public:
              length);
       if (length == 0 || std::ssize(labels) > length)
         continue;
+      // The two passes each keep a number for every step and state.
+      if (MemoryMeter *meter = MemoryMeter::current())
+        meter->requireRoom(2 * length * states.size() * sizeof(double));
       scores.resize(length * classes);
       auto row = [&](int64_t step) { return std::span(scores).subspan(step * classes, classes); };
       for (int64_t step = 0; step < length; ++step)

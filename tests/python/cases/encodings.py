@@ -2,6 +2,7 @@
 
 import ctypes
 import gzip
+import importlib
 import json
 import struct
 import zlib
@@ -177,6 +178,56 @@ def _(op, dtype):
         descriptor_source=b"bytes://" + files.SerializeToString(),
     )
     yield call(decode, texts(lists, singles, b"", lists + singles + lists + singles).reshape(2, 2))
+    yield known_messages(op)
+
+
+KNOWN = {
+    "tensorflow": "Example SequenceExample Features Features.FeatureEntry FeatureLists "
+    "FeatureLists.FeatureListEntry FeatureList Feature BytesList FloatList Int64List "
+    "TensorShapeProto TensorShapeProto.Dim TensorProto Event Summary Summary.Value Summary.Image "
+    "Summary.Audio HistogramProto",
+    "google.protobuf": "Any Duration Timestamp BoolValue BytesValue DoubleValue FloatValue "
+    "Int32Value Int64Value StringValue UInt32Value UInt64Value",
+}
+# By protobuf's number for the type in C++.
+FIELD_TYPES = "- int32 int64 uint32 uint64 float64 float32 bool int32 string string"
+
+
+def known_messages(op):
+    """Every field of each message that needs no descriptor, given twice with values of its own."""
+
+    def encoded(field, value):
+        if field.cpp_type in (field.CPPTYPE_DOUBLE, field.CPPTYPE_FLOAT):
+            kind, form = (1, "<d") if field.cpp_type == field.CPPTYPE_DOUBLE else (5, "<f")
+            content = struct.pack(form, value)
+        elif field.cpp_type in (field.CPPTYPE_STRING, field.CPPTYPE_MESSAGE):
+            kind, content = 2, bytes([1, value])
+        else:
+            kind, content = 0, bytes([1 if field.cpp_type == field.CPPTYPE_BOOL else value])
+        key = field.number << 3 | kind
+        return bytes([key] if key < 128 else [key & 127 | 128, key >> 7]) + content
+
+    for module in ("any", "duration", "timestamp", "wrappers"):
+        importlib.import_module(f"google.protobuf.{module}_pb2")
+    names = [f"{package}.{name}" for package, names in KNOWN.items() for name in names.split()]
+    kinds = [descriptor_pool.Default().FindMessageTypeByName(name) for name in names]
+
+    def function(messages):
+        return [
+            op(
+                bytes=messages[i],
+                message_type=kind.full_name,
+                field_names=[field.name for field in kind.fields],
+                output_types=[FIELD_TYPES.split()[field.cpp_type] for field in kind.fields],
+            )
+            for i, kind in enumerate(kinds)
+        ]
+
+    contents = [
+        b"".join(encoded(field, field.number + more) for field in kind.fields for more in (0, 50))
+        for kind in kinds
+    ]
+    return call(function, texts(*contents))
 
 
 @case("EncodePng", ["uint8", "uint16"])
@@ -220,13 +271,19 @@ def _(op, dtype):
 
 @case("DecodeAndCropJpeg", STRING)
 def _(op, dtype):
-    def function(file, window):
-        return op(contents=file, crop_window=window), op(
-            contents=file, crop_window=[0, 1, 2, 3], channels=1, ratio=2
-        )
+    def function(files, window):
+        options = [{}, {"fancy_upscaling": False}, {"channels": 1, "ratio": 2}]
+        windows = [window, [0, 0, 20, 35], [17, 32, 1, 3]]
+        return [
+            op(contents=files[i], crop_window=it, **attrs)
+            for i in range(3)
+            for it, attrs in [*((it, {}) for it in windows), *((window, it) for it in options)]
+        ]
 
-    file = tf.io.encode_jpeg(sample("uint8", 40, 70, 3, high=255), chroma_downsampling=False)
-    yield call(function, one(file.numpy()), np.int32([3, 18, 20, 33]))
+    image = sample("uint8", 40, 70, 3, high=255)
+    options = [{}, {"chroma_downsampling": False}, {"progressive": True}]
+    files = texts(*(tf.io.encode_jpeg(image, **attrs).numpy() for attrs in options))
+    yield call(function, files, np.int32([3, 18, 15, 13]))
 
 
 @failure("crop", one(jpeg()))

@@ -1,5 +1,7 @@
 """Lists, optionals and variables need graphs or several calls, so they have files of their own."""
 
+import tensorflow as tf
+
 from differential import sample
 from op_cases import TESTED_ELSEWHERE, Call, case, ops
 
@@ -67,3 +69,21 @@ def _(op, dtype):
         return ops.TensorListConcat(input_handle=both, element_dtype=dtype, element_shape=[None, 3])
 
     yield Call(function, [sample(dtype, 4, 2, 3)])
+
+
+@case("TensorListPushBackBatch", ["float32"])
+def _(op, dtype):
+    def function(x):
+        def from_rows(rows):
+            return ops.TensorListFromTensor(tensor=rows, element_shape=[-1])
+
+        def joined(handle):
+            return ops.TensorListConcat(input_handle=handle, element_dtype=dtype)
+
+        empty = ops.EmptyTensorList(element_shape=[-1], max_num_elements=-1, element_dtype=dtype)
+        pushed = op(input_handles=tf.stack([from_rows(x), empty, from_rows(x[1:, 1:])]), tensor=-x)
+        others = tf.stack([pushed[-1], tf.gather(pushed, 0), empty])
+        both = ops.TensorListConcatLists(input_a=pushed, input_b=others, element_dtype=dtype)
+        return [joined(it) for lists in (pushed, both) for it in tf.unstack(lists, 3)]
+
+    yield Call(function, [sample(dtype, 3, 5)])

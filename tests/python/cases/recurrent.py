@@ -1,10 +1,13 @@
 """Recurrent layers that are one op, and the losses and fits of sequences. cuDNN's ops have no CPU
-kernel, so they are held to their formulas; test_keras.py has the ones that Keras exports."""
+kernel, so they are held to their formulas, and to the plain forms of Keras's layers."""
 
 import itertools
+from unittest import mock
 
+import keras
 import numpy as np
 import tensorflow as tf
+from keras.src.backend.tensorflow import rnn
 
 from cases.strings import call
 from differential import sample
@@ -138,6 +141,31 @@ def _(op, dtype):
         return swapped(network.run(ops.CudnnRNNV3, *swapped(xs[:3]), **more))
 
     yield call(function, *network.inputs, np.int32(lengths))._replace(plain=network.plain)
+    if op is ops.CudnnRNNV3:
+        yield from map(as_keras_calls_cudnn, [keras.layers.LSTM, keras.layers.GRU])
+
+
+def as_keras_calls_cudnn(kind):
+    """What a layer that was built on a GPU exports, against the same layer on the CPU."""
+    is_gru = kind is keras.layers.GRU
+    layer = kind(UNITS, return_sequences=True, return_state=True, zero_output_for_mask=True)
+    layer.build((None, None, WIDTH))
+    weights = samples(*(weight.shape for weight in layer.weights))
+    layer.set_weights(weights)
+
+    def function(x, mask, *states):
+        fused = rnn._cudnn_gru if is_gru else rnn._cudnn_lstm
+        with mock.patch("tensorflow.sysconfig.get_build_info", lambda: built_for_cuda):
+            _, outputs, last = fused(x, *states, *weights, mask, False, False, True)
+        return [outputs, *last]
+
+    def plain(x, mask, *states):
+        return layer(x, initial_state=list(states), mask=mask)
+
+    built_for_cuda = {"is_cuda_build": True, "is_rocm_build": False}
+    x, *states = samples((BATCH, STEPS, WIDTH), *[(BATCH, UNITS)] * (2 - is_gru))
+    mask = np.arange(STEPS) < np.c_[[2, STEPS, 1]]
+    return call(function, x, mask, *states)._replace(plain=plain)
 
 
 LABELS = np.int64([[0, 0], [0, 1], [0, 2], [1, 0], [2, 0], [2, 1], [2, 2]])

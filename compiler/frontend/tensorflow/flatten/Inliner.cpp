@@ -65,10 +65,10 @@ void Inliner::flatten(func::FuncOp function) {
 }
 
 bool Inliner::expands(Operation *op) const {
-  return isCall(op) || (controlFlow == ControlFlow::FormRegions &&
-                        (isEitherForm(op, "If") || isEitherForm(op, "Case") ||
-                         isEitherForm(op, "While") || tf::nameOf(op) == "For" ||
-                         !computationKeyOf(op).empty()));
+  return isCall(op) ||
+         (controlFlow == ControlFlow::FormRegions &&
+          (isEitherForm(op, "If") || isEitherForm(op, "Case") || isEitherForm(op, "While") ||
+           tf::nameOf(op) == "For" || !computationKeyOf(op).empty()));
 }
 
 void Inliner::expandInside(Operation *root) {

@@ -138,11 +138,12 @@ private:
       const Node *key = originOf(input, *handle.frame).node;
       const auto *value =
           key && key->op == "Const" ? key->attribute<TensorProto>("value") : nullptr;
-      if (!value || !value->shape.empty())
-        fail(Fault::Unsupported,
-             "the dense table '{}' needs constant scalars as its empty and "
-             "deleted keys",
+      if (!value)
+        fail(Fault::Unsupported, "the dense table '{}' needs constant empty and deleted keys",
              tableLabelOf(*table));
+      // Keys that are vectors are refused only in the signatures that use the table.
+      if (!value->shape.empty())
+        return;
       saved.vacantKeys.push_back(value->decode().copy());
     }
     if (const auto *shape = table->attribute<PartialShape>("value_shape"))

@@ -78,20 +78,6 @@ Array lengthOf(const TfOp &op) {
   return sizeScalar(op.builder(), DType::Int32, List::of(op[0]).length);
 }
 
-Array joinLists(const TfOp &op) {
-  List first = List::of(op[0]), second = List::of(op[1]);
-  if (first.type.dtype != op.dtype("element_dtype") || second.type.dtype != first.type.dtype)
-    fail(Fault::Input, "its lists hold {} and {}; expected {}", nameOf(first.type.dtype),
-         nameOf(second.type.dtype), nameOf(op.dtype("element_dtype")));
-  if (!second.rows)
-    return first.resize(first.length + second.length).bundle();
-  Array places = iota(op.builder(), DType::Int32, second.length) +
-                 sizeScalar(op.builder(), DType::Int32, first.length);
-  return first.resize(first.length + second.length)
-      .scatter(places, second.stack(std::nullopt), /*mayGrow=*/false)
-      .bundle();
-}
-
 OpDefs listOps() {
   return {
       {"EmptyTensorList", "element_shape, max_num_elements -> handle:variant",
@@ -147,7 +133,6 @@ OpDefs listOps() {
                                        zeros(op.builder(), DType::Int64, Size(0)));
        },
        {{"element_shape", formats::Attribute{PartialShape()}}}},
-      {"TensorListConcatLists", "input_a, input_b -> output:variant", joinLists},
       {"TensorListResize", "input_handle, size -> output_handle:variant",
        [](const TfOp &op) { return List::of(op[0]).resize(op.size(1)).bundle(); }},
   };

@@ -1,6 +1,7 @@
 #include "compiler/frontend/tensorflow/split/Splitter.h"
 
 #include "compiler/frontend/tensorflow/ops/Bundles.h"
+#include "compiler/frontend/tensorflow/ops/ListVectors.h"
 #include "compiler/frontend/tensorflow/ops/OpTable.h"
 #include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 #include "runtime/core/Fork.h"
@@ -10,8 +11,11 @@ namespace {
 
 bool isVariant(Value value) { return dtypeOf(value) == DType::Variant; }
 
-/// Gradients use two ordinary ops on lists and optionals.
+/// A few ordinary ops take lists and optionals: those that gradients use, and those that stack.
 Results rewrite(const TfOp &op, const OpDef &definition, ArrayRef<Value> inputs) {
+  if (llvm::any_of(inputs, isVariant))
+    if (std::optional<Results> results = rewriteListVector(op, definition.name))
+      return *results;
   if (definition.name == "ZerosLike" && llvm::any_of(inputs, isVariant))
     return zerosLikeVariant(op[0]);
   if (definition.name != "AddN" || llvm::none_of(inputs, isVariant))

@@ -1,6 +1,6 @@
 // Ops that decode image files. Each accepts any format that fits the rank of its result.
 
-#include "compiler/frontend/tensorflow/ops/OpTable.h"
+#include "compiler/frontend/tensorflow/ops/host/Expect.h"
 
 namespace headrace {
 namespace {
@@ -20,10 +20,9 @@ Array decode(const TfOp &op, ArrayRef<StringRef> attributes, int64_t channels, b
   settings.set("channels", raw.getI64IntegerAttr(channels));
   settings.set("frames", raw.getBoolAttr(hasFrames));
   // The kernel reads every format. An export must use the op that the model did.
-  StringRef name = tf::nameOf(op.source());
-  settings.set("decoder", raw.getStringAttr(name == "DecodeAndCropJpeg" ? "DecodeJpeg" : name));
-  for (StringRef key : attributes)
-    settings.set(key, op.attribute(key));
+  settings.set("decoder", raw.getStringAttr(tf::nameOf(op.source())));
+  for (StringRef name : attributes)
+    settings.set(name, op.attribute(name));
   HostResult image(
       dtype, {Extent::found(0), Extent::found(1), channels ? Extent(channels) : Extent::found(2)});
   if (hasFrames)
@@ -38,30 +37,30 @@ Rewrite still(std::vector<StringRef> attributes) {
 }
 
 /// The window has the first row and column, the height and the width.
-Array cropped(const TfOp &op, const Array &image) {
-  requireShape(op[1], Size(4), "crop_window");
-  Sizes window = op.shape(1);
-  for (int64_t axis : {0, 1}) {
-    op.builder().require(format::Relation::AtMost, 1, window[axis + 2], "the window is empty");
-    op.builder().require(format::Relation::AtMost, window[axis] + window[axis + 2],
-                         image.size(axis), "the window ends at {0}, but the image at {1}");
-  }
-  return slice(image, {window[0], window[1], 0}, {window[2], window[3], image.size(2)});
+Results decodeWindow(const TfOp &op) {
+  expectStrings(op, 0, 0);
+  Array window = requireShape(expect(op, 1, DType::Int32), Size(4), "crop_window");
+  int64_t channels = op.integer("channels");
+  if (channels != 0 && channels != 1 && channels != 3)
+    fail(Fault::Model, "it asks for {} channels; expected 0, 1 or 3", channels);
+  auto extent = [&](int64_t axis) { return firstExtent(sliceAxis(window, 0, axis + 2, 1), axis); };
+  return op.onHost(
+      {{DType::UInt8, {extent(0), extent(1), channels ? Extent(channels) : Extent::found(2)}}});
 }
 
 OpDefs imageFileOps() {
-  Rewrite jpeg = still(
-      {"ratio", "fancy_upscaling", "try_recover_truncated", "acceptable_fraction", "dct_method"});
-  std::vector<Default> whole = {{"channels", 0},
-                                {"ratio", 1},
-                                {"fancy_upscaling", true},
-                                {"try_recover_truncated", false},
-                                {"acceptable_fraction", 1.0},
-                                {"dct_method", ""}};
+  std::vector<Default> jpeg = {{"channels", 0},
+                               {"ratio", 1},
+                               {"fancy_upscaling", true},
+                               {"try_recover_truncated", false},
+                               {"acceptable_fraction", 1.0},
+                               {"dct_method", ""}};
   return {
-      {"DecodeJpeg", "contents -> image:uint8", jpeg, whole},
-      {"DecodeAndCropJpeg", "contents, crop_window -> image:uint8",
-       [jpeg](const TfOp &op) { return cropped(op, jpeg(op)[0]); }, whole},
+      {"DecodeJpeg", "contents -> image:uint8",
+       still({"ratio", "fancy_upscaling", "try_recover_truncated", "acceptable_fraction",
+              "dct_method"}),
+       jpeg},
+      {"DecodeAndCropJpeg", "contents, crop_window -> image:uint8", decodeWindow, jpeg},
       {"DecodeWebP",
        "contents -> image:dtype",
        [](const TfOp &op) { return decode(op, {}, op.integer("channels"), /*hasFrames=*/true); },
