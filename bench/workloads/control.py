@@ -15,7 +15,7 @@ for reason, names in {
     "takes and gives a few numbers": "RngReadAndSkip StatelessRandomGetAlg "
     "StatelessRandomGetKeyCounter StatelessRandomGetKeyCounterAlg ToBool Timestamp CountUpTo "
     "ResourceCountUpTo DataFormatVecPermute ExtractJpegShape SampleDistortedBoundingBoxV2 "
-    "StatelessSampleDistortedBoundingBox",
+    "StatelessSampleDistortedBoundingBox DeviceIndex",
     "does nothing unless its caller allows a folder": "ReadFile SummaryWriter "
     "CreateSummaryFileWriter WriteSummary WriteScalarSummary WriteHistogramSummary "
     "FlushSummaryWriter CloseSummaryWriter",

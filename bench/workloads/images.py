@@ -234,20 +234,20 @@ def decode(op: Op, g: Graph) -> Any:
 add("DecodeJpeg DecodePng DecodeGif DecodeBmp DecodeImage", decode)
 
 
-HALVES = ([1, 2, 2, 1], [1, 2, 2, 1], "SAME")
+TWO_BY_TWO = ([1, 2, 2, 1], [1, 2, 2, 1], "SAME")
 
 
 def gradient_of_winners(op: Op, g: Graph) -> Any:
     x = g.floats(*LARGE)
-    return op(x, *Op("MaxPoolWithArgmax")(x, *HALVES), *HALVES)
+    return op(x, *Op("MaxPoolWithArgmax")(x, *TWO_BY_TWO), *TWO_BY_TWO)
 
 
 def second_gradient(op: Op, g: Graph) -> Any:
     x = g.floats(*LARGE)
-    return op(x, Op("MaxPool")(x, *HALVES), g.floats(*LARGE), *HALVES)
+    return op(x, Op("MaxPool")(x, *TWO_BY_TWO), g.floats(*LARGE), *TWO_BY_TWO)
 
 
-add("MaxPoolWithArgmax", lambda op, g: op(g.floats(*LARGE), *HALVES))
+add("MaxPoolWithArgmax", lambda op, g: op(g.floats(*LARGE), *TWO_BY_TWO))
 add("MaxPoolGradWithArgmax", gradient_of_winners)
 add("MaxPoolGradGrad", second_gradient)
 add("Dilation2D", lambda op, g: op(g.floats(*MAPS), g.weights(3, 3, 32), ONES, ONES, "SAME"))

@@ -16,7 +16,7 @@ def gradient_of_sum(op: Op, g: Graph) -> Any:
 
 
 def gradient_of_slice(op: Op, g: Graph) -> Any:
-    whole, start = sparse(g), np.int64([0, 10])
+    whole, start = sparse(g), np.array([0, 10], "int64")
     indices, values, _ = Op("SparseSlice")(*whole, start, [10**6, 50])
     return op(values, whole[0], start, indices)
 

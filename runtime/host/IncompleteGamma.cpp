@@ -16,8 +16,8 @@ constexpr double nudge = 1e-30;
 template <typename W>
 W lowerSeries(W a, double x) {
   W term = 1.0 / a, sum = term;
-  for (double n = 1; n < mostTerms && std::real(term) > std::real(sum) * DBL_EPSILON; ++n) {
-    term *= x / (a + n);
+  for (int n = 1; n < mostTerms && std::real(term) > std::real(sum) * DBL_EPSILON; ++n) {
+    term *= x / (a + static_cast<double>(n));
     sum += term;
   }
   return sum;
@@ -28,7 +28,8 @@ template <typename W>
 W upperFraction(W a, double x) {
   constexpr double huge = 1e150;
   W ofDenominators = 1.0 / (x + 1 - a), ofNumerators = huge, value = ofDenominators;
-  for (double n = 1; n < mostTerms; ++n) {
+  for (int count = 1; count < mostTerms; ++count) {
+    double n = count;
     W numerator = n * (a - n), denominator = x + 1 - a + 2 * n;
     ofDenominators = 1.0 / (denominator + numerator * ofDenominators);
     ofNumerators = denominator + numerator / ofNumerators;

@@ -3,6 +3,7 @@
 
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/host/Host.h"
+#include "runtime/host/Numbers.h"
 #include "runtime/host/RaggedTensor.h"
 
 #include <protozero/pbf_writer.hpp>
@@ -127,6 +128,23 @@ Kernel fromVariant(const Attributes &attributes) {
   };
 }
 
+/// The values of a gradient. Adding variants joins their strings, so there may be several terms.
+Tensor sumOfTerms(std::span<const std::string_view> parts, DType dtype) {
+  Tensor sum = decodePart(parts.back(), dtype);
+  for (std::string_view part : parts.first(parts.size() - 1)) {
+    if (wire::integerField(part, PartType) != static_cast<int64_t>(dtype))
+      continue;
+    Tensor term = decodePart(part, dtype);
+    if (term.shape != sum.shape)
+      fail(Fault::Run, "cannot add gradients of the shapes {} and {}", describe(term.shape),
+           describe(sum.shape));
+    std::vector<Complex> totals = widened<Complex>(sum);
+    std::ranges::transform(totals, widened<Complex>(term), totals.begin(), std::plus());
+    sum = narrowed(totals, dtype, sum.shape);
+  }
+  return sum;
+}
+
 /// Joins the values of all variants. An empty string is a gradient of zeros, for a row that the
 /// splits measure.
 Kernel joinGradients(const Attributes &attributes) {
@@ -145,7 +163,7 @@ Kernel joinGradients(const Attributes &attributes) {
         done += isRow ? (splits[item + 1] - splits[item]) * width : call[0].rank() > 0 ? width : 0;
         continue;
       }
-      Tensor values = decodePart(parts.back(), dtype);
+      Tensor values = sumOfTerms(parts, dtype);
       if (values.size() > whole.size() - done)
         fail(Fault::Run, "the gradients do not fit the shape {}", describe(whole.shape));
       RowCopier(values, whole, 1)(0, done, values.size());

@@ -30,8 +30,8 @@ double digamma(double x) {
   if (x <= 0)
     return x == std::floor(x) ? NAN : digamma(1 - x) - pi / std::tan(pi * (x - std::round(x)));
   double steps = 0, series = 0;
-  for (; x < 10; ++x)
-    steps += 1 / x;
+  while (x < 10)
+    steps += 1 / x++;
   for (double coefficient :
        {1.0 / 12, -691.0 / 32760, 1.0 / 132, -1.0 / 240, 1.0 / 252, -1.0 / 120, 1.0 / 12})
     series = (series + coefficient) / (x * x);

@@ -120,7 +120,8 @@ double poisson(const Call &call, int64_t position, double rate, double) {
   if (!(rate < HUGE_VAL))
     return rate;
   if (rate < 10) {
-    double count = 0, least = std::exp(-rate), product = draws.uniform();
+    double least = std::exp(-rate), product = draws.uniform();
+    int count = 0;
     for (; product > least; ++count)
       product *= draws.uniform();
     return count;

@@ -212,7 +212,7 @@ def dense_table(key_dtype, **attrs):
 @graph
 def summaries(folder):
     writer = ops.SummaryWriter()
-    return in_order(lambda: ops.FlushSummaryWriter(writer=writer), lambda: tf.constant(0))
+    return in_order(lambda: ops.CloseSummaryWriter(writer=writer), lambda: tf.constant(0))
 
 
 @graph_for_each(

@@ -129,9 +129,8 @@ class Probe:
 
 def calls_of(op):
     dtypes, calls = all_cases()[op]
-    for dtype in dtypes:
-        if len(dtypes) == 1 or has_kernel(op, dtype):
-            yield from calls(dtype)
+    for dtype in [dtype for dtype in dtypes if has_kernel(op, dtype)] or dtypes:
+        yield from calls(dtype)
 
 
 def test_each_attribute_is_read_or_has_no_effect(registry, tmp_path):

@@ -12,7 +12,6 @@ import pytest
 import tensorflow as tf
 
 import headrace
-from cases.sampling import NOT_EXPORTED
 from conftest import sampled
 from differential import Traced, assert_same, eager, has_kernel, sample
 from exported import Exported
@@ -24,6 +23,16 @@ OPS_PER_GRAPH = 16
 NAMES = [op for op in CASES if not op.startswith(("Relayout", "CopyToMesh"))]
 # The ranks and lengths of what these give depend on which sizes are 1.
 NEED_SIZES = ["Squeeze", "BroadcastGradientArgs"]
+# An export cannot give TensorFlow the random stream of these, nor the variants of the last.
+NOT_EXPORTED = [
+    "RandomPoissonV2",
+    "ParameterizedTruncatedNormal",
+    "UniformCandidateSampler",
+    "LogUniformCandidateSampler",
+    "FixedUnigramCandidateSampler",
+    "SampleDistortedBoundingBoxV2",
+    "RaggedTensorToVariantGradient",
+]
 NAMES = [op for op in NAMES if op not in NEED_SIZES + NOT_EXPORTED]
 GROUPS = [NAMES[first : first + OPS_PER_GRAPH] for first in range(0, len(NAMES), OPS_PER_GRAPH)]
 
@@ -65,9 +74,9 @@ def test_ops(ops, tmp_path):
 
 
 @pytest.mark.parametrize("op", NOT_EXPORTED)
-def test_a_stream_that_tensorflow_cannot_take_is_refused(op, tmp_path):
+def test_an_op_that_tensorflow_cannot_take_is_refused(op, tmp_path):
     call = next(chosen_calls(op))
-    with pytest.raises(headrace.UnsupportedError, match="an export can"):
+    with pytest.raises(headrace.Error, match="an export can"):
         Exported(Traced(call.function, call.inputs, tmp_path), call.inputs, symbolic=True)
 
 

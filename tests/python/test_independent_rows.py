@@ -93,6 +93,9 @@ BY_ROW = {
     "strings": lambda x, y: tf.strings.to_number(
         tf.strings.join([tf.strings.as_string(ids_of(x)), "1"], ".")
     ),
+    "special_functions": lambda x, y: tf.math.betainc(
+        abs(x), tf.math.special.bessel_k0(abs(y)), tf.sigmoid(y)
+    ),
     "lookup": lambda x, y: looked_up(x),
 }
 ACROSS_ROWS = {

@@ -6,8 +6,9 @@ import json
 import re
 
 import pytest
-import tensorflow as tf
-from tensorflow.python.framework import op_def_registry
+from tensorflow.core.framework import op_def_pb2
+from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.framework import op_def_registry, test_ops
 
 from conftest import ROOT
 from programs import run
@@ -45,7 +46,11 @@ def test_defaults_are_tensorflows(pairs):
 
 
 def test_each_op_that_is_left_out_has_a_reason(pairs):
-    missing = {name for name in vars(tf.raw_ops) if op_def_registry.get(name)}
+    listed = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
+    missing = {op.name for op in op_def_pb2.OpList.FromString(listed).op}
+    # TensorFlow registers the ops of its own unit tests too.
+    missing = {name for name in missing if not hasattr(test_ops, name.replace(">", "_"))}
+    missing -= {"None", "ConstructionFails"}
     missing -= {op.name for _, op in pairs}
     rows = [line.split("|") for line in (ROOT / "docs" / "ops.md").read_text().split("\n")]
     patterns = [it for row in rows if len(row) > 3 for it in re.findall("`(.+?)`", row[2])]

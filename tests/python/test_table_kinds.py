@@ -51,3 +51,12 @@ def test_an_anonymous_table_starts_empty_in_each_call(tmp_path):
 
     model = Traced(function, [np.int64([0])], tmp_path).load()
     assert [model(x0=np.int64(keys))["y0:0"] for keys in ([1, 2, 3], [4], [4, 5])] == [3, 1, 2]
+
+
+def test_a_table_of_variants_is_refused(tmp_path):
+    def function():
+        table = ops.AnonymousHashTable(key_dtype=tf.int64, value_dtype=tf.variant)
+        return ops.LookupTableSizeV2(table_handle=table)
+
+    with pytest.raises(headrace.UnsupportedError, match="AnonymousHashTable.*variant"):
+        Traced(function, [], tmp_path).run([])

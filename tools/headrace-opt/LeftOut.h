@@ -16,11 +16,12 @@ constexpr LeftOutFamily leftOutFamilies[] = {
      "DummyIterationCounter *ompressElement GetElementAtIndex GetOptions WindowOp DistributedSave",
      "They feed training, and run on threads of their own between calls."},
     {"Queues and readers",
-     "*Queue* *Reader* *Stage* *Unstage* Unstage Map* OrderedMap* Barrier* *Accumulator* "
-     "RecordInput Batch Unbatch* *TensorsMap",
+     "*Queue* *Reader* *Stage* *Unstage* Map* OrderedMap* Barrier* *Accumulator* RecordInput Batch "
+     "Unbatch* *TensorsMap",
      "They pass data from one running session call to another."},
     {"Python and sessions",
-     "*PyFunc* *SessionHandle* *SessionTensor Abort SymbolicGradient DeviceIndex SyncDevice",
+     "*PyFunc* *SessionHandle* *SessionTensor HostConst MlirPassthroughOp Abort SymbolicGradient "
+     "SyncDevice",
      "They need TensorFlow's own process."},
     {"Debugging", "Debug* Copy CopyHost CheckPinned Fact", "TensorFlow's debugger inserts them."},
     {"TPUs",
@@ -28,7 +29,7 @@ constexpr LeftOutFamily leftOutFamilies[] = {
      "StoreMinibatchStatisticsInFdo UpdateTaskIdAndGlobalCoreArray WorkerHeartbeat "
      "KthOrderStatistic MakeUnique TopK*Unique ComputeBatchSize *Xla*",
      "They drive a TPU's hardware, or XLA's runtime."},
-    {"Communication", "Collective* Nccl* AllToAll Send Recv RemoteCall",
+    {"Communication", "Collective* Nccl* AllToAll Send Recv RemoteCall DTensor* *Rpc*",
      "A [mesh](mesh.md) chooses its own collectives from the layouts."},
     {"Files",
      "WriteFile MatchingFiles FileSystemSetConfiguration ImmutableConst GenerateVocabRemapping "
@@ -55,12 +56,14 @@ constexpr LeftOutFamily leftOutFamilies[] = {
      "AdjustContrast Batch* Conv?DBackprop* CholeskyGrad DrawBoundingBoxes ExtractGlimpse "
      "MatrixExponential PlaceholderV2 QuantizeAndDequantize RandomCrop RandomPoisson RefSelect "
      "RngSkip SampleDistortedBoundingBox SelfAdjointEig Stack* Stateful* TensorArray* TileGrad "
-     "ScatterNd*",
+     "ScatterNdNonAliasingAdd",
      "Today's functions make other ops in their place."},
+    {"Internal ops", "_* Risc* CustomAggregator CalibrationStatisticsSaver DumpTensor",
+     "TensorFlow's own passes and quantizer make them."},
     {"Rare ops",
-     "AllCandidateSampler *UnigramCandidateSampler DecodeJxl EncodeProto Fractional*Pool* "
-     "GenerateBoundingBoxProposals MatrixLogarithm MaxPool*GradGrad* NonDeterministicInts "
-     "RandomIndexShuffle SobolSample StochasticCastToInt",
+     "AllCandidateSampler AudioMicrofrontend NegTrain Skipgram *UnigramCandidateSampler DecodeJxl "
+     "EncodeProto Fractional*Pool* GenerateBoundingBoxProposals MatrixLogarithm MaxPool*GradGrad* "
+     "NonDeterministicInts RandomIndexShuffle ScatterNdM?? SobolSample StochasticCastToInt",
      "They are seldom in a signature, and are not written yet."},
 };
 

@@ -26,12 +26,16 @@ void listOps(bool onHost) {
 }
 
 void listLeftOut() {
-  llvm::outs()
-      << "\n## Left out\n\nEvery other op of `tf.raw_ops` is in one of these families, where "
-         "`*` stands for any letters. An op that\nis listed above runs even if a pattern fits "
-         "it. A model that needs one of the others is refused with\nthe op's name, unless you "
-         "[register it yourself](embedding.md#ops-of-your-own).\n\n"
-         "| Family | Ops | Why |\n|---|---|---|\n";
+  llvm::outs() << R"(
+## Left out
+
+Every other op of TensorFlow's registry is in one of these families, where `*` and `?` are as in the
+shell. An op that is listed above runs even if a pattern fits it. A model that needs another is
+refused with the op's name, unless you [register it yourself](embedding.md#ops-of-your-own).
+
+| Family | Ops | Why |
+|---|---|---|
+)";
   for (const headrace::LeftOutFamily &family : headrace::leftOutFamilies) {
     llvm::outs() << "| " << family.name << " |";
     for (llvm::StringRef pattern : llvm::split(family.patterns, ' '))

@@ -86,6 +86,8 @@ Outputs Exporter::exportOnCpu(hr::HostOp op) {
                           "WriteHistogramSummary"},
                          kernel))
     fail(Fault::Unsupported, "an export cannot hold a candidate sampler or a summary");
+  if (kernel == "RaggedTensorToVariantGradient")
+    fail(Fault::Unsupported, "an export cannot hold the gradient of a ragged variant");
   if (llvm::is_contained({"AdagradRows", "FtrlRows", "MomentumRows", "KerasMomentumRows",
                           "RMSPropRows", "AdadeltaRows"},
                          kernel))

@@ -98,6 +98,8 @@ Array stringScalar(GraphBuilder &builder, StringRef text) {
 }
 
 Array zeros(GraphBuilder &builder, DType dtype, ArrayRef<Size> shape) {
+  if (!isIn(dtype, Values))
+    fail(Fault::Unsupported, "the op does not take {}", nameOf(dtype));
   return broadcastTo({builder, builder.constant(Tensor::zeros(dtype, {}))}, shape);
 }
 

@@ -45,8 +45,10 @@ struct Descriptors {
 std::string unescaped(std::string_view text) {
   std::string bytes;
   for (size_t at = 0; at < text.size(); ++at) {
-    if (text[at] != '\\' || ++at == text.size()) {
-      bytes += text[at - (at == text.size())];
+    bool isEscape = text[at] == '\\' && at + 1 < text.size();
+    at += isEscape;
+    if (!isEscape) {
+      bytes += text[at];
     } else if (text[at] >= '0' && text[at] <= '3' && at + 2 < text.size()) {
       bytes +=
           static_cast<char>((text[at] & 7) << 6 | (text[at + 1] & 7) << 3 | (text[at + 2] & 7));

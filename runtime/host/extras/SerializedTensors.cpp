@@ -104,8 +104,11 @@ Kernel deserializeSparse(const Attributes &attributes) {
         numbers.insert(numbers.end(), place.begin(), place.end());
         numbers.insert(numbers.end(), indices[entry].begin(), indices[entry].end());
       }
-      for (size_t axis = outer.size(); axis-- > 0 && ++place[axis] == outer[axis];)
-        place[axis] = 0;
+      for (int64_t axis = std::ssize(outer) - 1; axis >= 0; --axis) {
+        place[axis] = (place[axis] + 1) % outer[axis];
+        if (place[axis] > 0)
+          break;
+      }
     }
     Tensor all = Tensor::allocate(dtype, {total}), indices = indexVector(std::move(numbers));
     for (int64_t done = 0; const Tensor &part : values)

@@ -27,10 +27,11 @@ double seriesSum(Term term, int mostTerms = 1000) {
 /// first + a(1) / (b(1) + a(2) / (b(2) + ...)), by Lentz's method. `parts(n)` gives a(n) and b(n).
 template <typename W, typename Parts>
 W continuedFraction(W first, Parts parts) {
-  constexpr double tiny = 1e-150, mostTerms = 1 << 16;
+  constexpr double tiny = 1e-150;
+  constexpr int mostTerms = 1 << 16;
   auto nonzero = [&](W x) { return x == W() ? W(tiny) : x; };
   W value = nonzero(first), ofNumerators = value, ofDenominators = 0;
-  for (double n = 1; n < mostTerms; ++n) {
+  for (int n = 1; n < mostTerms; ++n) {
     auto [a, b] = parts(n);
     ofDenominators = 1.0 / nonzero(b + a * ofDenominators);
     ofNumerators = nonzero(b + a / ofNumerators);
@@ -43,7 +44,8 @@ W continuedFraction(W first, Parts parts) {
 }
 
 double incompleteBeta(double a, double b, double x) {
-  if (!(a >= 0 && b >= 0 && a + b > 0 && x >= 0 && x <= 1))
+  // The ends come before the test for NaN, as in TensorFlow.
+  if (a < 0 || b < 0 || (a == 0 && b == 0) || x < 0 || x > 1)
     return NAN;
   if (a == 0 || b == 0)
     return a == 0 ? 1 : 0;
@@ -71,13 +73,15 @@ double zeta(double s, double q) {
   if (!(s > 1) || std::isnan(q))
     return NAN;
   if (q <= 0 && q == std::floor(q))
-    return std::fmod(s, 2) == 0 ? HUGE_VAL : NAN;
+    return std::isinf(s) || std::fmod(s, 2) == 0 ? HUGE_VAL : NAN;
+  if (std::isinf(s) && q > 0)
+    return std::pow(q, -s);
   if ((q <= 0 && s != std::floor(s)) || q < lowestStart)
     return NAN;
   double sum = 0, power = 0;
-  for (int k = 0; k < 10 || q < 16; ++k, ++q) {
-    sum += power = std::pow(q, -s);
-    if (q > 0 && std::isfinite(q) && std::abs(power) <= std::abs(sum) * DBL_EPSILON * 1e-3 && s > 8)
+  for (int k = 0; k < 10 || q < 16; ++k) {
+    sum += power = std::pow(q++, -s);
+    if (q > 1 && std::isfinite(q) && std::abs(power) <= std::abs(sum) * DBL_EPSILON * 1e-3 && s > 8)
       return sum;
   }
   power = std::pow(q, -s);
@@ -96,7 +100,7 @@ double polygamma(double n, double x) {
   if (!(n >= 0) || n != std::floor(n))
     return NAN;
   if (n == 0)
-    return x == 0 ? -HUGE_VAL : digamma(x);
+    return digamma(x);
   return (std::fmod(n, 2) == 0 ? -1 : 1) * std::tgamma(n + 1) * zeta(n + 1, x);
 }
 
@@ -202,14 +206,17 @@ double spence(double x) {
     double power = 1;
     return seriesSum([&](double k) { return (power *= z) / ((k + 1) * (k + 1)); });
   };
-  if (!(x > 0))
+  if (!(x > 0) || std::isinf(x))
     return x == 0 ? pi * pi / 6 : NAN;
   if (x > 1.5)
     return -spence(1 / x) - std::log(x) * std::log(x) / 2;
   return x < 0.5 ? pi * pi / 6 - std::log(x) * std::log1p(-x) - dilogarithm(x) : dilogarithm(1 - x);
 }
 
-/// As in TensorFlow, K and Y of a negative number are what they are at 0.
+double finiteOrNan(double x) { return std::isinf(x) ? NAN : x; }
+
+/// As in TensorFlow, K and Y of a negative number are what they are at 0, and J and Y have no limit
+/// at infinity.
 KernelDefs specialKernels() {
   return {
       {"Betainc", forEachNumber(incompleteBeta)},
@@ -217,10 +224,10 @@ KernelDefs specialKernels() {
       {"Polygamma", forEachNumber(polygamma)},
       {"BesselI1e", forEachNumber(scaledI1)},
       {"BesselI1", forEachNumber([](double x) { return scaledI1(x) * std::exp(std::abs(x)); })},
-      {"BesselJ0", forEachNumber(j0)},
-      {"BesselJ1", forEachNumber(j1)},
-      {"BesselY0", forEachNumber([](double x) { return y0(x < 0 ? 0 : x); })},
-      {"BesselY1", forEachNumber([](double x) { return y1(x < 0 ? 0 : x); })},
+      {"BesselJ0", forEachNumber([](double x) { return j0(finiteOrNan(x)); })},
+      {"BesselJ1", forEachNumber([](double x) { return j1(finiteOrNan(x)); })},
+      {"BesselY0", forEachNumber([](double x) { return y0(x < 0 ? 0 : finiteOrNan(x)); })},
+      {"BesselY1", forEachNumber([](double x) { return y1(x < 0 ? 0 : finiteOrNan(x)); })},
       {"BesselK0e", forEachNumber([](double x) { return scaledK(0, x); })},
       {"BesselK1e", forEachNumber([](double x) { return scaledK(1, x); })},
       {"BesselK0", forEachNumber([](double x) { return scaledK(0, x) * std::exp(-x); })},

@@ -141,6 +141,11 @@ def _(op, dtype):
     yield Call(function, [sample(dtype, 2, 6, 3), sample(dtype, 2, 6, 2)], None, 20, HOST_MODES)
 
 
+@failure("fit", np.zeros((3, 2), "float32"))
+def least_squares_without_full_rank(a):
+    return ops.MatrixSolveLs(matrix=a, rhs=a, l2_regularizer=np.float64(0), name="fit")
+
+
 @case("MatrixSquareRoot", ["float32", "complex128"])
 def _(op, dtype):
     matrices = sample(dtype, 2, 5, 5) + 9 * np.eye(5, dtype=dtype)

@@ -154,3 +154,27 @@ def _(op, dtype):
         )
 
     yield Call(function, [np.int64([0, 2, 2, 5]), sample(dtype, 5, 3)], modes=["exact", "symbolic"])
+
+    def through_rows(splits, values):
+        with tf.GradientTape() as tape:
+            tape.watch(values)
+            spec = tf.RaggedTensorSpec([None, 3], dtype, ragged_rank=0)
+            rows = tf.RaggedTensor.from_row_splits(tf.ensure_shape(values, [None, 3]), splits)
+            mapped = tf.map_fn(lambda row: row * tf.reduce_sum(row), rows, fn_output_signature=spec)
+            loss = tf.reduce_sum(tf.sin(mapped.flat_values))
+        return tape.gradient(loss, values)
+
+    def used_twice(splits, values):
+        with tf.GradientTape() as tape:
+            tape.watch(values)
+            whole = ops.RaggedTensorToVariant(
+                rt_nested_splits=[splits], rt_dense_values=values, batched_input=False
+            )
+            ranks = {"input_ragged_rank": 1, "output_ragged_rank": 1, "Tvalues": dtype}
+            a, b = (ops.RaggedTensorFromVariant(encoded_ragged=whole, **ranks)[1] for _ in "ab")
+            loss = tf.sin(a) * b
+        return tape.gradient(loss, values)
+
+    inputs = [np.int64([0, 2, 2, 5]), sample(dtype, 5, 3, low=-1, high=1)]
+    for gradient in (through_rows, used_twice):
+        yield Call(gradient, inputs, tf.function(gradient, autograph=False), 4, ["symbolic"])

@@ -160,7 +160,7 @@ def as_keras_calls_cudnn(kind):
         return [outputs, *last]
 
     def plain(x, mask, *states):
-        return layer(x, initial_state=list(states), mask=mask)
+        return layer.call(x, list(states), mask)
 
     built_for_cuda = {"is_cuda_build": True, "is_rocm_build": False}
     x, *states = samples((BATCH, STEPS, WIDTH), *[(BATCH, UNITS)] * (2 - is_gru))

@@ -9,15 +9,6 @@ from differential import sample
 from op_cases import HOST_MODES, case, failure, ops, positional
 
 FLOAT = ["float32"]
-# An export cannot give TensorFlow the stream of these.
-NOT_EXPORTED = [
-    "RandomPoissonV2",
-    "ParameterizedTruncatedNormal",
-    "UniformCandidateSampler",
-    "LogUniformCandidateSampler",
-    "FixedUnigramCandidateSampler",
-    "SampleDistortedBoundingBoxV2",
-]
 
 
 @case("RandomGamma", FLOAT)

@@ -24,6 +24,15 @@ def _(op, dtype):
     yield call(function, np.float32([0, 2, np.nan]), texts("", "0"))
 
 
+@case("DeviceIndex", FLOAT)
+def _(op, dtype):
+    def function(x):
+        choices = [["GPU", "CPU"], ["CPU"], ["GPU", "TPU"]]
+        return [x + tf.cast(op(device_names=names), dtype) for names in choices]
+
+    yield call(function, sample(dtype, 3))
+
+
 @case("AccumulateNV2", FLOAT)
 def _(op, dtype):
     inputs = [sample(dtype, 3, 5, seed=seed) for seed in range(3)]
@@ -79,6 +88,11 @@ def _(op, dtype):
 
 @failure("unravel", np.int32([6]))
 def unraveled_past_the_end(i):
+    return tf.unravel_index(i, [2, 3], name="unravel")
+
+
+@failure("unravel", np.int32([-1]))
+def unraveled_before_the_start(i):
     return tf.unravel_index(i, [2, 3], name="unravel")
 
 

@@ -20,7 +20,13 @@ using Owner = std::shared_ptr<const void>;
 constexpr int64_t consumerVersion = 2129;
 
 enum { GraphNode = 1, GraphLibrary = 2, GraphVersions = 4 };
-enum { FunctionSignature = 1, FunctionNode = 3, FunctionRet = 4, FunctionControlRet = 6 };
+enum {
+  FunctionSignature = 1,
+  FunctionNode = 3,
+  FunctionRet = 4,
+  FunctionAttr = 5,
+  FunctionControlRet = 6
+};
 enum { OpName = 1, OpInput = 2, OpOutput = 3 };
 
 /// Checks that a VersionDef admits this reader, and gives its producer.
@@ -149,11 +155,51 @@ private:
 
 /// Whether a FunctionDef asks to be run as a unit, and not inlined.
 bool refusesInlining(std::string_view function) {
-  enum { FunctionAttr = 5, BoolValue = 5 };
+  enum { BoolValue = 5 };
   return std::ranges::any_of(std::array{"_noinline", "_XlaMustCompile"}, [&](const char *key) {
     return wire::integerField(mapValue(function, FunctionAttr, key), BoolValue) != 0;
   });
 }
+
+/// A library may hold several implementations of one interface, each for a kind of device, and
+/// TensorFlow calls the CPU's in place of any other. Their answers can differ, as those of
+/// TensorFlow Probability's samplers do.
+class CpuImplementations {
+public:
+  explicit CpuImplementations(const std::map<std::string_view, std::string_view> &functions) {
+    for (const auto &[name, function] : functions)
+      if (std::string_view interface = interfaceOf(function);
+          !interface.empty() && isForCpu(function))
+        byInterface.emplace(interface, function);
+  }
+
+  /// The FunctionDef that runs where `function` is called.
+  std::string_view inPlaceOf(std::string_view function) const {
+    auto found = byInterface.find(interfaceOf(function));
+    return found == byInterface.end() || isForCpu(function) ? function : found->second;
+  }
+
+private:
+  static std::string_view textOf(std::string_view function, std::string_view key) {
+    enum { TextValue = 2 };
+    return wire::bytesField(mapValue(function, FunctionAttr, key), TextValue);
+  }
+
+  static bool isForCpu(std::string_view function) {
+    return textOf(function, "api_preferred_device") == "CPU";
+  }
+
+  /// Empty for the two halves of a gradient, which pass each other values of their own.
+  static std::string_view interfaceOf(std::string_view function) {
+    std::string_view interface = textOf(function, "api_implements");
+    return !interface.empty() && textOf(function, "forward_function_name").empty() &&
+                   textOf(function, "backward_function_name").empty()
+               ? interface
+               : "";
+  }
+
+  std::map<std::string_view, std::string_view> byInterface;
+};
 
 /// Sets `_noinline` on each call of one of `functions`, so that the importer need only look at the
 /// call.
@@ -173,16 +219,19 @@ void markCallsNotInlined(Graph &graph, const std::set<std::string> &functions) {
 void addReachableFunctions(Graph &graph, std::string_view message, const Owner &owner,
                            NodeCounter &counter) {
   std::map<std::string_view, std::string_view> undecoded = listFunctions(message);
+  CpuImplementations implementations(undecoded);
   std::vector<const Nodes *> unsearched{&graph.nodes};
   std::set<std::string> notInlined;
   auto add = [&](const std::string &name) {
     auto encoded = undecoded.extract(name);
     if (!encoded)
       return;
+    encoded.mapped() = implementations.inPlaceOf(encoded.mapped());
     counter.add(encoded.mapped(), FunctionNode);
     Function &function = graph.functions[name];
     function = withContext([&] { return decodeFunction(encoded.mapped(), graph.producer, owner); },
                            "function '{}'", name);
+    function.name = name;
     unsearched.push_back(&function.nodes);
     if (refusesInlining(encoded.mapped()))
       notInlined.insert(name);

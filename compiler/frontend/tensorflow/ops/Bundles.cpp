@@ -96,7 +96,9 @@ Array addVariants(const Array &a, const Array &b) {
     if (first.type.isBoxed && !second.type.isBoxed)
       std::swap(first, second);
     Array rows = first.stack(std::nullopt);
-    return List::ofRows(rows + second.stack(Sizes(ArrayRef(rows.shape()).drop_front()))).bundle();
+    List sum = List::ofRows(rows + second.stack(Sizes(ArrayRef(rows.shape()).drop_front())));
+    sum.type.dtype = first.type.dtype; // Ragged variants have rows of strings.
+    return sum.bundle();
   }
   SmallVector<Array> parts = partsOfOptional(a), others = partsOfOptional(b);
   if (parts.size() < others.size())

@@ -306,7 +306,8 @@ Array winningPixels(const Array &x, const Window &window) {
     firsts = gather(firsts, first, axis);
     places = gather(places, first, axis - 1);
   }
-  return hasNan ? select(equal(firsts, firsts), winners, places) : winners;
+  // In an export, a window of only -inf has no winner, as TensorFlow's maximum of it is finite.
+  return hasNan ? select(equal(firsts, firsts) & (winners < INT32_MAX), winners, places) : winners;
 }
 
 /// For each image, the offset of its first element in the batch.

@@ -19,6 +19,12 @@ Array toBool(const TfOp &op) {
   return notEqual(op[0], zeros(op.builder(), op[0].dtype(), {}));
 }
 
+/// Which branch of a Case is for the CPU. The one after those that are named is for any device.
+Array branchForCpu(const TfOp &op) {
+  auto devices = op.texts("device_names");
+  return sizeScalar(op.builder(), DType::Int32, llvm::find(devices, "CPU") - devices.begin());
+}
+
 Results accumulate(const TfOp &op) {
   requirePartialShape(op[0], op.partialShape("shape"), "an input");
   return rewriteAs(op, "AddN", op.operands());
@@ -100,7 +106,8 @@ Array unravel(const TfOp &op) {
   requireAll(op[1] > 0, "a dimension has the size {0}; expected a positive one", op[1]);
   Array sizes = maximum(convert(op[1], DType::Int64), 1), indices = convert(op[0], DType::Int64);
   Array total = reduce(Function::Mul, sizes, 0);
-  requireAll(indices < total, "the index {0} is not below {1}", {indices, total});
+  requireAll((indices >= 0) & (indices < total), "the index {0} is not in [0, {1})",
+             {indices, total});
   Sizes column = joined({sizes.shape(), Sizes(indices.rank(), 1)});
   Array strides = maximum(total / maximum(scan(Function::Mul, sizes, 0), 1), 1);
   return convert(apply(Function::FloorMod, {indices, reshape(strides * sizes, column)}) /
@@ -155,6 +162,7 @@ OpDefs synonymOps() {
       {"GuaranteeConst", "input -> output:T", unchanged},
       {"DeepCopy", "x -> y:T", unchanged},
       {"ToBool", "input -> output:bool", toBool},
+      {"DeviceIndex", "-> index:int32", branchForCpu},
       {"AccumulateNV2", "inputs* -> sum:T", accumulate},
       {"ParallelConcat", "values* -> output:T", concatRows},
       {"InplaceUpdate", inPlace, updateRows<Cast>},

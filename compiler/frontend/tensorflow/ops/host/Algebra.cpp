@@ -92,6 +92,12 @@ Array solveNormalEquations(const TfOp &op, const Array &a, const Array &b, const
     Array places = iota(builder, DType::Int64, gram.size(-1));
     Array diagonal = select(equal(reshape(places, {gram.size(-1), 1}), places), ridge, 0);
     Array factor = rewriteAs(op, "Cholesky", gram + diagonal, type)[0];
+    auto hasNan = [](const Array &matrices) {
+      return reduce(Function::Or, notEqual(matrices, matrices),
+                    {matrices.rank() - 2, matrices.rank() - 1});
+    };
+    requireAll(equal(hasNan(factor), hasNan(gram)),
+               "a matrix lacks full rank; give it an l2_regularizer, or use fast=False");
     for (bool isAdjoint : {false, true})
       sides = rewriteAs(op, "MatrixTriangularSolve", {factor, sides},
                         flagSetting(op, "adjoint", isAdjoint))[0];

@@ -150,9 +150,9 @@ Results fromVariant(const TfOp &op) {
 
 Results variantGradient(const TfOp &op) {
   expectStrings(op, 0);
-  expectIndices(op, 1, 1);
+  expectIndices(op, 1); // A scalar stands for no splits.
   fixedLength(expect(op, 2, DType::Int32, 1), "dense_values_shape");
-  if (!isIn(op.dtype("Tvalues"), Numbers))
+  if (!isIn(op.dtype("Tvalues"), Floats | Complexes))
     fail(Fault::Unsupported, "a gradient cannot be {}", nameOf(op.dtype("Tvalues")));
   return op.onHost({{op.dtype("Tvalues"), op.shape(2)}});
 }
