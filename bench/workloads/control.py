@@ -19,6 +19,7 @@ for reason, names in {
     "does nothing unless its caller allows a folder": "ReadFile SummaryWriter "
     "CreateSummaryFileWriter WriteSummary WriteScalarSummary WriteHistogramSummary "
     "FlushSummaryWriter CloseSummaryWriter",
+    "no longer runs in TensorFlow": "MutableDenseHashTable",
     "stands for a value that is never read": "FakeParam OptionalNone",
     "hands on a variable's name, which the importer follows": "RefEnter RefExit RefIdentity "
     "RefMerge RefNextIteration RefSwitch",
@@ -188,7 +189,7 @@ def counted_loop(op: Op, g: Graph) -> Any:
 
 def joined_lists(op: Op, g: Graph) -> Any:
     lists = [Op("TensorListFromTensor")(g.floats(64, 16, 64), [16, 64]) for _ in range(2)]
-    return op(Op("TensorListConcatLists")(*lists, tf.float32), tf.float32)
+    return op(Op("TensorListConcatLists")(*lists, tf.float32), tf.float32, element_shape=[16, 64])
 
 
 def pushed_lists(op: Op, g: Graph) -> Any:

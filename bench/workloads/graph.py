@@ -162,6 +162,7 @@ class Graph:
             return self.graph
         definition = self.graph.as_graph_def()
         unused = {name.partition(":")[0] for name in self.fetch}
+        unused |= {node.name for node in definition.node if node.op.startswith("Cudnn")}
         kept = [node for node in definition.node if node.name not in unused]
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(type(definition)(node=kept, versions=definition.versions), name="")

@@ -212,7 +212,7 @@ def other_table(op: Op, g: Graph) -> Any:
 
 
 add(
-    "MutableHashTable MutableHashTableOfTensors MutableDenseHashTable MutableDenseHashTableV2 "
+    "MutableHashTable MutableHashTableOfTensors MutableDenseHashTableV2 "
     "AnonymousHashTable AnonymousMutableHashTable AnonymousMutableHashTableOfTensors "
     "AnonymousMutableDenseHashTable LookupTableInsert LookupTableImport LookupTableExport",
     other_table,

@@ -33,6 +33,8 @@ ONLY = {
     "AssignAddVariableOp": NUMBERS,
     "AssignSubVariableOp": NUMBERS,
 }
+# Sparse optimizer steps refuse complex numbers.
+ONLY |= {op: FLOATS for op in CASES if "SparseApply" in op}
 
 
 def other_types(op):

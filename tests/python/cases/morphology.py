@@ -93,5 +93,5 @@ def _(op, dtype):
         return plain, [glimpse(x * 0 + 2, offsets, noise) for noise in ("uniform", "gaussian")]
 
     yield call(
-        function, sample(dtype, 4, 7, 6, 2), np.float32([[0, 0], [-0.9, 0.3], [0.7, 1], [3, -0.5]])
+        function, sample(dtype, 4, 7, 6, 2), np.float32([[0, 0], [-0.95, 0.3], [0.7, 1], [3, -0.5]])
     )

@@ -157,4 +157,5 @@ def _(op, dtype):
 
     indices = np.int32([[4], [0], [2]] if "Nd" in name_of(op) else [4, 0, 4])
     inputs = [sample(dtype, 5, 19), indices, sample(dtype, 3, 19, low=1)]
+    inputs[2][inputs[2] == 0] = 1
     yield updating(op, getattr(ops, "Resource" + name_of(op)), update, inputs)
