@@ -3,6 +3,7 @@
 #include "compiler/frontend/tensorflow/flatten/VariableOps.h"
 #include "compiler/frontend/tensorflow/ops/ArrayAccesses.h"
 #include "compiler/frontend/tensorflow/ops/OpTable.h"
+#include "compiler/frontend/tensorflow/split/Flow.h"
 #include "runtime/executor/Flags.h"
 
 namespace headrace {
@@ -62,6 +63,10 @@ public:
     if (definition && !definition->acceptsOperands(op->getNumOperands()))
       fail(Fault::Model, "it has {} inputs; expected {}", op->getNumOperands(),
            definition->operands.size());
+    if (name == "StackPushV2" && isResource(op->getOperand(1)))
+      pushContents(op);
+    else if (name == "StackPopV2" && op->getNumResults() == 1 && isResource(op->getResult(0)))
+      popContents(op);
     // Any op can take a reference variable as a tensor.
     builder.setInsertionPoint(op);
     for (OpOperand &operand : op->getOpOperands())
@@ -130,17 +135,53 @@ private:
     createAssignment(builder, op->getLoc(), handle, op->getResult(0));
   }
 
+  /// The gradient of a loop keeps the handle of each tensor array that an iteration makes on a
+  /// stack. The array itself goes there instead, once its block has written it.
+  void pushContents(Operation *push) {
+    Value array = handleIn(push->getOperand(1));
+    arrayOnStack[push->getOperand(0)] = array;
+    for (Value result : push->getResults())
+      result.replaceAllUsesWith(array);
+    push->moveBefore(push->getBlock()->getTerminator());
+    builder.setInsertionPoint(push);
+    push->setOperand(1, read(push, array));
+  }
+
+  /// Several stacks may hold one array. Within an iteration, what is popped from any of them goes
+  /// into one variable, so that they share one array of gradients.
+  void popContents(Operation *pop) {
+    Value array = arrayOnStack.lookup(pop->getOperand(0));
+    if (!array)
+      fail(Fault::Unsupported, "it pops a handle that was not pushed before");
+    Block *iteration = pop->getBlock();
+    while (!isa<tf::WhileRegionOp, func::FuncOp>(iteration->getParentOp()))
+      iteration = iteration->getParentOp()->getBlock();
+    Value &handle = poppedArrays[{array, iteration}];
+    if (!handle) {
+      handle = createHandle(pop);
+      handle.getDefiningOp()->moveBefore(iteration, iteration->begin());
+    }
+    pop->getResult(0).replaceAllUsesWith(handle);
+    pop->getResult(0).setType(anyValueType(pop->getContext()));
+    builder.setInsertionPointAfter(pop);
+    createAssignment(builder, pop->getLoc(), handle, pop->getResult(0));
+    hoistIfExported(handle);
+  }
+
   /// A gradient takes a tensor array out of the branch that made it, with FakeParam in the other.
   static void hoistIfExported(Value handle) {
     for (OpOperand &use : handle.getUses()) {
       auto conditional = dyn_cast<tf::IfRegionOp>(use.getOwner()->getParentOp());
-      if (!conditional || use.getOwner() != handle.getParentBlock()->getTerminator())
+      if (!conditional || !isa<tf::YieldOp>(use.getOwner()) ||
+          conditional.getResult(use.getOperandNumber()).use_empty())
         continue;
-      Region &other = conditional->getRegion(1 - handle.getParentRegion()->getRegionNumber());
+      unsigned side = use.getOwner()->getParentRegion()->getRegionNumber();
+      Region &other = conditional->getRegion(1 - side);
       Operation *fake = other.front().back().getOperand(use.getOperandNumber()).getDefiningOp();
       if (!fake || tf::nameOf(fake) != "FakeParam")
         continue;
-      handle.getDefiningOp()->moveBefore(conditional);
+      if (conditional->isAncestor(handle.getDefiningOp()))
+        handle.getDefiningOp()->moveBefore(conditional);
       conditional.getResult(use.getOperandNumber()).replaceAllUsesWith(handle);
       return hoistIfExported(handle);
     }
@@ -160,7 +201,7 @@ private:
     // Reading a frozen variable that has no value fails when the code is loaded.
     bool hasValue =
         op->hasAttr(savedTypeAttr) && !(op->hasAttr(startsEmptyAttr) && op->hasAttr(mutableAttr));
-    if (hasValue || flags.contains(handle))
+    if (hasValue || op->hasAttr(assignedFirstAttr) || flags.contains(handle))
       return flags.lookup(handle);
     OpBuilder::InsertionGuard guard(builder);
     NamedAttrList attributes;
@@ -261,6 +302,8 @@ private:
   OpBuilder builder;
   DenseMap<Value, Value> flags;
   DenseMap<std::pair<Value, Attribute>, Value> gradients;
+  DenseMap<Value, Value> arrayOnStack;
+  DenseMap<std::pair<Value, Block *>, Value> poppedArrays;
 };
 
 struct DecomposeUpdates : HeadracePass<impl::DecomposeUpdatesBase<DecomposeUpdates>> {

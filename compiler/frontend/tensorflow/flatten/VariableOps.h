@@ -15,6 +15,8 @@ constexpr StringLiteral savedTypeAttr = "hr.saved_type";
 constexpr StringLiteral startsEmptyAttr = "hr.starts_empty";
 /// On a handle's op: another signature or the user may change the variable, so it is not frozen.
 constexpr StringLiteral mutableAttr = "hr.mutable";
+/// On a local variable's handle: no read needs to check that the variable has a value.
+constexpr StringLiteral assignedFirstAttr = "assigned_first";
 
 inline bool isHandle(Operation *op) {
   StringRef name = op ? tf::nameOf(op) : "";

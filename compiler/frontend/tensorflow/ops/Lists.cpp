@@ -290,7 +290,10 @@ OpDefs arrayOps() {
       {"StackV2",
        "max_size -> handle:resource",
        [](const TfOp &op) {
-         return List::reserve(op.builder(), op.dtype("elem_type"), std::nullopt, 0)
+         // A stack of handles holds the tensor arrays themselves.
+         DType dtype = op.dtype("elem_type");
+         return List::reserve(op.builder(), dtype == DType::Resource ? DType::Variant : dtype,
+                              std::nullopt, 0)
              .limitedTo(op.size(0))
              .bundle();
        },
