@@ -87,7 +87,7 @@ headrace_plain_layer(headrace_vhlo frontend/stablehlo/bytecode headrace_core)
 headrace_layer(headrace_xla frontend/stablehlo SUBFOLDERS operations USES headrace_frontend headrace_vhlo)
 headrace_plain_layer(headrace_formats frontend/tensorflow/formats headrace_graphdef)
 headrace_layer(headrace_tensorflow frontend/tensorflow PASSES TensorFlow
-               SUBFOLDERS dialect import ops ops/host flatten placement split
+               SUBFOLDERS dialect import ops ops/host flatten datasets placement split
                USES headrace_xla headrace_formats)
 set(tf frontend/tensorflow/dialect/Tf.td)
 headrace_tablegen(headrace_tensorflow ${tf} TfDialect.h.inc -gen-dialect-decls -dialect=tf)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import xla_calls
 from cases.tables import in_order
+from older_datasets import older_datasets
 
 v1, ops = tf.compat.v1, tf.raw_ops
 GRAPHS = []
@@ -326,3 +327,22 @@ def fused_ops(folder):
             **shared,
         ),
     ]
+
+
+@graph_for_each(
+    lambda rows: rows.map(tf.sin).map(tf.cos, 2).prefetch(1).with_options(tf.data.Options()),
+    lambda rows: rows.filter(lambda row: row[0] > 1).take_while(lambda row: row[0] > 1),
+    lambda rows: rows.concatenate(rows.skip(1)).take(2).repeat(2),
+    lambda rows: rows.batch(2).batch(2, num_parallel_calls=2).unbatch().padded_batch(2),
+    lambda rows: rows.enumerate().scan(0.0, lambda total, pair: (total, pair[1])),
+    lambda rows: rows.flat_map(tf.data.Dataset.from_tensors),
+    older_datasets,
+)
+def datasets(transform, folder):
+    @tf.function(autograph=False)
+    def use():
+        data = transform(tf.data.Dataset.from_tensor_slices(ROWS))
+        total = data.reduce(0.0, lambda total, x: total + tf.reduce_sum(x))
+        return total, next(iter(data)), tf.data.Dataset.from_tensors(1.0).get_single_element()
+
+    return use()

@@ -12,6 +12,7 @@ from tensorflow.python.framework import op_def_registry
 
 import headrace
 from attribute_graphs import GRAPHS
+from cases.raised import DATASET_OPS
 from differential import MODES, Traced, has_kernel, sample
 from op_cases import all_cases
 
@@ -46,6 +47,18 @@ WITHOUT_EFFECT = {
     "Static tables that meet under one name must have the same entries, or the call fails": (
         "HashTable.use_node_name_sharing HashTableV2.use_node_name_sharing"
     ),
+    "It says how TensorFlow schedules, tunes or reports on a pipeline": "metadata is_files sloppy "
+    "replicate_on_split use_inter_op_parallelism force_synchronous use_unbounded_threadpool "
+    "parallel_copy use_default_device slack_period legacy_autotune buffer_size_min "
+    "serialized_options ModelDataset.algorithm cpu_budget ram_budget optimization_configs "
+    "ParallelMapDatasetV2.deterministic ParallelBatchDataset.deterministic",
+    "It chooses between two ways to fail on an OutOfRange error": "preserve_cardinality",
+    "It repeats what the elements show": " ".join(
+        f"{op}.output_shapes" for op in DATASET_OPS.split() if "Dataset" in op
+    ),
+    "The call starts the iterator, so its dataset says all": "IteratorV2.* AnonymousIterator.* "
+    "AnonymousIteratorV2.* AnonymousIteratorV3.* IteratorGetNextAsOptional.* "
+    "IteratorGetNext.output_shapes",
     "Nothing is printed": "Print.* PrintV2.*",
     "It says where values lie, which changes none; the tests of meshes read those that count": (
         "XlaSharding.* TPUReplicateMetadata.* TPUReplicatedInput.* TPUPartitionedInput.* "

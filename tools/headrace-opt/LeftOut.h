@@ -14,7 +14,8 @@ constexpr LeftOutFamily leftOutFamilies[] = {
     {"Input pipelines",
      "*Dataset* *Iterator* *StatsAggregator* *ThreadPoolHandle *MemoryCache *SeedGenerator "
      "DummyIterationCounter *ompressElement GetElementAtIndex GetOptions WindowOp DistributedSave",
-     "They feed training, and run on threads of their own between calls."},
+     "They feed training, and run on threads of their own between calls. The usual ones run "
+     "[within a call](ranks-and-datasets.md#datasets)."},
     {"Queues and readers",
      "*Queue* *Reader* *Stage* *Unstage* Map* OrderedMap* Barrier* *Accumulator* RecordInput Batch "
      "Unbatch* *TensorsMap",

@@ -22,6 +22,16 @@ def FormRegions : ModulePass<"form-regions"> {
   }];
 }
 
+def LowerDatasets : ModulePass<"lower-datasets"> {
+  let summary = "Turn each dataset that a call makes and uses up into loops";
+  let description = [{
+    An op that uses a dataset up, such as ReduceDataset or IteratorGetNext, becomes the code that
+    pulls elements through the whole pipeline, with the datasets' functions inlined. What the
+    iterators must remember is in local variables. Needs regions. A dataset that is left over, as
+    one that a function returns, is an error.
+  }];
+}
+
 def MergeIfOps : ModulePass<"merge-if-ops"> {
   let summary = "Make one conditional of stateless ones that have the same condition";
   let description = [{
@@ -88,7 +98,8 @@ def SplitComposites : FunctionPass<"split-composites"> {
     Runs each op's rewrite from the op table, and turns control flow into `hr.branch` and `hr.loop`.
     Needs arguments of known rank. Shapes are inferred on the way, small constants fold, shape
     arithmetic becomes arithmetic on sizes, and what needs no input is marked as frozen. The
-    primitives of an op that has an `hr.host_reason` get that reason.
+    primitives of an op that has an `hr.host_reason` get that reason. An op on a value whose rank
+    depends on data becomes a branch with a case for each rank.
   }];
 }
 

@@ -19,7 +19,7 @@ namespace {
 PipelineStage flatteningStage(ArrayRef<std::string> oplist, bool writesInRegions = false) {
   PipelineStage stage("tf-flatten");
   stage.add(createInlineCalls(), createSymbolDCEPass(), createFormTpuClusters(),
-            createFormRegions(), createSymbolDCEPass(), createMergeIfOps());
+            createFormRegions(), createLowerDatasets(), createSymbolDCEPass(), createMergeIfOps());
   // Marking goes by element types, which lifted variables lack until composites are split.
   stage.add(createMarkHostOps({.oplist = llvm::to_vector(oplist)}), createInlineTpuClusters());
   stage.add(createDecomposeUpdates(), createFreezeVariables(),

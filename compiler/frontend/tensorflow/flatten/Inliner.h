@@ -18,14 +18,15 @@ public:
   /// Leaves no call in `function`, nor in the regions of its ops.
   void flatten(func::FuncOp function);
 
+  /// Builds what `op` does, on `operands` in place of its own.
+  SmallVector<Value> expand(OpBuilder &builder, Operation *op, ValueRange operands);
+
   /// Builds the If or Case `op` on `operands` again, with regions in place of its functions.
   Operation *formConditional(OpBuilder &builder, Operation *op, ValueRange operands);
 
 private:
   bool expands(Operation *op) const;
   void expandInside(Operation *root);
-  /// Builds what `op` does, on `operands` in place of its own.
-  SmallVector<Value> expand(OpBuilder &builder, Operation *op, ValueRange operands);
   SmallVector<Value> inlineCall(OpBuilder &builder, Operation *call, ValueRange operands);
   Operation *formLoop(OpBuilder &builder, Operation *op, ValueRange operands);
   /// Builds `op` again, with a region in place of the function that its attribute `key` names.

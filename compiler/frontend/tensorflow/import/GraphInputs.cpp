@@ -5,9 +5,14 @@
 namespace headrace {
 namespace {
 
-bool endsPipeline(const formats::Node &node) {
-  return (node.op.starts_with("QueueDequeue") || node.op == "IteratorGetNext") &&
-         !node.inputs.empty() && !findOp(node.op);
+/// An iterator that the call itself starts is no pipeline from outside, and becomes a loop.
+bool endsPipeline(const formats::Node &node, const PrunedGraph &pruned) {
+  if (node.inputs.empty() || node.op != "IteratorGetNext")
+    return !node.inputs.empty() && node.op.starts_with("QueueDequeue") && !findOp(node.op);
+  return llvm::none_of(pruned.nodes, [&](const formats::Node *other) {
+    return other->op == "MakeIterator" && !other->inputs.empty() &&
+           other->inputs.back().node == node.inputs[0].node;
+  });
 }
 
 PartialShape shapeInList(const formats::Node &node, std::string_view name, int64_t index) {
@@ -35,7 +40,8 @@ PartialShape shapeFromPipeline(const formats::Graph &graph, const formats::Node 
 
 std::vector<TensorSpec> findPipelineOutputs(const formats::Graph &graph, const PrunedGraph &pruned,
                                             const Signature &signature) {
-  if (llvm::none_of(pruned.nodes, [](const formats::Node *node) { return endsPipeline(*node); }))
+  auto isEnd = [&](const formats::Node *node) { return endsPipeline(*node, pruned); };
+  if (llvm::none_of(pruned.nodes, isEnd))
     return {};
   // A tensor that is fetched has a null reader.
   std::map<std::string, std::vector<const formats::Node *>> readers;
@@ -59,7 +65,7 @@ std::vector<TensorSpec> findPipelineOutputs(const formats::Graph &graph, const P
   for (const auto &[tensor, nodes] : readers) {
     formats::Edge edge = formats::Edge::parse(tensor);
     auto source = graph.nodes.find(edge.node);
-    if (source == graph.nodes.end() || !endsPipeline(source->second))
+    if (source == graph.nodes.end() || !isEnd(&source->second))
       continue;
     PartialShape shape = shapeFromPipeline(graph, source->second, edge.index);
     while (const formats::Node *renamer = onlyRenamerOf(edge))
