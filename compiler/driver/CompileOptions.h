@@ -37,7 +37,8 @@ struct CompileOptions {
   std::vector<Mesh> meshes;
   std::map<std::string, Layout> inputLayouts, variableLayouts;
 
-  /// Guard that sizes which might broadcast are equal, where that makes for better code.
+  /// Guard that sizes which might broadcast are equal, and that a size which decides a rank is not
+  /// 1, where that makes for better code.
   bool speculate = true;
   /// Leave every primitive, as the front end gives it, to the reference evaluator.
   bool reference = false;

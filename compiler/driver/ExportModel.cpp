@@ -3,6 +3,7 @@
 #include "compiler/driver/JobSteps.h"
 #include "compiler/frontend/Workspace.h"
 #include "compiler/frontend/tensorflow/import/NodeResults.h"
+#include "compiler/ir/Entry.h"
 
 namespace headrace {
 namespace {
@@ -25,6 +26,9 @@ void optimizeForExport(const Job &job, bool offloads, function_ref<void(func::Fu
   });
   auto entry = module->lookupSymbol<func::FuncOp>(entryName);
   checkOutputTypes(entry, job.signature);
+  if (ArrayRef<int64_t> varying = outputsOfVaryingRank(entry); offloads && !varying.empty())
+    fail(Fault::Unsupported, "the rank of output '{}' depends on data, which StableHLO cannot say",
+         job.signature.outputs[varying.front()].name);
   write(entry);
 }
 

@@ -116,6 +116,8 @@ OwningOpRef<ModuleOp> importJob(const Job &job, const Offers &offers, MLIRContex
   OwningOpRef<ModuleOp> module =
       job.model.import(job.signature, options.fed, options.mutableVariables, context);
   setInputPatterns(*module, patterns);
+  if (!options.speculate)
+    (*module)->setAttr(anyRankAttr, UnitAttr::get(&context));
   options.target.attachTo(*module);
   if (!options.meshes.empty())
     attachMeshes(*module, job);
@@ -132,7 +134,8 @@ void requireAllSizes(const Job &job) {
 }
 
 void checkOutputTypes(func::FuncOp function, const Signature &signature) {
-  for (auto [type, spec] : llvm::zip_equal(function.getResultTypes(), signature.outputs))
+  ArrayRef<Type> types = function.getResultTypes().drop_back(outputsOfVaryingRank(function).size());
+  for (auto [type, spec] : llvm::zip_equal(types, signature.outputs))
     if (dtypeOf(type) != spec.dtype)
       fail(Fault::Model, "the output '{}' is declared as {}, but is {}", spec.name,
            nameOf(spec.dtype), nameOf(dtypeOf(type)));

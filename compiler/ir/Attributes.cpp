@@ -1,5 +1,6 @@
 // The dialect's enum attributes, and the verifier of its discardable ones.
 
+#include "compiler/ir/Entry.h"
 #include "compiler/ir/Enums.h"
 #include "compiler/ir/Meshes.h"
 #include "compiler/ir/Primitives.h"
@@ -151,6 +152,7 @@ const llvm::StringMap<AttributeRule> &attributeRules() {
   static const llvm::StringMap<AttributeRule> rules = {
       declared<D::InputsAttrHelper>(module),
       declared<D::MeshesAttrHelper>(module),
+      declared<D::AnyRankAttrHelper>(module),
       declared<D::CpuAttrHelper>(module),
       declared<D::IsaAttrHelper>(module),
       declared<D::EmittedIsaAttrHelper>(module),
@@ -159,6 +161,7 @@ const llvm::StringMap<AttributeRule> &attributeRules() {
       declared<D::CodeAttrHelper>(module),
 
       declared<D::SpeculatedAttrHelper>(function),
+      declared<D::VaryingRanksAttrHelper>(function),
       declared<D::IndependentRowsAttrHelper>(function),
       declared<D::RowsReasonAttrHelper>(function),
       declared<D::LeftToHostAttrHelper>(function),
@@ -210,6 +213,11 @@ bool hasRightContents(Operation *op, NamedAttribute attribute) {
   Attribute value = attribute.getValue();
   if (attribute.getName() == meshesAttr)
     return llvm::all_of(cast<ArrayAttr>(value), llvm::IsaPred<StringAttr>);
+  if (attribute.getName() == varyingRanksAttr) {
+    ArrayRef<int64_t> outputs = cast<DenseI64ArrayAttr>(value);
+    int64_t count = cast<FunctionOpInterface>(op).getNumResults() - std::ssize(outputs);
+    return llvm::all_of(outputs, [&](int64_t output) { return 0 <= output && output < count; });
+  }
   if (attribute.getName() == tablesAttr)
     return llvm::all_of(cast<DictionaryAttr>(value),
                         [](NamedAttribute entry) { return isa<TableAttr>(entry.getValue()); });

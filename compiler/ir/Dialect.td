@@ -19,6 +19,8 @@ defvar discardables = [
   Discardable<"inputs", ArrayAttr, "The module",
               "For each input, the shape and perhaps the value that the code is compiled for">,
   Discardable<"meshes", ArrayAttr, "The module", "The meshes, as text">,
+  Discardable<"any_rank", UnitAttr, "The module",
+              "Where the inputs' sizes decide a rank, the code serves each, and guesses none">,
   Discardable<"cpu", StrAttr, "The module", "LLVM's name for the processor">,
   Discardable<"isa", StrAttr, "The module", "The instruction set">,
   Discardable<"emitted_isa", StrAttr, "The module",
@@ -29,7 +31,9 @@ defvar discardables = [
 
   // Functions.
   Discardable<"speculated", UnitAttr, "A function",
-              "Its guards guess that sizes which might broadcast are equal">,
+              "Its guards guess a rank, or that sizes which might broadcast are equal">,
+  Discardable<"varying_ranks", DenseI64ArrayAttr, "A function",
+              "The results whose rank differs between calls. One more result gives each rank">,
   Discardable<"independent_rows", UnitAttr, "A function",
               "Each row of its results depends only on the same row of its arguments">,
   Discardable<"rows_reason", StrAttr, "A function", "Why that could not be proved, for reports">,

@@ -12,6 +12,11 @@ std::unique_ptr<format::InputPatternT> InputPattern::toFormat() const {
   return pattern;
 }
 
+ArrayRef<int64_t> outputsOfVaryingRank(func::FuncOp function) {
+  auto outputs = function->getAttrOfType<DenseI64ArrayAttr>(varyingRanksAttr);
+  return outputs ? outputs.asArrayRef() : ArrayRef<int64_t>();
+}
+
 SmallVector<InputPattern> inputPatternsOf(ModuleOp module) {
   SmallVector<InputPattern> patterns;
   auto list = module->getAttrOfType<ArrayAttr>(inputsAttr);

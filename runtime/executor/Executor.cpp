@@ -365,6 +365,8 @@ void Executor::readShape(const format::ViewT &view, Shape &shape) const {
   shape.clear();
   for (int32_t size : view.shape)
     shape.push_back(registers[size]);
+  if (view.rank >= 0)
+    shape.erase(shape.begin(), shape.end() - registers[view.rank]);
 }
 
 } // namespace headrace

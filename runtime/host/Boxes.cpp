@@ -106,6 +106,14 @@ std::vector<Tensor> boxRowsLike(const Call &call) {
   return boxRows({call.inputs.first(1), call.tables});
 }
 
+/// The rank of a box that is set, or 0 if none is.
+std::vector<Tensor> rankOfBoxes(const Call &call) {
+  std::string_view box = anySetBox(call[0].elements<std::string>());
+  Tensor rank = Tensor::allocate(DType::Int64, {});
+  rank.elements<int64_t>()[0] = box.empty() ? 0 : takeNumber(box);
+  return {rank};
+}
+
 std::vector<Tensor> zerosLikeBoxes(const Call &call, size_t rank) {
   Tensor zeros = call[0].copy();
   for (std::string &box : zeros.elements<std::string>()) {
@@ -187,6 +195,7 @@ KernelDefs boxKernels() {
   return {
       {"_Box", [](const Attributes &) { return boxRows; }},
       {"_BoxLike", [](const Attributes &) { return boxRowsLike; }},
+      {"_RankOfBoxes", [](const Attributes &) { return rankOfBoxes; }},
       {"_ZerosLikeBoxes",
        [](const Attributes &attributes) {
          return [rank = attributes.integer("rank")](const Call &call) {

@@ -94,13 +94,12 @@ def test_a_branch_fails_only_when_it_is_taken(tmp_path):
     compare_failure(function, [matrix(2, 3), np.array(True)], tmp_path, "fold")
 
 
-def test_of_branches_that_differ_in_rank_the_lower_runs(tmp_path):
+@pytest.mark.parametrize("flag", [False, True])
+def test_branches_of_different_ranks(flag, tmp_path):
     def function(x, flag):
-        return tf.cond(flag, lambda: x[None], lambda: -x, name="choice") + 1
+        return tf.cond(flag, lambda: x[None], lambda: -x) + 1
 
-    traced = compare(function, [matrix(2, 3), np.array(False)], tmp_path)
-    with pytest.raises(headrace.Error, match=r"'choice'.*different ranks"):
-        traced.run([matrix(2, 3), np.array(True)])
+    compare(function, [matrix(2, 3), np.array(flag)], tmp_path)
 
 
 def test_a_condition_on_known_sizes_leaves_no_branch(tmp_path):

@@ -170,12 +170,15 @@ def test_on_a_device(name, tmp_path):
 
 
 def test_an_assumption_that_fails_describes_the_call(command, tmp_path):
-    late = differential.Traced(lambda x: tf.squeeze(positives(x)), [floats(1)], tmp_path)
-    message = r"does not handle this case: dimension 0 of the shape \[1\] has the size 1"
+    def broadcast_axes(x):
+        return tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(x), s1=[3, 4])[0]
+
+    late = differential.Traced(lambda x: broadcast_axes(positives(x)), [floats(1)], tmp_path)
+    message = r"does not handle this case: an operand of shape \[1, 1\] has a size of 1"
     with pytest.raises(headrace.UnsupportedError, match=message):
         late.run([floats(1)])
 
-    early = differential.Traced(tf.squeeze, [floats(3, 1)], tmp_path)
+    early = differential.Traced(broadcast_axes, [floats(3, 1)], tmp_path)
     command("compile", early.path, "--output", tmp_path / "model.hrx")
     error = error_of(headrace.load(tmp_path / "model.hrx"), floats(3, 1))
-    assert "no code for these sizes" in error and "dimension 1 of the shape [3, 1]" in error
+    assert "no code for these sizes" in error and "an operand of shape [3, 1]" in error

@@ -11,7 +11,7 @@ import tensorflow as tf
 import headrace
 from cases.image_files import WHOLE, bmp, gif, jpeg, png
 from cases.signals import wav
-from differential import Traced
+from differential import Traced, compare
 
 
 def run_without_extras(build_dir, folder, *arguments):
@@ -54,7 +54,5 @@ def test_a_damaged_file_is_decoded_or_refused(kind, tmp_path):
     assert refused > 40
 
 
-def test_an_animation_of_unexpected_rank_is_refused(tmp_path):
-    file = np.array(gif(WHOLE), object)
-    with pytest.raises(headrace.UnsupportedError, match="expand_animations"):
-        Traced(tf.io.decode_image, [file], tmp_path).run([file])
+def test_an_animation_has_an_axis_for_its_frames(tmp_path):
+    compare(tf.io.decode_image, [np.array(gif(WHOLE), object)], tmp_path, modes=["exact"])

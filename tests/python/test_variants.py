@@ -151,10 +151,13 @@ def test_only_the_sizes_that_an_op_needs_are_compiled_in(tmp_path):
         gather(*inputs(count))
     assert gather.waits == 1 and "GatherNd" in settled(gather.model)["needs_sizes"]
 
-    squeeze = Checked(tf.squeeze, floats((1, 3)), tmp_path)
+    def axes_of_size_one(x):
+        return tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(x), s1=[1, 1])[0]
+
+    axes = Checked(axes_of_size_one, floats((1, 3)), tmp_path)
     for shape in [(1, 3), (1, 4), (2, 5)]:
-        squeeze(*floats(shape))
-    assert patterns(squeeze.model) == [[[None, None]], [[1, None]]] and squeeze.waits == 1
+        axes(*floats(shape))
+    assert patterns(axes.model) == [[[None, None]], [[1, None]]] and axes.waits == 1
 
 
 def test_the_least_recently_used_variant_is_evicted_and_unloaded(tmp_path):

@@ -4,6 +4,7 @@
 #include "compiler/backend/export/Export.h"
 #include "compiler/backend/tensorflow/Exporter.h"
 #include "compiler/backend/tensorflow/Legalize.h"
+#include "compiler/ir/Entry.h"
 #include "compiler/shard/Device.h"
 #include "runtime/core/Hash.h"
 #include "runtime/executor/State.h"
@@ -83,11 +84,30 @@ private:
     }
     model.graph.device = model.store.device = "";
 
+    ArrayRef<int64_t> varying = outputsOfVaryingRank(function);
+    for (int64_t output : llvm::reverse(varying))
+      results[output] = withRankOf(results.pop_back_val(), results[output],
+                                   declaredShapeOf(function.getResultTypes()[output]).size());
     addOutputs(names, results, effects);
     for (auto [spec, edge, value] : llvm::zip(exported.signature.outputs, names.outputs,
                                               function.front().getTerminator()->getOperands()))
       signature.outputs.push_back({spec.name, fmt::format("{}:{}", edge.node, edge.index),
                                    spec.dtype, declaredShapeOf(value.getType())});
+    for (int64_t output : varying)
+      signature.outputs[output].shape.reset();
+  }
+
+  /// `padded`, which has `paddedRank`, with only as many of its last sizes as `empty` has rows.
+  Output withRankOf(const Output &empty, const Output &padded, size_t paddedRank) {
+    Scope &graph = model.graph;
+    auto numbers = [&](int64_t number) { return graph.integers(number, DType::Int32); };
+    auto sizesOf = [&](const Output &x, const Output &first, const Output &count) {
+      Output shape = graph.typed("Shape", x, {{"out_type", DType::Int32}});
+      return graph.typed("Slice", {shape, first, count}, {{"Index", DType::Int32}});
+    };
+    Output rank = sizesOf(empty, numbers(0), numbers(1));
+    Output first = graph.typed("Sub", {numbers(static_cast<int64_t>(paddedRank)), rank});
+    return graph.typed("Reshape", {padded, sizesOf(padded, first, rank)});
   }
 
   /// Records the variables' layouts, so that later signatures shard them in the same way.

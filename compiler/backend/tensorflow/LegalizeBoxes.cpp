@@ -92,6 +92,8 @@ Replacement legalizeBoxes(hr::HostOp op, GraphBuilder &builder) {
     results = {writeRows(x[0])};
   } else if (kernel == "_ZerosLikeBoxes") {
     results = {writeZerosLike(x[0], cast<IntegerAttr>(op.getSettings().get("rank")).getInt())};
+  } else if (kernel == "_RankOfBoxes") {
+    results = {readRank(x[0])};
   } else if (kernel == "_Unbox") {
     ReadTensors read = readTensors(x[0], dtypeOf(op.getResult(0)), x[1], flag("joins"),
                                    x.size() > 2 ? std::optional(x[2]) : std::nullopt);

@@ -112,6 +112,17 @@ Array writeZerosLike(const Array &texts, int64_t rank) {
                {"replace_global", raw.getBoolAttr(false)}});
 }
 
+Array readRank(const Array &texts) {
+  OpBuilder &raw = texts.builder().raw();
+  Array digits = each("StaticRegexReplace", texts, DType::String,
+                      {{"pattern", raw.getStringAttr("^r?([0-9]*).*")},
+                       {"rewrite", raw.getStringAttr("0\\1")},
+                       {"replace_global", raw.getBoolAttr(false)}});
+  Array ranks = each("StringToNumber", digits, DType::Int64,
+                     {{"out_type", typeAttribute(texts.builder(), DType::Int64)}});
+  return maximum(reduce(Function::Max, ranks, axesBelow(ranks.rank())), 0);
+}
+
 std::pair<Array, Array> splitTexts(const Array &texts, StringRef separator) {
   GraphBuilder &builder = texts.builder();
   SmallVector<Array> parts =

@@ -27,6 +27,9 @@ ReadTensors readTensors(const Array &texts, DType dtype, const Array &unset, boo
 /// Texts of zeros in the shapes of `texts`, which have `rank`.
 Array writeZerosLike(const Array &texts, int64_t rank);
 
+/// The highest rank among `texts`, as an int64 scalar; 0 if all are empty.
+Array readRank(const Array &texts);
+
 /// The parts of each text between separators: [count, 2] positions, and [count] strings.
 std::pair<Array, Array> splitTexts(const Array &texts, StringRef separator);
 

@@ -78,9 +78,9 @@ private:
   Tensor decodeFrames(std::string_view file) const {
     if (channels != 0 && channels != 3)
       fail(Fault::Run, "a GIF file has 3 channels, not {}", channels);
-    if (expands == true)
-      fail(Fault::Unsupported, "a GIF file would give a result of rank 4, and ranks are fixed when "
-                               "compiling; use expand_animations=False, or decode_gif");
+    if (expands == true && !hasFrames)
+      fail(Fault::Unsupported, "a GIF file gives a result of rank 4, for which this program has no "
+                               "code; compile the model again");
     Tensor frames = decodeGif(file);
     if (hasFrames)
       return frames;

@@ -2,6 +2,7 @@
 
 #include "compiler/backend/cpu/Nest.h"
 #include "compiler/ir/DeviceSteps.h"
+#include "compiler/ir/Entry.h"
 #include "compiler/ir/TableDeclarations.h"
 #include "compiler/ir/builder/Host.h"
 #include "runtime/executor/KernelLibrary.h"
@@ -27,8 +28,14 @@ std::string reasonOf(Operation *op, StringRef reason) {
   return branch && branch.getAssertion() ? "" : reason.str();
 }
 
+/// The last results, which are no outputs but only say the ranks of some.
+OperandRange ranksIn(func::FuncOp function) {
+  return function.front().back().getOperands().take_back(outputsOfVaryingRank(function).size());
+}
+
 Storage storageOf(memref::AllocOp op) {
-  if (llvm::any_of(allUsersOf(op), llvm::IsaPred<func::ReturnOp>))
+  if (llvm::any_of(allUsersOf(op), llvm::IsaPred<func::ReturnOp>) &&
+      !llvm::is_contained(ranksIn(op->getParentOfType<func::FuncOp>()), op.getResult()))
     return Storage::Output;
   // In a region that never runs, a size may have any value.
   Size elements = productOf(shapeOf(op));
@@ -228,10 +235,15 @@ void Emitter::emit(hr::CloneOp op) {
 
 void Emitter::emit(func::ReturnOp op) {
   bool isAnyLate = false;
-  for (Value result : op.getOperands()) {
+  OperandRange ranks = ranksIn(op.getParentOp());
+  for (Value result : op.getOperands().drop_back(ranks.size())) {
     variant.buffers[use(result)]->index = static_cast<int32_t>(variant.outputs.size());
     variant.outputs.push_back(viewOf(result));
     isAnyLate |= llvm::any_of(shapeOf(result), isDataDependent);
+  }
+  for (auto [output, empty] : llvm::zip(outputsOfVaryingRank(op.getParentOp()), ranks)) {
+    variant.outputs[output]->rank = size(shapeOf(empty).front());
+    isAnyLate |= isDataDependent(shapeOf(empty).front());
   }
   // An instruction that does nothing but compute the outputs' sizes.
   if (isAnyLate)

@@ -1,15 +1,60 @@
 #include "compiler/frontend/tensorflow/ops/Boxes.h"
 
 #include "compiler/frontend/tensorflow/ops/List.h"
+#include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 
 namespace headrace {
 namespace {
 
-RankedTensorType tensorTypeIn(Attribute structure) {
+/// One for each rank, in ascending order.
+SmallVector<RankedTensorType, 2> tensorTypesIn(Attribute structure) {
   auto type = dyn_cast_or_null<TypeAttr>(structure);
   if (!type)
     fail(Fault::Unsupported, "a list of variants cannot become one tensor");
-  return cast<RankedTensorType>(type.getValue());
+  if (auto several = dyn_cast<TupleType>(type.getValue()))
+    return llvm::map_to_vector<2>(several.getTypes(), llvm::CastTo<RankedTensorType>);
+  return {cast<RankedTensorType>(type.getValue())};
+}
+
+RankedTensorType tensorTypeIn(Attribute structure) {
+  SmallVector<RankedTensorType, 2> types = tensorTypesIn(structure);
+  if (types.size() > 1)
+    fail(Fault::Unsupported, "a list's elements differ in rank");
+  return types.front();
+}
+
+/// The `count` results of `decode` for the type that the tensors in `boxed` turn out to have.
+SmallVector<Array> withTypeOf(const Array &boxed, Attribute structure, size_t count,
+                              function_ref<SmallVector<Array>(RankedTensorType)> decode) {
+  SmallVector<RankedTensorType, 2> types = tensorTypesIn(structure);
+  if (types.size() == 1)
+    return decode(types.front());
+  GraphBuilder &builder = boxed.builder();
+  Value rank = callHost(builder, "_RankOfBoxes", boxed, {}, HostResult(DType::Int64, Sizes()))
+                   .front()
+                   .value();
+  Axes ranks = llvm::map_to_vector(types, [](RankedTensorType type) { return type.getRank(); });
+  return buildForRanks(
+      builder, rank.getDefiningOp(), positionAmong(ranks, builder.readSizes(rank).front()),
+      types.size(), [&](size_t number) { return decode(types[number]); }, count);
+}
+
+/// A structure that covers the tensors of both.
+Attribute joinTensorTypes(Attribute a, Attribute b) {
+  std::map<int64_t, RankedTensorType> byRank;
+  for (Attribute structure : {a, b}) {
+    for (RankedTensorType type : tensorTypesIn(structure)) {
+      if (type.getElementType() != tensorTypesIn(a).front().getElementType())
+        fail(Fault::Unsupported, "a list's elements differ in type");
+      RankedTensorType &known = byRank.try_emplace(type.getRank(), type).first->second;
+      SmallVector<int64_t> sizes;
+      for (auto [x, y] : llvm::zip(known.getShape(), type.getShape()))
+        sizes.push_back(x == y ? x : ShapedType::kDynamic);
+      known = type.clone(sizes);
+    }
+  }
+  auto types = llvm::to_vector_of<Type>(llvm::make_second_range(byRank));
+  return TypeAttr::get(types.size() == 1 ? types.front() : TupleType::get(a.getContext(), types));
 }
 
 /// The sizes of `type`, after those in `first`.
@@ -40,6 +85,15 @@ SmallVector<Array> callUnbox(const Array &boxed, RankedTensorType type, const El
                   results);
 }
 
+/// A part of an optional. If it was never set, it is empty.
+Array unboxPart(const Array &boxed, Attribute structure) {
+  if (!isa<TypeAttr>(structure))
+    return unbox(boxed, structure, Sizes());
+  return withTypeOf(boxed, structure, 1, [&](RankedTensorType type) {
+    return SmallVector{unbox(boxed, TypeAttr::get(type), Sizes(type.getRank()))};
+  })[0];
+}
+
 /// The strings of a boxed vector.
 Array unboxStrings(const Array &boxed) {
   Type strings = tensorTypeOf(DType::String, Shape{unknownSize}, boxed.builder().context());
@@ -51,6 +105,14 @@ Array unboxStrings(const Array &boxed) {
 Attribute structureOf(const Array &value) {
   if (value.dtype() != DType::Variant)
     return TypeAttr::get(value.value().getType());
+  if (isChoice(value.value())) {
+    Attribute structure;
+    for (const Form &form : formsOf(value))
+      structure = joinStructures(structure, TypeAttr::get(RankedTensorType::get(
+                                                staticShapeOf(form.shape),
+                                                typeOf(form.dtype, value.builder().context()))));
+    return structure;
+  }
   if (bundleOf(value.value(), listKind)) {
     ListType type = List::of(value).boxedType();
     return type.toAttribute(value.builder().context());
@@ -78,16 +140,12 @@ Attribute joinStructures(Attribute a, Attribute b) {
       parts.push_back(joinStructures(x.value_or(nullptr), y.value_or(nullptr)));
     return ArrayAttr::get(a.getContext(), parts);
   }
-  RankedTensorType first = tensorTypeIn(a), second = tensorTypeIn(b);
-  if (first.getRank() != second.getRank() || first.getElementType() != second.getElementType())
-    fail(Fault::Unsupported, "a list's elements differ in rank or type");
-  SmallVector<int64_t> sizes;
-  for (auto [x, y] : llvm::zip(first.getShape(), second.getShape()))
-    sizes.push_back(x == y ? x : ShapedType::kDynamic);
-  return TypeAttr::get(first.clone(sizes));
+  return joinTensorTypes(a, b);
 }
 
 Array box(const Array &value) {
+  if (isChoice(value.value()))
+    return mapAlternatives(value, box);
   if (isAbsent(value.value()))
     return stringScalar(value.builder(), "");
   if (bundleOf(value.value(), listKind))
@@ -139,29 +197,30 @@ Array unbox(const Array &boxed, Attribute structure, const ElementShape &shape) 
     auto count = static_cast<int64_t>(structures.size());
     Array strings = concat({unboxStrings(boxed), zeros(builder, DType::String, {count})}, 0);
     SmallVector<Array> parts;
-    for (Attribute part : structures) {
-      auto type = dyn_cast<TypeAttr>(part);
-      parts.push_back(unbox(reshape(sliceAxis(strings, 0, std::ssize(parts), 1), {}), part,
-                            Sizes(type ? tensorTypeIn(type).getRank() : 0)));
-    }
+    for (Attribute part : structures)
+      parts.push_back(unboxPart(reshape(sliceAxis(strings, 0, std::ssize(parts), 1), {}), part));
     return makeBundle(builder, optionalKind, parts);
   }
-  Array stacked = unboxStacked(reshape(boxed, {1}), structure, shape);
-  return reshape(stacked, ArrayRef(stacked.shape()).drop_front());
+  return withTypeOf(boxed, structure, 1, [&](RankedTensorType type) {
+    Array stacked = unboxStacked(reshape(boxed, {1}), TypeAttr::get(type), shape);
+    return SmallVector{reshape(stacked, ArrayRef(stacked.shape()).drop_front())};
+  })[0];
 }
 
 Array unboxStacked(const Array &boxed, Attribute structure, const ElementShape &shape) {
-  RankedTensorType type = tensorTypeIn(structure);
-  return callUnbox(boxed, type, shape, {}, resultOf(type, Extent(boxed.size(0)))).front();
+  return withTypeOf(boxed, structure, 1, [&](RankedTensorType type) {
+    return callUnbox(boxed, type, shape, {}, resultOf(type, Extent(boxed.size(0))));
+  })[0];
 }
 
 SmallVector<Array> unboxJoined(const Array &boxed, Attribute structure, const ElementShape &shape,
                                const Array &unsetLengths) {
-  RankedTensorType type = tensorTypeIn(structure);
-  if (type.getRank() == 0)
-    fail(Fault::Input, "cannot concatenate scalars");
-  return callUnbox(boxed, type, shape, unsetLengths,
-                   {resultOf(type, Extent::found(0), 1), {DType::Int64, {boxed.size(0)}}});
+  return withTypeOf(boxed, structure, 2, [&](RankedTensorType type) {
+    if (type.getRank() == 0)
+      fail(Fault::Input, "cannot concatenate scalars");
+    return callUnbox(boxed, type, shape, unsetLengths,
+                     {resultOf(type, Extent::found(0), 1), {DType::Int64, {boxed.size(0)}}});
+  });
 }
 
 } // namespace headrace

@@ -11,8 +11,8 @@ namespace headrace {
 /// An element's sizes, which are negative where unknown. Nothing if even the rank is unknown.
 using ElementShape = std::optional<Sizes>;
 
-/// What `unbox` must know of a boxed value: a tensor's type, or a variant's structure. Null stands
-/// for no value.
+/// What `unbox` must know of a boxed value: a tensor's type, a tuple with one for each rank that it
+/// may have, or a variant's structure. Null stands for no value.
 Attribute structureOf(const Array &value);
 /// A structure that covers both.
 Attribute joinStructures(Attribute a, Attribute b);

@@ -1,5 +1,6 @@
 #include "compiler/frontend/tensorflow/ops/Arranging.h"
 #include "compiler/frontend/tensorflow/ops/List.h"
+#include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 
 namespace headrace {
 namespace {
@@ -66,6 +67,8 @@ SmallVector<Array> partsOf(const Array &bundle) {
 }
 
 Array zerosLikeVariant(const Array &x) {
+  if (isChoice(x.value()))
+    return mapAlternatives(x, zerosLikeVariant);
   if (x.dtype() != DType::Variant)
     return zeros(x.builder(), x.dtype(), x.shape());
   if (isAbsent(x.value()))
@@ -85,6 +88,10 @@ Array zerosLikeVariant(const Array &x) {
 Array addVariants(const Array &a, const Array &b) {
   if (isAbsent(a.value()) || isAbsent(b.value()))
     return isAbsent(a.value()) ? b : a;
+  if (isChoice(a.value()))
+    return mapAlternatives(a, [&](const Array &one) { return addVariants(one, b); });
+  if (isChoice(b.value()))
+    return mapAlternatives(b, [&](const Array &one) { return addVariants(a, one); });
   if (a.dtype() != DType::Variant)
     return a + b;
   if (bundleOf(a.value(), listKind)) {

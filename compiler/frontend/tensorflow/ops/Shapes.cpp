@@ -1,7 +1,9 @@
 // Ops that read a shape, change only the shape, or make a tensor from one.
 
 #include "compiler/frontend/tensorflow/ops/Arranging.h"
+#include "compiler/frontend/tensorflow/ops/Choice.h"
 #include "compiler/frontend/tensorflow/ops/Formulas.h"
+#include "compiler/ir/Entry.h"
 
 namespace headrace {
 namespace {
@@ -71,25 +73,69 @@ Array expandDims(const TfOp &op) {
   return reshape(op[0], shape);
 }
 
+/// 1 if they are equal, else 0.
+Size isSame(const Size &a, const Size &b) { return min(isBelow(a, b + 1), isBelow(b, a + 1)); }
+
+/// The sizes of `shape` that are not 1, given that exactly `dropped` of the unknown ones are.
+Sizes sizesOtherThanOne(ArrayRef<Size> shape, int64_t dropped) {
+  int64_t unknown = std::ssize(symbolicSizesOf(shape)), unknownBefore = 0;
+  Sizes sizes(shape.size() - dropped);
+  Size droppedBefore;
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    bool isUnknown = !size.number();
+    Size isDropped = isSame(size, 1);
+    int64_t fewest = std::max<int64_t>(dropped - (unknown - unknownBefore - isUnknown), 0);
+    int64_t most = std::min(dropped, unknownBefore);
+    // If the axis is kept, it moves forward by the number of those before it that are not.
+    bool isCertain = fewest == most && !isUnknown;
+    for (int64_t moved = fewest; moved <= most; ++moved) {
+      sizes[axis - moved] +=
+          isCertain ? size : size * isSame(droppedBefore, moved) * max(1 - isDropped, 0);
+    }
+    droppedBefore += isDropped;
+    unknownBefore += isUnknown;
+  }
+  return sizes;
+}
+
+/// Drops every size of 1, so the rank depends on each size that is unknown.
+Array squeezeAll(const TfOp &op) {
+  Array x = op[0];
+  GraphBuilder &builder = op.builder();
+  bool mayGuess = !op.source()->getParentOfType<ModuleOp>()->hasAttr(anyRankAttr) &&
+                  llvm::none_of(x.shape(), isDataDependent);
+  Sizes shape = llvm::filter_to_vector<4>(x.shape(), [](const Size &size) { return size != 1; });
+  Choice choice{0, {makeView(x, shape)}};
+  for (auto [axis, size] : llvm::enumerate(x.shape())) {
+    if (decide(Relation::Equal, size, 1))
+      continue;
+    if (mayGuess) {
+      builder.assume(Relation::NotEqual, size, 1,
+                     "dimension " + Twine(axis) +
+                         " of the shape {2} has the size 1, so whether it is dropped depends on "
+                         "the call; name the axes to squeeze",
+                     {x.shape()});
+      op.source()->getParentOfType<func::FuncOp>()->setAttr(speculatedAttr,
+                                                            builder.raw().getUnitAttr());
+    } else {
+      choice.selector += isSame(size, 1);
+      choice.alternatives.push_back(
+          makeView(x, sizesOtherThanOne(shape, std::ssize(choice.alternatives))));
+    }
+  }
+  return choice.bundle();
+}
+
 Array squeeze(const TfOp &op) {
   Array x = op[0];
-  Axes listed = op.integers("squeeze_dims"), dropped;
-  for (int64_t axis : listed) {
+  Axes dropped;
+  for (int64_t axis : op.integers("squeeze_dims")) {
     op.builder().require(Relation::Equal, x.size(axis), 1,
                          "cannot squeeze dimension " + Twine(axis) + ", of size {0}");
     dropped.push_back(x.axis(axis));
   }
-  for (int64_t axis = 0; listed.empty() && axis < x.rank(); ++axis) {
-    if (x.size(axis) == 1)
-      dropped.push_back(axis);
-    else
-      op.builder().assume(Relation::NotEqual, x.size(axis), 1,
-                          "dimension " + Twine(axis) +
-                              " of the shape {2} has the size 1, so whether it is dropped depends "
-                              "on the call; name the axes to squeeze",
-                          {x.shape()});
-  }
-  return reshape(x, pick(x.shape(), axesBelow(x.rank(), dropped)));
+  return dropped.empty() ? squeezeAll(op)
+                         : reshape(x, pick(x.shape(), axesBelow(x.rank(), dropped)));
 }
 
 Array ensureShape(const TfOp &op) {

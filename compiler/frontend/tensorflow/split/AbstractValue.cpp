@@ -1,16 +1,9 @@
 #include "compiler/frontend/tensorflow/split/AbstractValue.h"
 
+#include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
+
 namespace headrace {
 namespace {
-
-bool isInside(Value value, Operation *scope) {
-  return scope && scope->isAncestor(value.getParentBlock()->getParentOp());
-}
-
-std::optional<Size> seenOutside(const Size &size, Operation *scope) {
-  bool isHidden = size.mentions([&](Size::Symbol symbol) { return isInside(symbol.value, scope); });
-  return isHidden ? std::nullopt : std::optional(size);
-}
 
 template <typename T>
 T ifEqual(const T &a, const T &b) {
@@ -27,6 +20,22 @@ Value takeFront(ValueRange &values) { return std::exchange(values, values.drop_f
 
 } // namespace
 
+bool isInside(Value value, Operation *scope) {
+  return scope && scope->isAncestor(value.getParentBlock()->getParentOp());
+}
+
+std::optional<Size> seenOutside(const Size &size, Operation *scope) {
+  bool isHidden = size.mentions([&](Size::Symbol symbol) { return isInside(symbol.value, scope); });
+  return isHidden ? std::nullopt : std::optional(size);
+}
+
+AbstractValue AbstractValue::ofForm(const Form &form, Operation *scope) {
+  AbstractValue abstract(Kind::Tensor, form.dtype);
+  for (const Size &size : form.shape)
+    abstract.sizes.push_back(seenOutside(size, scope));
+  return abstract;
+}
+
 AbstractValue AbstractValue::ofCount(const Size &count, DType dtype, Operation *scope) {
   AbstractValue abstract(Kind::Count, dtype);
   abstract.sizes = {seenOutside(count, scope)};
@@ -36,6 +45,12 @@ AbstractValue AbstractValue::ofCount(const Size &count, DType dtype, Operation *
 AbstractValue AbstractValue::of(const Array &value, Operation *scope) {
   if (isAbsent(value.value()))
     return {};
+  if (isChoice(value.value())) {
+    AbstractValue abstract;
+    for (const Form &form : formsOf(value))
+      abstract = abstract.join(ofForm(form, scope));
+    return abstract;
+  }
   if (bundleOf(value.value(), optionalKind)) {
     AbstractValue abstract(Kind::Optional);
     for (const Array &part : partsOf(value))
@@ -59,10 +74,8 @@ AbstractValue AbstractValue::of(const Array &value, Operation *scope) {
     if (std::optional<Sizes> count = value.builder().sizesIn(value.value());
         count && count->front().isNonNegative())
       return ofCount(count->front(), value.dtype(), scope);
-  AbstractValue abstract(Kind::Tensor, value.dtype());
+  AbstractValue abstract = ofForm({value.dtype(), value.shape()}, scope);
   abstract.same = isInside(value.value(), scope) ? nullptr : value.value();
-  for (const Size &size : value.shape())
-    abstract.sizes.push_back(seenOutside(size, scope));
   return abstract;
 }
 
@@ -82,10 +95,8 @@ AbstractValue AbstractValue::join(const AbstractValue &other) const {
 }
 
 AbstractValue AbstractValue::joinTensors(const AbstractValue &other) const {
-  size_t rank = isCount() ? 0 : sizes.size(), otherRank = other.isCount() ? 0 : other.sizes.size();
-  if (rank != otherRank)
-    fail(Fault::Unsupported, "one of its values has rank {} or {}, depending on data", rank,
-         otherRank);
+  if (kind == Kind::Ranks || other.kind == Kind::Ranks || rank() != other.rank())
+    return joinRanks(other);
   if (kind != other.kind)
     return {Kind::Tensor, dtype};
   AbstractValue abstract(kind, dtype);
@@ -95,6 +106,34 @@ AbstractValue AbstractValue::joinTensors(const AbstractValue &other) const {
   for (auto [a, b] : llvm::zip(sizes, other.sizes))
     abstract.sizes.push_back(ifEqual(a, b));
   return abstract;
+}
+
+AbstractValue AbstractValue::joinRanks(const AbstractValue &other) const {
+  std::vector<AbstractValue> byRank;
+  for (const AbstractValue *side : {this, &other}) {
+    for (AbstractValue tensor : side->kind == Kind::Ranks ? side->parts : std::vector{*side}) {
+      if (tensor.isCount())
+        tensor.stopCounting();
+      tensor.same = nullptr;
+      auto place = std::ranges::lower_bound(byRank, tensor.rank(), {}, &AbstractValue::rank);
+      if (place != byRank.end() && place->rank() == tensor.rank())
+        *place = place->joinTensors(tensor);
+      else
+        byRank.insert(place, tensor);
+    }
+  }
+  AbstractValue abstract(Kind::Ranks, dtype);
+  abstract.parts = std::move(byRank);
+  return abstract;
+}
+
+AbstractValue AbstractValue::padded() const {
+  AbstractValue all;
+  for (AbstractValue tensor : parts) {
+    tensor.sizes.insert(tensor.sizes.begin(), parts.back().rank() - tensor.rank(), Size(1));
+    all = all.join(tensor);
+  }
+  return all;
 }
 
 AbstractValue AbstractValue::boxed() const {
@@ -117,6 +156,7 @@ AbstractValue AbstractValue::joinLists(const AbstractValue &other) const {
     return llvm::is_contained(ArrayRef(rows.sizes).drop_front(), std::nullopt);
   };
   bool needsBoxes = list.isBoxed || other.list.isBoxed ||
+                    (!isUnset && !isOtherUnset && rows.rank() != otherRows.rank()) ||
                     (isUnset != isOtherUnset && hidesShape(isUnset ? otherRows : rows));
   if (needsBoxes && !(list.isBoxed && other.list.isBoxed))
     return boxed().joinLists(other.boxed());
@@ -139,6 +179,8 @@ Array AbstractValue::filler(GraphBuilder &builder) const {
   auto orZero = [](const MaybeSize &size) { return size.value_or(0); };
   if (isCount())
     return sizeScalar(builder, dtype, orZero(sizes[0]));
+  if (kind == Kind::Ranks)
+    return parts.front().filler(builder);
   if (kind == Kind::List)
     return List{&builder, {list.dtype}, orZero(parts[0].sizes[0])}.bundle();
   if (kind == Kind::Optional)
@@ -161,7 +203,10 @@ void AbstractValue::carry(const Array &given, SmallVectorImpl<Value> &carried) c
     for (auto [part, partValue] : llvm::zip(parts, values))
       part.carry(partValue, carried);
   } else {
-    carried.push_back(value.value());
+    Padded merged = mergeAlternatives(value, kind == Kind::Ranks ? parts.back().rank() : rank());
+    if (kind == Kind::Ranks)
+      carried.push_back(builder.index(merged.rank));
+    carried.push_back(merged.tensor.value());
   }
 }
 
@@ -183,13 +228,27 @@ void AbstractValue::carryList(const Array &value, SmallVectorImpl<Value> &carrie
 }
 
 void AbstractValue::addTypes(MLIRContext *context, SmallVectorImpl<Type> &types) const {
-  if (isCount() && !sizes[0])
+  if ((isCount() && !sizes[0]) || kind == Kind::Ranks)
     types.push_back(IndexType::get(context));
+  if (kind == Kind::Ranks)
+    return padded().addTypes(context, types);
   if (kind == Kind::Tensor && !same)
     types.push_back(RankedTensorType::get(staticShapeOf(sizes), typeOf(dtype, context)));
   bool lengthFollows = kind == Kind::List && parts[1].kind != Kind::Absent && !hasSpareRows;
   for (const AbstractValue &part : llvm::drop_begin(parts, lengthFollows))
     part.addTypes(context, types);
+}
+
+Array AbstractValue::rebuildChoice(GraphBuilder &builder, ValueRange &carried) const {
+  Size actual = Size::of(takeFront(carried));
+  Array tensor = padded().rebuild(builder, carried);
+  Axes ranks;
+  SmallVector<Array> views;
+  for (const AbstractValue &part : parts) {
+    ranks.push_back(std::ssize(part.sizes));
+    views.push_back(viewOfPadded(tensor, part.sizes));
+  }
+  return Choice{positionAmong(ranks, actual), views}.bundle();
 }
 
 Array AbstractValue::rebuild(GraphBuilder &builder, ValueRange &carried) const {
@@ -206,6 +265,8 @@ Array AbstractValue::rebuild(GraphBuilder &builder, ValueRange &carried) const {
       size = known.value_or(size);
     return reshape(value, shape);
   }
+  if (kind == Kind::Ranks)
+    return rebuildChoice(builder, carried);
   if (kind == Kind::Optional) {
     SmallVector<Array> values;
     for (const AbstractValue &part : parts)

@@ -1,6 +1,7 @@
 #include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 
 #include "compiler/frontend/tensorflow/split/AbstractValue.h"
+#include "compiler/frontend/tensorflow/split/BranchChoices.h"
 #include "compiler/ir/Pass.h"
 #include "runtime/program/Messages.h"
 
@@ -47,19 +48,6 @@ AbstractValues abstractValuesOf(ArrayRef<Array> values) {
   return known;
 }
 
-/// Each value's rank, or -1 for a variant.
-Axes ranksOf(ArrayRef<Array> values) {
-  return llvm::map_to_vector(
-      values, [](const Array &x) { return x.dtype() == DType::Variant ? -1 : x.rank(); });
-}
-
-bool ranksDiffer(ArrayRef<int64_t> a, ArrayRef<int64_t> b) {
-  return llvm::any_of(llvm::zip(a, b), [](auto ranks) {
-    auto [x, y] = ranks;
-    return x != y && std::min(x, y) >= 0;
-  });
-}
-
 /// Whether each iteration only adds the same amount, which cannot overflow in any time that
 /// matters.
 bool isCounter(const Array &before, const Array &after, hr::LoopOp loop) {
@@ -91,44 +79,80 @@ std::optional<SmallVector<Array>> buildOrDefer(GraphBuilder &builder, Operation 
   }
 }
 
-} // namespace
+/// As `buildOrDefer`, for a rank that the model may never have been meant for. Adds its fault to
+/// `faults`.
+std::optional<SmallVector<Array>> buildOrDiscard(GraphBuilder &builder, Operation *source,
+                                                 function_ref<SmallVector<Array>()> build,
+                                                 std::vector<Error> &faults) {
+  Block *target = builder.raw().getInsertionBlock();
+  try {
+    return build();
+  } catch (const Error &error) {
+    if (!llvm::is_contained({Fault::Input, Fault::Run, Fault::Unsupported, Fault::Model},
+                            error.fault()))
+      throw;
+    while (!target->empty())
+      builder.discard(&target->back());
+    builder.raw().setInsertionPointToEnd(target);
+    failWhenRun(builder, source, error.what());
+    faults.push_back(error);
+    return std::nullopt;
+  }
+}
 
-SmallVector<Array> buildBranch(GraphBuilder &builder, Operation *source, const Size &selector,
-                               size_t caseCount, CaseBuilder buildCase,
-                               std::optional<size_t> resultCount) {
+/// One that other code could avoid comes first, since the driver then tries that.
+[[noreturn]] void throwOneOf(ArrayRef<Error> faults) {
+  const Error *found = std::ranges::find(faults, Fault::Unsupported, &Error::fault);
+  throw Error(found == faults.end() ? faults.front() : *found);
+}
+
+/// A case that cannot occur gives no result at all.
+SmallVector<Array> buildCases(GraphBuilder &builder, Operation *source, const Size &selector,
+                              size_t caseCount, CaseBuilder buildCase, size_t resultCount,
+                              BranchKind kind) {
+  SmallVector<Array> nothing(resultCount, makeBundle(builder, absentKind));
+  auto build = [&](size_t number) {
+    SmallVector<Array> values = llvm::map_to_vector(buildCase(number), resolve);
+    return values.empty() && kind != BranchKind::OfModel ? nothing : values;
+  };
   if (std::optional<int64_t> number = selector.number())
-    return buildCase(std::min<size_t>(*number, caseCount - 1));
+    return build(std::min<size_t>(*number, caseCount - 1));
 
   // The op's types are known only once its regions are, so those are built in a draft of it.
   OpBuilder &ops = builder.raw();
+  Provenance provenance = builder.provenance();
   auto create = [&](TypeRange types) {
     return hr::BranchOp::create(ops, source->getLoc(), types, builder.index(selector),
                                 /*assertion=*/false, caseCount);
   };
-  SmallVector<Array> nothing(resultCount.value_or(source->getNumResults()),
-                             makeBundle(builder, absentKind));
   hr::BranchOp draft = create({});
-  AbstractValues known = abstractValuesOf(nothing);
   SmallVector<SmallVector<Array>, 2> yielded;
+  std::vector<Error> faults;
   for (Region &region : draft.getCases()) {
     ops.createBlock(&region);
-    auto build = [&] { return buildCase(region.getRegionNumber()); };
-    yielded.push_back(buildOrDefer(builder, source, build).value_or(nothing));
+    builder.setProvenance(provenance);
+    auto buildThis = [&] { return build(region.getRegionNumber()); };
+    yielded.push_back((kind == BranchKind::OfModel
+                           ? buildOrDefer(builder, source, buildThis)
+                           : buildOrDiscard(builder, source, buildThis, faults))
+                          .value_or(nothing));
+    if (yielded.back().size() != resultCount)
+      atNode(source, [&] {
+        fail(Fault::Model, "one of its regions has {} values; expected {}", yielded.back().size(),
+             resultCount);
+      });
   }
-  // Code is for one rank. Where sizes choose the branch, there can be code for each; where data
-  // does, as between a picture and an animation, the lowest rank is the one that runs.
-  SmallVector<Axes, 2> ranks = llvm::map_to_vector<2>(yielded, ranksOf);
-  for (auto [values, own, region] : llvm::zip(yielded, ranks, draft.getCases())) {
-    auto isLower = [&](const Axes &other) { return ranksDiffer(other, own) && other < own; };
-    if (isDataDependent(selector) && llvm::any_of(ranks, isLower)) {
-      ops.setInsertionPointToEnd(&region.front());
-      failWhenRun(builder, source,
-                  "its branches give different ranks, and only the lowest is supported");
-      values = nothing;
-    }
-    known = atNode(source, [&] { return join(known, values, draft); });
+  if (faults.size() == caseCount) {
+    ops.setInsertionPointAfter(draft);
+    builder.discard(draft);
+    throwOneOf(faults);
   }
+
   builder.setLocation(source->getLoc());
+  BranchChoices choices(draft, kind, yielded);
+  AbstractValues known = abstractValuesOf(nothing);
+  for (ArrayRef<Array> values : yielded)
+    known = atNode(source, [&] { return join(known, values, draft); });
   for (auto [values, region] : llvm::zip(yielded, draft.getCases())) {
     ops.setInsertionPointToEnd(&region.front());
     hr::YieldOp::create(ops, source->getLoc(), carry(known, values));
@@ -139,7 +163,83 @@ SmallVector<Array> buildBranch(GraphBuilder &builder, Operation *source, const S
   for (auto [region, drafted] : llvm::zip(branch.getCases(), draft.getCases()))
     region.takeBody(drafted);
   draft.erase();
-  return rebuild(known, builder, branch.getResults());
+  builder.setProvenance(provenance);
+  return choices.complete(rebuild(known, builder, branch.getResults()));
+}
+
+SmallVector<Array> buildAlternatives(Operation *source, const Choice &choice, size_t resultCount,
+                                     function_ref<SmallVector<Array>()> build, BranchKind kind) {
+  // A loop that adds an axis in each iteration would otherwise have no fixed point.
+  constexpr size_t highestRankInLoop = 8;
+  GraphBuilder &builder = choice.alternatives.front().builder();
+  Operation *owner = builder.raw().getInsertionBlock()->getParentOp();
+  bool isInLoop = isa<hr::LoopOp>(owner) || owner->getParentOfType<hr::LoopOp>();
+  auto buildCase = [&](size_t number) {
+    SmallVector<Form> forms = formsOf(choice.alternatives[number]);
+    if (isInLoop && kind == BranchKind::OfRanks && forms.size() == 1 &&
+        forms.front().shape.size() > highestRankInLoop)
+      atNode(source, [] {
+        fail(Fault::Unsupported, "in a loop, a rank that depends on data may be at most {}",
+             +highestRankInLoop);
+      });
+    return forms.empty() ? SmallVector<Array>() : build();
+  };
+  return buildCases(builder, source, choice.selector, choice.alternatives.size(), buildCase,
+                    resultCount, kind);
+}
+
+/// The `resultCount` results of `function` on the tensor that `value` turns out to be.
+SmallVector<Array> buildOnTensor(const Array &value, size_t resultCount, BranchKind kind,
+                                 function_ref<SmallVector<Array>(const Array &)> function) {
+  std::optional<Choice> choice = Choice::of(value);
+  if (!choice) {
+    Array tensor = resolve(value);
+    return isAbsent(tensor.value()) ? SmallVector<Array>(resultCount, tensor) : function(tensor);
+  }
+  auto build = [&] { return buildOnTensor(value, resultCount, kind, function); };
+  return buildAlternatives(value.value().getDefiningOp(), *choice, resultCount, build, kind);
+}
+
+} // namespace
+
+SmallVector<Array> buildBranch(GraphBuilder &builder, Operation *source, const Size &selector,
+                               size_t caseCount, CaseBuilder buildCase,
+                               std::optional<size_t> resultCount) {
+  return buildCases(builder, source, selector, caseCount, buildCase,
+                    resultCount.value_or(source->getNumResults()), BranchKind::OfModel);
+}
+
+SmallVector<Array> buildForRanks(GraphBuilder &builder, Operation *source, const Size &selector,
+                                 size_t caseCount, CaseBuilder buildCase, size_t resultCount) {
+  return buildCases(builder, source, selector, caseCount, buildCase, resultCount,
+                    BranchKind::OfRanks);
+}
+
+SmallVector<Array> buildForAlternatives(Operation *source, const Choice &choice, size_t resultCount,
+                                        function_ref<SmallVector<Array>()> build) {
+  return buildAlternatives(source, choice, resultCount, build, BranchKind::OfRanks);
+}
+
+Array mapAlternatives(const Array &value, function_ref<Array(const Array &)> function) {
+  return buildOnTensor(value, 1, BranchKind::OfRanks,
+                       [&](const Array &tensor) { return SmallVector{function(tensor)}; })[0];
+}
+
+Padded mergeAlternatives(const Array &value, size_t rank) {
+  GraphBuilder &builder = value.builder();
+  if (!isChoice(value.value()))
+    return {padToRank(value, rank), value.rank()};
+  SmallVector<Array> merged = buildOnTensor(value, 2, BranchKind::Merging, [&](const Array &x) {
+    return SmallVector{padToRank(x, rank), sizeScalar(builder, DType::Int64, x.rank())};
+  });
+  if (isAbsent(merged[0].value())) {
+    // No call comes here, since the only alternatives that are left have failed.
+    Form form = formsOf(value).front();
+    for (Size &size : form.shape)
+      size = size.number().value_or(0);
+    return mergeAlternatives(zeros(builder, form.dtype, form.shape), rank);
+  }
+  return {merged[0], builder.readSizes(merged[1].value()).front()};
 }
 
 SmallVector<Array> buildLoop(GraphBuilder &builder, Operation *source, ArrayRef<Array> initial,

@@ -1,7 +1,9 @@
 #include "compiler/frontend/tensorflow/Passes.h"
 #include "compiler/frontend/tensorflow/ops/Bundles.h"
 #include "compiler/frontend/tensorflow/placement/Replicas.h"
+#include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 #include "compiler/frontend/tensorflow/split/Splitter.h"
+#include "compiler/ir/Entry.h"
 
 namespace headrace {
 
@@ -33,6 +35,27 @@ void sinkIntoReports(func::FuncOp function) {
   }
 }
 
+/// Makes a tensor of each `Choice` that the function returns, as `outputsOfVaryingRank` describes.
+void returnChoices(func::FuncOp function, GraphBuilder &builder) {
+  Operation *terminator = function.front().getTerminator();
+  SmallVector<int64_t> varying;
+  for (unsigned output : llvm::seq(terminator->getNumOperands())) {
+    if (!isChoice(terminator->getOperand(output)))
+      continue;
+    Array choice(builder, terminator->getOperand(output));
+    builder.setLocation(choice.value().getLoc());
+    Padded merged = mergeAlternatives(choice, highestRankOf(formsOf(choice)));
+    terminator->setOperand(output, merged.tensor.value());
+    if (!ranksDiffer(formsOf(choice)))
+      continue;
+    varying.push_back(output);
+    terminator->insertOperands(terminator->getNumOperands(),
+                               zeros(builder, DType::Bool, {merged.rank, 0}).value());
+  }
+  if (!varying.empty())
+    function->setAttr(varyingRanksAttr, builder.raw().getDenseI64ArrayAttr(varying));
+}
+
 struct SplitComposites : HeadracePass<impl::SplitCompositesBase<SplitComposites>> {
   void transform() override {
     func::FuncOp function = getOperation();
@@ -43,11 +66,12 @@ struct SplitComposites : HeadracePass<impl::SplitCompositesBase<SplitComposites>
     GraphBuilder builder(entry);
     builder.moveTo(terminator);
     Splitter splitter(builder);
-    for (Operation *op : sources)
-      splitter.split(op);
+    splitter.split(sources);
 
-    for (OpOperand &result : terminator->getOpOperands()) {
+    for (OpOperand &result : terminator->getOpOperands())
       result.set(splitter.lookUp(result.get()));
+    returnChoices(function, builder);
+    for (OpOperand &result : terminator->getOpOperands()) {
       if (isAbsent(result.get()))
         fail(Fault::Input, "output {} comes from a branch that was not taken",
              result.getOperandNumber());

@@ -6,6 +6,8 @@
 #include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 #include "runtime/core/Fork.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace headrace {
 namespace {
 
@@ -32,16 +34,40 @@ void checkTypes(Operation *op, ArrayRef<Array> results) {
          results.size());
   for (auto [declared, result] : llvm::zip(op->getResults(), results))
     if (dtypeOf(declared) != result.dtype() && isIn(dtypeOf(declared), Values) &&
-        !isAbsent(result.value()) && !bundleOf(result.value(), variableKind) &&
-        !bundleOf(result.value(), broadcastAxesKind))
+        !isAbsent(result.value()) && !isChoice(result.value()) &&
+        !bundleOf(result.value(), variableKind) && !bundleOf(result.value(), broadcastAxesKind))
       fail(Fault::Model, "its output is declared as {}, but its inputs give {}",
            nameOf(dtypeOf(declared)), nameOf(result.dtype()));
+}
+
+/// Whether `op` takes a value whose rank depends on data as it is.
+bool passesChoicesOn(Operation *op) {
+  return isa<tf::WhileRegionOp>(op) || llvm::is_contained({"Identity", "IdentityN", "StopGradient",
+                                                           "PreventGradient", "OptionalFromValue"},
+                                                          tf::nameOf(op));
+}
+
+/// The operands that must all have one rank. Any of them settles that of the others, which keeps
+/// the number of cases from multiplying.
+OperandRange operandsOfOneRank(Operation *op) {
+  StringRef name = tf::nameOf(op);
+  if (name == "ConcatV2" && op->getNumOperands() > 0)
+    return op->getOperands().drop_back();
+  return name == "AddN" || name == "Pack" ? op->getOperands() : op->getOperands().take_front(0);
+}
+
+bool isPureNode(Operation *op) { return op->getNumRegions() == 0 && isMemoryEffectFree(op); }
+
+bool isElementwise(Operation *op) {
+  const OpDef *definition = findOp(tf::nameOf(op));
+  return definition && definition->tier == Tier::Elementwise;
 }
 
 } // namespace
 
 Splitter::Arrays Splitter::arraysOf(ValueRange sources) {
-  return llvm::map_to_vector(sources, [&](Value source) { return Array(builder, lookUp(source)); });
+  return llvm::map_to_vector(sources,
+                             [&](Value source) { return resolve({builder, lookUp(source)}); });
 }
 
 Splitter::Arrays Splitter::splitBlock(Block &block, ArrayRef<Array> arguments) {
@@ -50,15 +76,25 @@ Splitter::Arrays Splitter::splitBlock(Block &block, ArrayRef<Array> arguments) {
          arguments.size());
   for (auto [source, argument] : llvm::zip(block.getArguments(), arguments))
     mapping.map(source, argument.value());
-  for (Operation &op : block.without_terminator())
-    split(&op);
+  split(llvm::to_vector(llvm::make_pointer_range(block.without_terminator())));
   return arraysOf(block.getTerminator()->getOperands());
 }
 
 Splitter::Arrays Splitter::splitNode(Operation *op) {
   const OpDef &definition = *findOp(tf::nameOf(op));
-  SmallVector<Value> inputs =
-      llvm::map_to_vector(op->getOperands(), [&](Value source) { return lookUp(source); });
+  Arrays arrays = arraysOf(op->getOperands());
+  MutableArrayRef<Array> alike = MutableArrayRef(arrays).take_front(operandsOfOneRank(op).size());
+  const Array *settled = llvm::find_if(alike, [](const Array &x) { return !isChoice(x.value()); });
+  for (Array &x : alike) {
+    if (!isChoice(x.value()))
+      continue;
+    Array fitting = mapAlternatives(x, [&](const Array &one) {
+      requireRank(one, settled->rank(), "an input");
+      return one;
+    });
+    x = mergeAlternatives(fitting, settled->rank()).tensor;
+  }
+  SmallVector<Value> inputs = llvm::map_to_vector(arrays, [](const Array &x) { return x.value(); });
   Results results;
   try {
     results = rewrite(TfOp(op, inputs, definition, builder), definition, inputs);
@@ -119,7 +155,75 @@ Splitter::Arrays Splitter::splitLoop(tf::WhileRegionOp op) {
   });
 }
 
-void Splitter::split(Operation *op) {
+std::optional<Choice> Splitter::choiceFor(Operation *op) {
+  if (passesChoicesOn(op))
+    return std::nullopt;
+  auto arrayOf = [&](Value source) { return Array(builder, lookUp(source)); };
+  auto isOpen = [&](Value source) {
+    return isChoice(lookUp(source)) && Choice::of(arrayOf(source));
+  };
+  OperandRange alike = operandsOfOneRank(op);
+  bool isRankSettled = !llvm::all_of(alike, isOpen);
+  for (auto [index, source] : llvm::enumerate(op->getOperands()))
+    if (isOpen(source) &&
+        !(isRankSettled && index < alike.size() && ranksDiffer(formsOf(arrayOf(source)))))
+      return Choice::of(arrayOf(source));
+  return std::nullopt;
+}
+
+void Splitter::splitAlternatives(ArrayRef<Operation *> &ops, const Choice &choice) {
+  constexpr size_t mostCombinations = 256;
+  Operation *first = ops.consume_front();
+  llvm::SaveAndRestore more(combinations, combinations * choice.alternatives.size());
+  if (combinations > mostCombinations)
+    atNode(first, [] {
+      fail(Fault::Unsupported, "the ranks of its inputs depend on data in more than {} ways",
+           +mostCombinations);
+    });
+
+  // The elementwise ops that follow go into the same branch, where they can be fused.
+  SetVector<Operation *> run;
+  run.insert(first);
+  for (; isPureNode(first) && !ops.empty() && isPureNode(ops.front()); ops.consume_front()) {
+    Operation *op = ops.front();
+    auto isFromRun = [&](Value source) { return run.contains(source.getDefiningOp()); };
+    if (llvm::any_of(op->getOperands(),
+                     [&](Value source) { return !isFromRun(source) && isChoice(lookUp(source)); }))
+      break;
+    if (llvm::none_of(op->getOperands(), isFromRun))
+      splitOp(op);
+    else if (isElementwise(op))
+      run.insert(op);
+    else
+      break;
+  }
+
+  SmallVector<Value> needed;
+  for (Operation *op : run)
+    for (Value result : op->getResults())
+      if (!llvm::all_of(result.getUsers(), [&](Operation *user) { return run.contains(user); }))
+        needed.push_back(result);
+  builder.setProvenance(Provenance::of(first));
+  Arrays results = buildForAlternatives(first, choice, needed.size(), [&] {
+    // The regions of an op have no more combinations for that op's sake.
+    llvm::SaveAndRestore inside(combinations, first->getNumRegions() > 0 ? 1 : combinations);
+    split(run.getArrayRef());
+    return arraysOf(needed);
+  });
+  for (auto [source, result] : llvm::zip(needed, results))
+    mapping.map(source, result.value());
+}
+
+void Splitter::split(ArrayRef<Operation *> ops) {
+  while (!ops.empty()) {
+    if (std::optional<Choice> choice = choiceFor(ops.front()))
+      splitAlternatives(ops, *choice);
+    else
+      splitOp(ops.consume_front());
+  }
+}
+
+void Splitter::splitOp(Operation *op) {
   const OpDef *definition = findOp(tf::nameOf(op));
   if (!isa<tf::IfRegionOp, tf::CaseRegionOp, tf::WhileRegionOp, tf::ClusterOp>(op) &&
       !(definition && definition->rewrite)) {

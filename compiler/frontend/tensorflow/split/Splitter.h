@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/frontend/tensorflow/Passes.h"
-#include "compiler/ir/builder/Array.h"
+#include "compiler/frontend/tensorflow/ops/Choice.h"
 
 namespace headrace {
 
@@ -12,7 +12,7 @@ public:
   explicit Splitter(GraphBuilder &builder) : builder(builder) {}
 
   /// Builds wherever the builder is. Values from outside stand for themselves.
-  void split(Operation *op);
+  void split(ArrayRef<Operation *> ops);
   Value lookUp(Value source) const { return mapping.lookupOrDefault(source); }
   /// Returns what the block yields.
   SmallVector<Array> splitBlock(Block &block, ArrayRef<Array> arguments = {});
@@ -21,7 +21,13 @@ private:
   using Arrays = SmallVector<Array>;
 
   Arrays arraysOf(ValueRange sources);
+  void splitOp(Operation *op);
   Arrays splitNode(Operation *op);
+
+  /// An operand for each of whose alternatives `op` has to be split.
+  std::optional<Choice> choiceFor(Operation *op);
+  /// Splits the first of `ops` for each alternative, perhaps with some more, and drops those.
+  void splitAlternatives(ArrayRef<Operation *> &ops, const Choice &choice);
 
   Size truthOf(const Array &condition);
   Arrays splitIf(tf::IfRegionOp op);
@@ -31,6 +37,7 @@ private:
   GraphBuilder &builder;
   IRMapping mapping;
   size_t nodesSplit = 0;
+  size_t combinations = 1; ///< Of ranks, for which the present op is being split.
 };
 
 } // namespace headrace

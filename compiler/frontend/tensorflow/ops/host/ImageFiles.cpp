@@ -1,6 +1,7 @@
 // Ops that decode image files. Each accepts any format that fits the rank of its result.
 
 #include "compiler/frontend/tensorflow/ops/host/Expect.h"
+#include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 
 namespace headrace {
 namespace {
@@ -48,6 +49,26 @@ Results decodeWindow(const TfOp &op) {
       {{DType::UInt8, {extent(0), extent(1), channels ? Extent(channels) : Extent::found(2)}}});
 }
 
+/// With `expand_animations`, a file in a format for animations has an axis for its frames, even if
+/// it has only one.
+Results decodeAnyFormat(const TfOp &op) {
+  auto decodeCase = [&](size_t hasFrames) {
+    return SmallVector{decode(op, {"expand_animations"}, op.integer("channels"), hasFrames)};
+  };
+  if (!op.flag("expand_animations"))
+    return decodeCase(0);
+  expectStrings(op, 0, 0);
+  GraphBuilder &builder = op.builder();
+  Array start = callHost(
+      builder, "Substr",
+      {op[0], scalar(builder, DType::Int32, 0), scalar(builder, DType::Int32, 4)},
+      {{"unit", builder.raw().getStringAttr("BYTE")}}, HostResult(DType::String, Sizes()))[0];
+  Array hasFrames =
+      equal(start, stringScalar(builder, "GIF8")) | equal(start, stringScalar(builder, "RIFF"));
+  return buildBranch(builder, op.source(), builder.readSizes(hasFrames.value()).front(),
+                     /*caseCount=*/2, decodeCase);
+}
+
 OpDefs imageFileOps() {
   std::vector<Default> jpeg = {{"channels", 0},
                                {"ratio", 1},
@@ -74,7 +95,7 @@ OpDefs imageFileOps() {
        [](const TfOp &op) { return decode(op, {}, 3, /*hasFrames=*/true); }},
       {"DecodeImage",
        "contents -> image:dtype",
-       still({"expand_animations"}),
+       decodeAnyFormat,
        {{"channels", 0}, {"dtype", DType::UInt8}, {"expand_animations", true}}},
   };
 }
