@@ -32,12 +32,11 @@ def pipeline(name: str, ops: str, use: Callable[[Any], Any]) -> None:
 
 
 def first_two(rows: Any) -> Any:
-    @tf.function(autograph=False)
     def take() -> Any:
         iterator = iter(rows.batch(64))
         return next(iterator), iterator.get_next_as_optional().get_value()
 
-    return take()
+    return tf.function(take, autograph=False)()
 
 
 pipeline(
@@ -49,7 +48,7 @@ pipeline(
     "DatasetFilter",
     "FilterDataset TakeWhileDataset TakeDataset SkipDataset",
     lambda rows: total(
-        rows.skip(3).filter(lambda x: x[0] > 0).take_while(lambda x: x[0] < 99).take(-1)
+        rows.skip(3).filter(lambda x: x[0] > 0).take_while(lambda y: y[0] < 99).take(-1)
     ),
 )
 pipeline(
