@@ -49,6 +49,29 @@ def test_a_large_constant_is_a_weight(tmp_path):
     assert dumps and all("hr.weight" in dump and len(dump) < 4000 for dump in dumps)
 
 
+def test_a_variable_that_a_module_hands_back_is_frozen(tmp_path):
+    """The module takes a platform first. It keeps one variable, swaps two, and changes the last."""
+    module = """func.func @main(%which: tensor<i32>, %a: T, %b: T, %c: T, %d: T) -> (T, T, T, T) {
+        %y:3 = func.call @rotate(%c, %a, %b) : (T, T, T) -> (T, T, T)
+        %sum = stablehlo.add %a, %d : T
+        return %y#0, %y#2, %y#1, %sum : T, T, T, T }
+    func.func private @rotate(%a: T, %b: T, %c: T) -> (T, T, T) { return %b, %c, %a : T, T, T }"""
+    module = serialized(module.replace("T", "tensor<2xf32>"))
+    root = tf.Module()
+    root.state = [tf.Variable(X + i, name=name) for i, name in enumerate("abcd")]
+
+    @tf.function(input_signature=[], autograph=False)
+    def step():
+        values = call_module(module, list(root.state), 4, platforms=["TPU", "CPU"])
+        return {"y": tf.stack([v.assign(new) for v, new in zip(root.state, values, strict=True)])}
+
+    tf.saved_model.save(root, str(tmp_path), step)
+    model = headrace.load(tmp_path)
+    assert sorted(model.variables.mutable) == ["b", "c", "d"]
+    for _ in range(2):
+        np.testing.assert_array_equal(model()["y"], step()["y"])
+
+
 def test_a_shape_assertion_says_what_it_found(tmp_path):
     body = """%size = stablehlo.get_dimension_size %x, dim = 0 : (T) -> tensor<i32>
         %least = stablehlo.constant dense<3> : tensor<i32>

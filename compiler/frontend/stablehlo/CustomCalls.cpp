@@ -143,7 +143,6 @@ Arrays lapackSingularValues(const HloOp &op) {
 
 ArrayRef<Rule> targetRules() {
   using X = const HloOp &;
-  auto unchanged = [](X op) { return op[0]; };
   static const Rule rules[] = {
       {"shape_assertion", assertShape},
       {"stablehlo.dynamic_reduce_window", reduceDynamicWindows},
@@ -154,12 +153,6 @@ ArrayRef<Rule> targetRules() {
       {"mhlo.topk", [](X op) { return largestOf(op[0], settingOf(op, "k", "mhlo.attributes")); }},
       {"mhlo.erf", [](X op) { return apply(Function::Erf, {op[0]}); }},
       {"mhlo.tan", [](X op) { return apply(Function::Tan, {op[0]}); }},
-
-      // These only say where a value lies.
-      {"Sharding", unchanged},
-      {"LayoutConstraint", unchanged},
-      {"annotate_device_placement", unchanged},
-      {"xla.sdy.FuncResultSharding", unchanged},
 
       // As `lapack_` and a letter for the element type, then this, then `_ffi`.
       {"potrf",

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "compiler/frontend/stablehlo/operations/Computation.h"
+#include "runtime/core/Limits.h"
 
 namespace headrace::xla {
 
@@ -21,6 +22,10 @@ struct ModuleCall {
 /// arguments and the results.
 Arrays callModule(GraphBuilder &builder, ControlFlow &flow, const ModuleCall &call,
                   ArrayRef<Array> arguments);
+
+/// For each of a module's outputs, the number of the input that it is, unchanged; or else -1.
+SmallVector<int64_t> forwardedInputs(std::string_view bytes, size_t inputs, size_t outputs,
+                                     const Limits &limits);
 
 /// The value of a weight that `callModule` has named.
 Tensor constantOf(std::string_view module, uint64_t number);

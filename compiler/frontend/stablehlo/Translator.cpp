@@ -19,13 +19,6 @@ Array arrayOf(const Term &term) {
 /// A token only orders effects, and primitives stay in order without one.
 Array token(GraphBuilder &builder) { return scalar(builder, DType::Bool, 0); }
 
-/// Whether the op gives its operands as they are. Shardy's only say where a value lies.
-bool forwardsOperands(const vhlo::Op &op) {
-  return op.dialect == "sdy"
-             ? op.bodies.empty() && op.operands.size() == op.results.types.size()
-             : op.name == "optimization_barrier" || op.name == "unrealized_conversion_cast";
-}
-
 Array conform(const Array &x, const vhlo::DeclaredType &type) {
   if (x.dtype() != type.dtype)
     fail(Fault::Model, "a value is declared as {}, but is {}", nameOf(type.dtype),
@@ -157,6 +150,8 @@ Terms Translator::translate(const vhlo::Op &op, const Terms &operands) {
   }
   if (op.name == "create_token" || op.name == "after_all")
     return {keep({token(builder)})};
+  if (std::optional<Array> whole = expandedFunction(view))
+    return toTerms(*whole);
   for (ArrayRef<Rule> rules : {elementwiseRules(), arrayRules()})
     if (const Rule *rule = findRule(rules, op.name))
       return toTerms((*rule)(view));

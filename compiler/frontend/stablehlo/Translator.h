@@ -104,6 +104,11 @@ struct Rule {
 /// Null if none of `rules` has that name.
 const Rule *findRule(ArrayRef<Rule> rules, StringRef name);
 
+/// Whether the op gives its operands as they are, as those do that only say where a value lies.
+bool forwardsOperands(const vhlo::Op &op);
+/// If the op ends the formula that JAX writes for a function, that function of its argument.
+std::optional<Array> expandedFunction(const HloOp &op);
+
 ArrayRef<Rule> elementwiseRules();
 ArrayRef<Rule> arrayRules();
 Arrays customCall(const HloOp &op);

@@ -58,7 +58,8 @@ def FreezeVariables : FunctionPass<"freeze-variables"> {
   let summary = "Turn reads of saved variables into weights";
   let description = [{
     A variable that the checkpoint has, and that no signature or user may change, is a constant. Its
-    reads become one `hr.weight`, which later passes can fold and pack when the model loads.
+    reads become one `hr.weight`, which later passes can fold and pack when the model loads. An
+    assignment does not count if an XlaCallModule has only handed the variable's own value back.
   }];
 }
 

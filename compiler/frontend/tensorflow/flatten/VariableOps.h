@@ -17,6 +17,8 @@ constexpr StringLiteral startsEmptyAttr = "hr.starts_empty";
 constexpr StringLiteral mutableAttr = "hr.mutable";
 /// On a local variable's handle: no read needs to check that the variable has a value.
 constexpr StringLiteral assignedFirstAttr = "assigned_first";
+/// On an XlaCallModule: for each result, the number of the operand that it is; or else -1.
+constexpr StringLiteral forwardedAttr = "_forwarded";
 
 inline bool isHandle(Operation *op) {
   StringRef name = op ? tf::nameOf(op) : "";

@@ -5,6 +5,7 @@
 
 #include "compiler/frontend/tensorflow/import/Import.h"
 
+#include "compiler/frontend/stablehlo/StableHlo.h"
 #include "compiler/frontend/tensorflow/flatten/CallSites.h"
 #include "compiler/frontend/tensorflow/flatten/VariableOps.h"
 #include "compiler/frontend/tensorflow/formats/RestoreOp.h"
@@ -179,6 +180,11 @@ private:
     for (const NodeResult &result : results)
       state.addTypes(typeFor(result.dtype));
     importAttributes(node, state.attributes);
+    if (const auto *module = node.attribute<std::string>("module");
+        module && node.op == "XlaCallModule")
+      state.attributes.set(forwardedAttr,
+                           builder.getDenseI64ArrayAttr(xla::forwardedInputs(
+                               *module, node.inputs.size(), results.size(), model.limits)));
     if (callsByName)
       state.attributes.set("f", FlatSymbolRefAttr::get(context, symbolOf(node.op)));
     Operation *op = builder.create(state);
