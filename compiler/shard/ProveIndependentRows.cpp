@@ -118,7 +118,8 @@ private:
     bool isAboutEachRow = relation != Relation::Broadcastable && batch.perRowIn(a - b);
     std::optional<Size> growth = batch.perRowIn(a);
     bool isUpperLimit = relation == Relation::AtMost && growth && growth->isNonNegative();
-    if (!isAboutEachRow && !(batch.isShared(b) && (batch.isShared(a) || isUpperLimit)))
+    bool isAlike = batch.isShared(batch.assumingRows(a));
+    if (!isAboutEachRow && !(batch.isShared(b) && (isAlike || isUpperLimit)))
       refuse(check, "accepts only some numbers of rows, or only some sets of them");
   }
 

@@ -27,6 +27,7 @@ def SimplifyPrimitives : FunctionPass<"simplify-primitives"> {
     its result if the last axis stays last. A convolution or a pool absorbs zero padding of its
     input. A convolution also absorbs a crop of its result, and becomes dilated if it lies between
     SpaceToBatchND and BatchToSpaceND. A running sum of one integer becomes a multiple of an iota.
+    A maximum reads its operand through the reshape that the operand's other user has.
   }];
 }
 

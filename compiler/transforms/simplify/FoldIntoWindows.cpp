@@ -140,14 +140,17 @@ void foldPadding(hr::PoolOp op, GraphBuilder &builder) {
   hr::PadOp pad = zeroPaddingOf(op.getInput());
   if (pad && hr::functionOf(op) == Function::Add)
     return absorbPadding(op, pad, builder);
-  if (!pad || hr::functionOf(op) != Function::Max || !isIn(dtypeOf(op.getResult()), Floats))
+  DType dtype = dtypeOf(op.getResult());
+  if (!pad || hr::functionOf(op) != Function::Max || !isIn(dtype, Floats | SignedInts))
     return;
 
   // A max pool ignores its own padding, but the explicit zeros took part in the maximum. So clamp
   // the result to at least 0 in the windows that covered one.
   builder.moveTo(op);
   Array maxima(builder, op);
-  Array floors = select(reachesPadding(op, pad, builder), maxima.scalar(0), -HUGE_VAL);
+  double lowest =
+      isIn(dtype, Floats) ? -HUGE_VAL : -std::ldexp(1.0, static_cast<int>(8 * sizeOf(dtype)) - 1);
+  Array floors = select(reachesPadding(op, pad, builder), maxima.scalar(0), lowest);
   absorbPadding(op, pad, builder);
   builder.moveTo(op->getNextNode());
   builder.setProvenance(Provenance::of(op));

@@ -11,6 +11,11 @@ namespace headrace {
 
 namespace {
 
+Axes axesLongerThanOne(ArrayRef<Size> shape) {
+  return llvm::filter_to_vector(axesBelow(std::ssize(shape)),
+                                [&](int64_t axis) { return shape[axis] != 1; });
+}
+
 void absorbTransposes(hr::ContractOp op) {
   auto absorb = [](OpOperand &operand, ArrayRef<int64_t> labels) {
     Axes inner(labels);
@@ -33,8 +38,7 @@ void foldIntoMatmul(hr::TransposeOp op, GraphBuilder &builder) {
   // Look through a reshape that only adds axes of size 1.
   if (auto reshape = source.getDefiningOp<hr::ReshapeOp>(); reshape && source.hasOneUse()) {
     Sizes shape = shapeOf(source);
-    Axes kept = llvm::filter_to_vector(axesBelow(std::ssize(shape)),
-                                       [&](int64_t axis) { return shape[axis] != 1; });
+    Axes kept = axesLongerThanOne(shape);
     source = reshape.getInput();
     if (kept.empty() || pick(shape, kept) != shapeOf(source))
       return;
@@ -56,6 +60,30 @@ void foldIntoMatmul(hr::TransposeOp op, GraphBuilder &builder) {
       relabel(product.getLhsLabels()), relabel(product.getRhsLabels()));
   builder.moveTo(op);
   op.replaceAllUsesWith(reshape(Array(builder, moved), shapeOf(op)).value());
+}
+
+/// Has a maximum read its operand as the only other user does, if that just moves axes of size 1.
+/// JAX's `vmap` leaves such a reshape inside a softmax, where it hides that the two are one tensor.
+void shareReshape(hr::ReduceOp op, GraphBuilder &builder) {
+  Value input = op.getInput();
+  if (hr::functionOf(op) != Function::Max || !input.hasNUses(2))
+    return;
+  auto users = llvm::filter_to_vector(input.getUsers(), llvm::IsaPred<hr::ReshapeOp>);
+  if (users.empty() || users.front()->getBlock() != op->getBlock())
+    return;
+  auto other = cast<hr::ReshapeOp>(users.front());
+  Sizes from = shapeOf(input), to = shapeOf(other);
+  Axes before = axesLongerThanOne(from), after = axesLongerThanOne(to), axes;
+  for (auto [own, moved] : llvm::zip(before, after))
+    if (llvm::is_contained(op.getAxes(), own))
+      axes.push_back(moved);
+  if (axes.empty() || pick(from, before) != pick(to, after))
+    return;
+  builder.moveTo(op->isBeforeInBlock(other) ? op.getOperation() : other.getOperation());
+  Array shared = reshape(Array(builder, input), to);
+  other.replaceAllUsesWith(shared.value());
+  builder.moveTo(op);
+  op.replaceAllUsesWith(reshape(reduce(Function::Max, shared, axes), shapeOf(op)).value());
 }
 
 /// A running sum of one integer is a multiple of the position. Keras numbers the rows and columns
@@ -94,6 +122,7 @@ struct SimplifyPrimitives : HeadracePass<impl::SimplifyPrimitivesBase<SimplifyPr
         TypeSwitch<Operation *>(op)
             .Case<hr::ConvolveOp, hr::PoolOp>([&](auto window) { foldPadding(window, builder); })
             .Case([&](hr::SliceOp slice) { foldCropping(slice, builder); })
+            .Case([&](hr::ReduceOp reduction) { shareReshape(reduction, builder); })
             .Case([&](hr::ContractOp product) { absorbTransposes(product); })
             .Case([&](hr::TransposeOp transpose) { foldIntoMatmul(transpose, builder); });
     eraseDeadOps(getOperation());

@@ -37,6 +37,18 @@ func.func @at_most_eight_rows(%x: tensor<?xf32>) -> tensor<?xf32> {
   return %x : tensor<?xf32>
 }
 
+// As a gather asks of its axis, unless it takes nothing.
+// CHECK-LABEL: func @a_check_that_is_alike_for_any_rows
+// CHECK-SAME:    {hr.independent_rows}
+func.func @a_check_that_is_alike_for_any_rows(%x: tensor<?x?xf32>) -> tensor<?x?xf32> {
+  %b = hr.dim %x, 0 : tensor<?x?xf32>
+  %n = hr.dim %x, 1 : tensor<?x?xf32>
+  %c1 = arith.constant 1 : index
+  %any = arith.minsi %c1, %b : index
+  hr.check "AtMost" %any, %n, "nothing to take"
+  return %x : tensor<?x?xf32>
+}
+
 // A batch could pass where its calls would fail.
 // CHECK-LABEL: func @at_least_eight_rows
 // CHECK-SAME:    {hr.rows_reason = "hr.check accepts only some numbers of rows

@@ -63,7 +63,8 @@ Array sliceChecked(const Array &x, ArrayRef<Size> starts, ArrayRef<Size> spans,
   for (auto [size, start, span, stride] : llvm::zip(x.shape(), starts, spans, strides)) {
     if (stride < 1)
       fail(Fault::Model, "it has the stride {}", stride);
-    x.builder().require(Relation::AtMost, 0, min(start, span), "a start or a size is {1}");
+    x.builder().require(Relation::AtMost, 0, start, "a start is {1}");
+    x.builder().require(Relation::AtMost, 0, span, "a size is {1}");
     x.builder().require(Relation::AtMost, start + span, size,
                         "a slice ends at {0} in a dimension of size {1}");
     shape.push_back(ceilDiv(span, stride));
@@ -98,6 +99,7 @@ Array padGeneral(const Array &x, const Array &value, ArrayRef<Size> low, ArrayRe
   // Each element gets the padding that follows it, along an axis of its own.
   Sizes split, gaps, spread, before, after, starts, shape;
   for (auto [size, first, last, gap] : llvm::zip(x.shape(), low, high, interior)) {
+    x.builder().require(Relation::AtMost, 0, gap, "the padding between elements is {1}");
     split.push_back(size);
     gaps.push_back(0);
     if (gap != 0) {

@@ -140,19 +140,33 @@ std::optional<Arrays> asRunningTotals(ArrayRef<Array> inputs, ArrayRef<Array> in
   return reducer(initial, each(scanByDoubling(each(inputs, turn), axis, reducer, flow), turn));
 }
 
-/// As `pool`, but an extreme of floats is NaN if any of them is, as in XLA. So the floats are
-/// pooled as integers in the same order, where NaN lies at the end that wins.
+/// Integers in the same order as the floats, where NaN lies at the end that `function` seeks.
+Array poolingKeysOf(Function function, const Array &floats) {
+  Array x = convert(floats, accumulatorOf(floats.dtype())), keys = totalOrderOf(x);
+  Function opposite = function == Function::Max ? Function::Min : Function::Max;
+  return select(equal(x, x), keys, identityOf(opposite, x.builder(), keys.dtype()));
+}
+
+/// As `pool`, but an extreme of floats is NaN if any of them is, as in XLA.
 Array poolKeepingNan(Function function, const Array &image, const Window &window) {
   if (!isIn(image.dtype(), Floats) || (function != Function::Max && function != Function::Min))
     return pool(function, image, window);
   GraphBuilder &builder = image.builder();
-  Array x = convert(image, accumulatorOf(image.dtype())), keys = totalOrderOf(x);
-  Function opposite = function == Function::Max ? Function::Min : Function::Max;
-  keys = select(equal(x, x), keys, identityOf(opposite, builder, keys.dtype()));
+  Array keys;
+  // Padding stays last, where it can be folded into the windows.
+  if (auto padding = image.value().getDefiningOp<hr::PadOp>()) {
+    keys = poolingKeysOf(function, image.with(padding.getInput()));
+    keys = keys.with(builder.create<hr::PadOp>(
+        keys.dtype(), image.shape(), keys.value(),
+        poolingKeysOf(function, image.with(padding.getValue())).value(), padding.getBefore()));
+  } else {
+    keys = poolingKeysOf(function, image);
+  }
   // A window may hold nothing but padding.
-  Array extremes = apply(function, {pool(function, keys, window),
-                                    totalOrderOf(identityOf(function, builder, x.dtype()))});
-  return convert(fromTotalOrder(extremes, x.dtype()), image.dtype());
+  DType wide = accumulatorOf(image.dtype());
+  Array extremes = apply(
+      function, {pool(function, keys, window), totalOrderOf(identityOf(function, builder, wide))});
+  return convert(fromTotalOrder(extremes, wide), image.dtype());
 }
 
 Array poolWindows(Function function, const Array &input, const Windows &windows,

@@ -131,6 +131,9 @@ Array combine(Function function, const Array &a, const Array &b) {
   // JAX's softmax takes the maximum with -inf, which would hide it from the passes that seek one.
   if (picks && a.dtype() == b.dtype() && a.shape() == b.shape() && isIdentityOf(function, a))
     return b;
+  // `jnp.clip` has its bounds on the left, and later passes seek them on the right.
+  if (picks && hr::splatOf(a.value()))
+    return apply(function, {b, a});
   return apply(function, {a, b});
 }
 
