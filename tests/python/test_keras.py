@@ -41,7 +41,7 @@ OPS = members(keras.ops, inspect.isfunction) | members(
 APPLICATIONS = {}
 for key, application in members(keras.applications, inspect.isfunction).items():
     family = application.__module__.rpartition(".")[2]
-    if family not in APPLICATIONS or re.search("Tiny|Mobile$", key):
+    if family not in APPLICATIONS or re.search("Tiny|Mobile$|V3Small", key):
         APPLICATIONS[family] = application
 
 

@@ -357,7 +357,110 @@ STATIC = {
     "linalg.qdwh": lambda m: linalg.qdwh(positive_definite(m[0]) + m[1])[:2],
 }
 
+
+def square(image):
+    """An image whose height and width are both the unknown size, as is its batch."""
+    return image[:, None, None, 0, 0] + image[None, :, None, 1, 1] * image[None, None, :, 2, 2]
+
+
+def stacked_layers(m):
+    """As Flax's `scan` holds a model's layers."""
+    layers = weights(3, 4, 4), weights(3, 4)
+    return lax.scan(lambda x, own: (jax.nn.gelu(x @ own[0] + own[1]), None), m, layers)[0]
+
+
+def decode(a):
+    """Fills a cache, until the data say to stop."""
+
+    def step(state):
+        at, cache = state
+        seen = jnp.where(jnp.arange(7) < at, cache, -np.inf)
+        return at + 1, cache.at[:, at].set(jax.nn.logsumexp(seen, 1))
+
+    return lax.while_loop(lambda s: (s[0] < 7) & (s[1].max() < 3.5), step, (1, a))
+
+
+def draws(a, n):
+    key = jax.random.key(n)
+    return (
+        jax.random.uniform(key, a.shape),
+        jax.random.bernoulli(key, 0.3, a.shape),
+        jax.random.randint(key, a.shape, -5, 1000),
+        jax.random.categorical(key, a),
+        jax.random.truncated_normal(key, -2, 2, a.shape),
+        jax.random.permutation(key, 9),
+        jax.random.bits(jax.random.fold_in(jax.random.key(n, impl="rbg"), 3), a.shape),
+    )
+
+
+# What models are written with, and unknown sizes in other places than the batch.
+IDIOMS = {
+    "activations": lambda x: [
+        getattr(jax.nn, name)(x)
+        for name in ("relu", "relu6", "sigmoid", "softplus", "log_sigmoid", "elu", "hard_sigmoid")
+    ],
+    "gates": lambda a: (
+        jax.nn.gelu(a * 3, approximate=False),
+        jax.nn.gelu(a),
+        jax.nn.silu(a),
+        jax.nn.log_softmax(a, 0),
+        jax.nn.softmax(a, where=a > 0),
+        jax.nn.standardize(a, 0),
+    ),
+    "erfc of other types": lambda a: [lax.erfc(a.astype(to)) for to in ("bfloat16", "float16")],
+    "nearly a sigmoid": lambda a, b: (
+        2 / (1 + jnp.exp(-a)),
+        1 / (2 + jnp.exp(-a)),
+        1 / (1 + jnp.exp(a)),
+        b / (b + jnp.exp(-a)),
+    ),
+    "windows on any image": lambda image: (
+        convolve(square(image), (3, 3, 4, 5), (2, 2)),
+        convolve(square(image), (3, 3, 1, 4), feature_group_count=4, rhs_dilation=(2, 2)),
+        lax.conv_transpose(square(image), weights(3, 3, 4, 2), (2, 2), "SAME"),
+        pool(square(image), -np.inf, lax.max),
+        pool(square(image), 0.0, lax.add) / pool(jnp.ones_like(square(image)), 0.0, lax.add),
+    ),
+    "pools of padded images": lambda holes: [
+        pool(jnp.pad(holes * sign, [(0, 0), (1, 3), (2, 0), (0, 0)]), first, reducer)
+        for sign in (1, -1)
+        for first, reducer in [(-np.inf, lax.max), (np.inf, lax.min)]
+    ],
+    "pools of padded integers": lambda image: pool(
+        jnp.pad((image * 9 - 20).astype("int32"), [(0, 0), (1, 1), (1, 1), (0, 0)]),
+        np.int32(-(2**31)),
+        lax.max,
+    ),
+    "resize": lambda image: [
+        jax.image.resize(square(image), (image.shape[0], 2 * image.shape[0], 3, 4), method)
+        for method in ("nearest", "bilinear")
+    ],
+    "pad by reflection": lambda image: jnp.pad(image, [(0, 0), (2, 1), (1, 3), (0, 0)], "reflect"),
+    "attention of any length": lambda image: attention(image.swapaxes(0, 1)),
+    "one_hot": lambda k: (jax.nn.one_hot(k, 8), jnp.tril(jnp.ones((k.shape[0], k.shape[0])))),
+    "roll": lambda a, n: (jnp.roll(a, 1, 0), jnp.roll(a, n, 1), jnp.tile(a, (2, 1))),
+    "counts": lambda k: (
+        jnp.bincount(abs(k).ravel(), length=9),
+        jax.ops.segment_max(k[:, 1], k[:, 0], 6),
+        jnp.searchsorted(jnp.arange(8), k),
+        jnp.nonzero(k[0] > 2, size=3),
+    ),
+    "sizes that wrap around": lambda a: (
+        jnp.int32(a.shape[0]) * 1103515245 // 7,
+        lax.fori_loop(0, a.shape[0], lambda i, s: s + (i * 1103515245 + 12345) % 97, 0),
+        lax.fori_loop(0, 9, lambda _, s: (s * 1103515245 + 12345) % 1009, jnp.int32(a.shape[0])),
+    ),
+    "stacked layers": stacked_layers,
+    "decode": decode,
+    "draws": draws,
+    "a gradient of a loop": jax.grad(lambda m: jax.checkpoint(stacked_layers)(m).sum()),
+    "loops under vmap": lambda p: jax.vmap(
+        lambda row: lax.while_loop(lambda s: s.sum() < 20, lambda s: s * 1.5, row)
+    )(p),
+}
+
 GROUPS = {
+    "idioms": IDIOMS,
     "elementwise": ELEMENTWISE,
     "special": SPECIAL_FUNCTIONS,
     "arrays": ARRAYS,
