@@ -91,7 +91,7 @@ test: venv wheel $(BUILD)/clients/clients.txt $(BUILD)/jax/requirements.txt
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD)
 
 test-all: venv wheel $(BUILD)/clients/clients.txt $(BUILD)/jax/requirements.txt aarch64 sanitized
-test-all: companions
+test-all: companions $(BUILD)/orbax/orbax-requirements.txt
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD) --all
 	.ci/run sweeps
 
@@ -119,7 +119,7 @@ docs: build
 # The scripts that fail past a bound come last.
 bench: companions
 bench: venv $(VENV)/peers.txt $(CASES)/complete $(CASES)/pretrained $(CASES)/fashion_mnist/labels.npz
-bench: $(BUILD)/triton-venv/triton.txt
+bench: $(BUILD)/triton-venv/triton.txt $(CASES)/jax
 	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json
 	$(VENV)/bin/python bench/race.py $(CASES) --threads 2,1 --output $(BUILD)/race.json
 	$(VENV)/bin/python bench/race.py $(CASES) --only deployed --output $(BUILD)/deployed.json
@@ -139,6 +139,7 @@ bench: $(BUILD)/triton-venv/triton.txt
 	@scripts/install-packages.sh wrk nghttp2-client nginx-light
 	$(VENV)/bin/python bench/serve.py $(CASES) --headrace $(HEADRACE) --triton $(BUILD)/triton-venv
 	$(COMPANIONS)/bin/python bench/companions.py
+	PYTHONPATH=$(BUILD)/jax $(VENV)/bin/python bench/jax_twins.py $(CASES)
 	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/accuracy.py $(CASES)
 
@@ -159,6 +160,11 @@ $(VENV)/requirements.txt: requirements.txt | test-packages
 
 # JAX is kept out of the environment, where TensorFlow and Keras would import it in every test.
 $(BUILD)/jax/requirements.txt: tests/python/from_jax/requirements.txt | $(VENV)/requirements.txt
+	rm -rf $(@D)
+	$(VENV)/bin/pip install --disable-pip-version-check --no-deps --target $(@D) --requirement $<
+	cp $< $@
+
+$(BUILD)/orbax/orbax-requirements.txt: tests/python/from_jax/orbax-requirements.txt | $(VENV)/requirements.txt
 	rm -rf $(@D)
 	$(VENV)/bin/pip install --disable-pip-version-check --no-deps --target $(@D) --requirement $<
 	cp $< $@
@@ -194,6 +200,10 @@ $(BUILD)/triton-venv/triton.txt: bench/triton-requirements.txt
 
 $(CASES)/complete: bench/zoo.py bench/deployed.py bench/recipe.py $(VENV)/requirements.txt
 	$(VENV)/bin/python bench/zoo.py $(CASES)
+	touch $@
+
+$(CASES)/jax: bench/jax_zoo.py $(CASES)/complete $(BUILD)/jax/requirements.txt
+	KERAS_BACKEND=jax PYTHONPATH=$(BUILD)/jax $(VENV)/bin/python bench/jax_zoo.py $(CASES)
 	touch $@
 
 $(CASES)/pretrained: bench/pretrained.py bench/pretrained-requirements.txt bench/recipe.py
