@@ -21,10 +21,11 @@ JOBS ?= $(shell nproc)
 
 RUNTIME_PACKAGES := libflatbuffers-dev nlohmann-json3-dev libcli11-dev libfmt-dev libprotozero-dev \
   libsnappy-dev libzip-dev libxxhash-dev libisal-dev libre2-dev libfarmhash-dev libutf8proc-dev \
-  libjpeg62-turbo-dev libpng-dev libgif-dev libeigen3-dev libicu-dev libsentencepiece-dev
+  libjpeg62-turbo-dev libpng-dev libgif-dev libeigen3-dev libicu-dev libsentencepiece-dev \
+  libwebp-dev zlib1g-dev libzstd-dev
 SERVER_PACKAGES := libgrpc++-dev libprotobuf-dev protobuf-compiler libboost1.81-dev libssl-dev pkgconf
 BUILD_PACKAGES := libmlir-22-dev mlir-22-tools llvm-22-dev llvm-22-tools clang-22 lld-22 \
-  liblld-22-dev cmake ninja-build ccache zlib1g-dev libzstd-dev flatbuffers-compiler \
+  liblld-22-dev cmake ninja-build ccache flatbuffers-compiler \
   $(RUNTIME_PACKAGES) $(SERVER_PACKAGES)
 TEST_PACKAGES := libgtest-dev python3-dev python3-venv libopenmpi-dev openmpi-bin iproute2
 TEST_PACKAGES += curl openssl qemu-user chromium libclang-rt-22-dev
@@ -90,7 +91,7 @@ test: venv wheel $(BUILD)/clients/clients.txt $(BUILD)/jax/requirements.txt
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD)
 
 test-all: venv wheel $(BUILD)/clients/clients.txt $(BUILD)/jax/requirements.txt aarch64 sanitized
-test-all: companions
+test-all: companions $(BUILD)/orbax/orbax-requirements.txt
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD) --all
 	.ci/run sweeps
 
@@ -118,7 +119,7 @@ docs: build
 # The scripts that fail past a bound come last.
 bench: companions
 bench: venv $(VENV)/peers.txt $(CASES)/complete $(CASES)/pretrained $(CASES)/fashion_mnist/labels.npz
-bench: $(BUILD)/triton-venv/triton.txt
+bench: $(BUILD)/triton-venv/triton.txt $(CASES)/jax
 	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json
 	$(VENV)/bin/python bench/race.py $(CASES) --threads 2,1 --output $(BUILD)/race.json
 	$(VENV)/bin/python bench/race.py $(CASES) --only deployed --output $(BUILD)/deployed.json
@@ -140,6 +141,7 @@ bench: $(BUILD)/triton-venv/triton.txt
 	$(VENV)/bin/python bench/serve.py $(CASES) --headrace $(HEADRACE) --triton $(BUILD)/triton-venv
 	$(COMPANIONS)/bin/python bench/companions.py
 	$(VENV)/bin/python bench/mesh_plans.py
+	PYTHONPATH=$(BUILD)/jax $(VENV)/bin/python bench/jax_twins.py $(CASES)
 	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/accuracy.py $(CASES)
 
@@ -160,6 +162,11 @@ $(VENV)/requirements.txt: requirements.txt | test-packages
 
 # JAX is kept out of the environment, where TensorFlow and Keras would import it in every test.
 $(BUILD)/jax/requirements.txt: tests/python/from_jax/requirements.txt | $(VENV)/requirements.txt
+	rm -rf $(@D)
+	$(VENV)/bin/pip install --disable-pip-version-check --no-deps --target $(@D) --requirement $<
+	cp $< $@
+
+$(BUILD)/orbax/orbax-requirements.txt: tests/python/from_jax/orbax-requirements.txt | $(VENV)/requirements.txt
 	rm -rf $(@D)
 	$(VENV)/bin/pip install --disable-pip-version-check --no-deps --target $(@D) --requirement $<
 	cp $< $@
@@ -195,6 +202,10 @@ $(BUILD)/triton-venv/triton.txt: bench/triton-requirements.txt
 
 $(CASES)/complete: bench/zoo.py bench/deployed.py bench/recipe.py $(VENV)/requirements.txt
 	$(VENV)/bin/python bench/zoo.py $(CASES)
+	touch $@
+
+$(CASES)/jax: bench/jax_zoo.py $(CASES)/complete $(BUILD)/jax/requirements.txt
+	KERAS_BACKEND=jax PYTHONPATH=$(BUILD)/jax $(VENV)/bin/python bench/jax_zoo.py $(CASES)
 	touch $@
 
 $(CASES)/pretrained: bench/pretrained.py bench/pretrained-requirements.txt bench/recipe.py

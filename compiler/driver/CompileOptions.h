@@ -47,7 +47,8 @@ struct CompileOptions {
   /// With this, layouts are first chosen for the inputs and variables that were given none.
   std::optional<LayoutPlanning> planning;
 
-  /// Guard that sizes which might broadcast are equal, where that makes for better code.
+  /// Guard that sizes which might broadcast are equal, and that a size which decides a rank is not
+  /// 1, where that makes for better code.
   bool speculate = true;
   /// Leave every primitive, as the front end gives it, to the reference evaluator.
   bool reference = false;

@@ -17,7 +17,9 @@ using format::CollectiveKind;
 
 Device::Device(GraphBuilder &builder, Splits &splits, int32_t mesh)
     : builder(builder), splits(splits), mesh(mesh), end(&*builder.raw().getInsertionPoint()),
-      previous(end->getPrevNode()) {}
+      previous(end->getPrevNode()) {
+  builder.setProvenance({builder.currentLocation(), builder.provenance().hostReason});
+}
 
 Device::~Device() {
   if (!runsDiffer(splits.meshes))

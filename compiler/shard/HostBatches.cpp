@@ -29,12 +29,18 @@ std::pair<OperandRange, size_t> arraysOf(hr::HostOp op) {
 } // namespace
 
 OperandRange mappedInputsOf(hr::HostOp op) {
-  static constexpr StringLiteral mapAll[] = {"StringJoin", "Substr"};
+  static constexpr StringLiteral mapAll[] = {
+      "Betainc", "Dawsn",       "Expint",  "FresnelCos", "FresnelSin",
+      "Igamma",  "IgammaGradA", "Igammac", "Polygamma",  "RandomGammaGrad",
+      "Spence",  "StringJoin",  "Substr",  "Zeta"};
   static constexpr StringLiteral mapFirst[] = {"AsString",
                                                "DecodeBase64",
                                                "DecodeCSV",
+                                               "DecodeCompressed",
+                                               "DecodeJSONExample",
                                                "DecodePaddedRaw",
                                                "EncodeBase64",
+                                               "EncodePng",
                                                "ReduceJoin",
                                                "RegexFullMatch",
                                                "RegexReplace",
@@ -43,6 +49,7 @@ OperandRange mappedInputsOf(hr::HostOp op) {
                                                "StringLength",
                                                "StringLower",
                                                "StringStrip",
+                                               "StringToHashBucket",
                                                "StringToHashBucketFast",
                                                "StringToHashBucketStrong",
                                                "StringToNumber",
@@ -55,9 +62,9 @@ OperandRange mappedInputsOf(hr::HostOp op) {
   };
   StringRef kernel = op.getKernel();
   OperandRange inputs = op.getInputs();
-  if (llvm::is_contained(mapAll, kernel))
+  if (llvm::is_contained(mapAll, kernel) || kernel.starts_with("Bessel"))
     return inputs;
-  if (llvm::is_contained(mapFirst, kernel) ||
+  if (llvm::is_contained(mapFirst, kernel) || (kernel == "Fingerprint" && rankOf(inputs[0]) == 1) ||
       (kernel == "ParseExample" && hasNo("sparse_keys") && hasNo("ragged_keys")))
     return inputs.take_front();
   if (kernel == "SearchSorted")

@@ -4,6 +4,7 @@
 //
 //   x: [-, model] @ w: [model, -]  ->  all_reduce(block of x @ block of w)
 
+#include "compiler/ir/Entry.h"
 #include "compiler/shard/LayoutGraph.h"
 #include "compiler/shard/LocalOp.h"
 #include "compiler/shard/Passes.h"
@@ -274,12 +275,14 @@ private:
 
   void giveOutputs(func::ReturnOp op) {
     SmallVector<Attribute> layouts;
+    ArrayRef<int64_t> varying = outputsOfVaryingRank(function);
     for (OpOperand &result : op->getOpOperands()) {
       Value tensor = result.get();
       if (Operation *source = tensor.getDefiningOp())
         builder.setProvenance(Provenance::of(source));
       Layout layout = onlyPlain(wholes[tensor].layout);
-      if (hasLocalIo && layout.isSharded() && !runsDiffer(meshes)) {
+      if (hasLocalIo && layout.isSharded() && !runsDiffer(meshes) &&
+          !llvm::is_contained(varying, result.getOperandNumber())) {
         Sizes shape = ownShape(tensor, layout);
         result.set(slice(blockOf(tensor, layout), Sizes(shape.size()), shape).value());
       } else {
@@ -289,7 +292,8 @@ private:
       layouts.push_back(toAttribute(layout, builder.context()));
     }
     if (hasLocalIo)
-      function->setAttr(outputLayoutsAttr, builder.raw().getArrayAttr(layouts));
+      function->setAttr(outputLayoutsAttr,
+                        builder.raw().getArrayAttr(ArrayRef(layouts).drop_back(varying.size())));
   }
 
   /// Gathers an output, so that every device can return the whole of it.

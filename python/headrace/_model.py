@@ -274,6 +274,7 @@ def load(
     init: _Names = (),
     mutable: _Names = (),
     checkpoint_dir: _Path | None = None,
+    files_dir: _Path | None = None,
     map_files: bool = False,
     limits: Mapping[str, int | str] | None = None,
     timeout: float | None = None,
@@ -311,6 +312,7 @@ def load(
         init: A GraphDef's nodes that run once, before the first call.
         mutable: Patterns, as in the shell, of variables that are not to be frozen.
         checkpoint_dir: The only folder in which the model's own ops may write checkpoints.
+        files_dir: The only folder in which its ops may read other files and write summaries.
         map_files: Share the pages of the model's files, which then must not be written to.
         limits: Others than the defaults, as `{"memory": "2GB"}`, for `nodes`, `nesting`,
             `call-depth`, `rank`, `constants` and `memory`.

@@ -3,6 +3,7 @@
 
 #include "runtime/checkpoint/Wire.h"
 #include "runtime/host/Host.h"
+#include "runtime/host/Numbers.h"
 #include "runtime/host/RaggedTensor.h"
 
 #include <protozero/pbf_writer.hpp>
@@ -127,8 +128,55 @@ Kernel fromVariant(const Attributes &attributes) {
   };
 }
 
+/// The values of a gradient. Adding variants joins their strings, so there may be several terms.
+Tensor sumOfTerms(std::span<const std::string_view> parts, DType dtype) {
+  Tensor sum = decodePart(parts.back(), dtype);
+  for (std::string_view part : parts.first(parts.size() - 1)) {
+    if (wire::integerField(part, PartType) != static_cast<int64_t>(dtype))
+      continue;
+    Tensor term = decodePart(part, dtype);
+    if (term.shape != sum.shape)
+      fail(Fault::Run, "cannot add gradients of the shapes {} and {}", describe(term.shape),
+           describe(sum.shape));
+    std::vector<Complex> totals = widened<Complex>(sum);
+    std::ranges::transform(totals, widened<Complex>(term), totals.begin(), std::plus());
+    sum = narrowed(totals, dtype, sum.shape);
+  }
+  return sum;
+}
+
+/// Joins the values of all variants. An empty string is a gradient of zeros, for a row that the
+/// splits measure.
+Kernel joinGradients(const Attributes &attributes) {
+  return [dtype = attributes.dtype("Tvalues")](const Call &call) {
+    IndexList splits(call[1]), shape(call[2]);
+    Tensor whole = Tensor::zeros(dtype, {shape.begin(), shape.end()});
+    int64_t width = whole.rank() > 0 ? rowWidth(whole) : 1, done = 0;
+    for (int64_t item = 0; item < call[0].size(); ++item) {
+      std::vector<std::string_view> parts =
+          wire::repeatedBytes(call[0].elements<std::string>()[item], Part);
+      if (parts.empty()) {
+        bool isRow = call[0].rank() > 0 && item + 1 < splits.size();
+        if (isRow && (splits[item] < 0 || splits[item + 1] < splits[item] ||
+                      (width > 0 && splits[item + 1] > whole.size() / width)))
+          fail(Fault::Run, "the row splits do not fit the shape {}", describe(whole.shape));
+        done += isRow ? (splits[item + 1] - splits[item]) * width : call[0].rank() > 0 ? width : 0;
+        continue;
+      }
+      Tensor values = sumOfTerms(parts, dtype);
+      if (values.size() > whole.size() - done)
+        fail(Fault::Run, "the gradients do not fit the shape {}", describe(whole.shape));
+      RowCopier(values, whole, 1)(0, done, values.size());
+      done += values.size();
+    }
+    return std::vector{whole};
+  };
+}
+
 KernelDefs variantKernels() {
-  return {{"RaggedTensorToVariant", toVariant}, {"RaggedTensorFromVariant", fromVariant}};
+  return {{"RaggedTensorToVariant", toVariant},
+          {"RaggedTensorFromVariant", fromVariant},
+          {"RaggedTensorToVariantGradient", joinGradients}};
 }
 
 const KernelFamily variantFamily(variantKernels);

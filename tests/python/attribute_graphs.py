@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import xla_calls
 from cases.tables import in_order
+from older_datasets import older_datasets
 
 v1, ops = tf.compat.v1, tf.raw_ops
 GRAPHS = []
@@ -204,8 +205,21 @@ def reference_variables(make, folder):
     )
 
 
+def dense_table(key_dtype, **attrs):
+    empty, deleted = tf.unstack(tf.constant([-1, -2], key_dtype))
+    return ops.MutableDenseHashTableV2(empty_key=empty, deleted_key=deleted, **attrs)
+
+
+@graph
+def summaries(folder):
+    writer = ops.SummaryWriter()
+    return in_order(lambda: ops.CloseSummaryWriter(writer=writer), lambda: tf.constant(0))
+
+
 @graph_for_each(
-    ops.MutableHashTableV2, functools.partial(ops.MutableHashTableOfTensorsV2, value_shape=[1])
+    ops.MutableHashTableV2,
+    functools.partial(ops.MutableHashTableOfTensorsV2, value_shape=[1]),
+    functools.partial(dense_table, value_shape=[1]),
 )
 def table_shared_by_node_name(make, folder):
     def table():
@@ -313,3 +327,22 @@ def fused_ops(folder):
             **shared,
         ),
     ]
+
+
+@graph_for_each(
+    lambda rows: rows.map(tf.sin).map(tf.cos, 2).prefetch(1).with_options(tf.data.Options()),
+    lambda rows: rows.filter(lambda row: row[0] > 1).take_while(lambda row: row[0] > 1),
+    lambda rows: rows.concatenate(rows.skip(1)).take(2).repeat(2),
+    lambda rows: rows.batch(2).batch(2, num_parallel_calls=2).unbatch().padded_batch(2),
+    lambda rows: rows.enumerate().scan(0.0, lambda total, pair: (total, pair[1])),
+    lambda rows: rows.flat_map(tf.data.Dataset.from_tensors),
+    older_datasets,
+)
+def datasets(transform, folder):
+    @tf.function(autograph=False)
+    def use():
+        data = transform(tf.data.Dataset.from_tensor_slices(ROWS))
+        total = data.reduce(0.0, lambda total, x: total + tf.reduce_sum(x))
+        return total, next(iter(data)), tf.data.Dataset.from_tensors(1.0).get_single_element()
+
+    return use()

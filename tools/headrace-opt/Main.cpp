@@ -1,6 +1,7 @@
 // Runs any of the compiler's passes on MLIR text. With --list-ops it prints the op table's names
 // instead, and with --document-ops the page docs/ops.md.
 
+#include "LeftOut.h"
 #include "compiler/driver/Compiler.h"
 #include "compiler/driver/Pipeline.h"
 #include "compiler/frontend/tensorflow/TensorFlowFrontend.h"
@@ -24,6 +25,25 @@ void listOps(bool onHost) {
   llvm::outs() << "\n";
 }
 
+void listLeftOut() {
+  llvm::outs() << R"(
+## Left out
+
+Every other op of TensorFlow's registry is in one of these families, where `*` and `?` are as in the
+shell. An op that is listed above runs even if a pattern fits it. A model that needs another is
+refused with the op's name, unless you [register it yourself](embedding.md#ops-of-your-own).
+
+| Family | Ops | Why |
+|---|---|---|
+)";
+  for (const headrace::LeftOutFamily &family : headrace::leftOutFamilies) {
+    llvm::outs() << "| " << family.name << " |";
+    for (llvm::StringRef pattern : llvm::split(family.patterns, ' '))
+      llvm::outs() << " `" << pattern << "`";
+    llvm::outs() << " | " << family.reason << " |\n";
+  }
+}
+
 void documentOps() {
   llvm::outs() << "# Ops\n\n`headrace-opt --document-ops` writes this page from the op table. "
                   "[Numerics](numerics.md) says\nwhere an op differs from TensorFlow's.\n\n"
@@ -32,6 +52,7 @@ void documentOps() {
   listOps(/*onHost=*/false);
   llvm::outs() << "\n## On the host\n";
   listOps(/*onHost=*/true);
+  listLeftOut();
 }
 
 /// Null for the kinds that no default has.

@@ -108,6 +108,7 @@ void GraphBuilder::moveTo(Operation *op) {
 void GraphBuilder::setProvenance(const Provenance &provenance) {
   location = provenance.location;
   hostReason = provenance.hostReason;
+  mesh = provenance.mesh;
 }
 
 void GraphBuilder::discard(Operation *op) {

@@ -16,10 +16,13 @@ inline bool isSmall(Value value) {
 
 /// What new ops take over from the op that they are built in place of.
 struct Provenance {
-  static Provenance of(Operation *op) { return {op->getLoc(), op->getAttr(hr::hostReasonAttr)}; }
+  static Provenance of(Operation *op) {
+    return {op->getLoc(), op->getAttr(hr::hostReasonAttr), op->getAttr(hr::meshAttr)};
+  }
 
   Location location;
   Attribute hostReason; ///< Null unless that op is placed on the host.
+  Attribute mesh;       ///< Null unless only one mesh's devices run that op.
 };
 
 /// Creates primitives in a function, and folds each as far as it can at once.
@@ -30,7 +33,7 @@ public:
   /// What is created from now on goes before `op`, and has its provenance.
   void moveTo(Operation *op);
   void setProvenance(const Provenance &provenance);
-  Provenance provenance() const { return {location, hostReason}; }
+  Provenance provenance() const { return {location, hostReason, mesh}; }
   void setLocation(Location newLocation) { setProvenance({newLocation, nullptr}); }
   Location currentLocation() const { return location; }
   MLIRContext *context() const { return ops.getContext(); }
@@ -84,6 +87,8 @@ private:
     op.getSizesMutable().assign(indices(symbolicSizesOf(shape)));
     if (hostReason)
       op->setAttr(hr::hostReasonAttr, hostReason);
+    if (mesh)
+      op->setAttr(hr::meshAttr, mesh);
     return op;
   }
 
@@ -99,7 +104,7 @@ private:
   Block &entry;
   OpBuilder ops;
   Location location;
-  Attribute hostReason;
+  Attribute hostReason, mesh;
   std::vector<std::pair<Size, Value>> materialized;
   DenseMap<Value, Tensor> values;
   uint64_t expandedBytes = 0; ///< How much larger `values` are than their sources.

@@ -111,12 +111,12 @@ void merge(ArrayRef<Projection> projections, GraphBuilder &builder) {
 
 struct MergeMatmuls : HeadracePass<impl::MergeMatmulsBase<MergeMatmuls>> {
   void transform() override {
-    using Key = std::tuple<Block *, Value, Attribute, Attribute>;
+    using Key = std::tuple<Block *, Value, Attribute, Attribute, Attribute>;
     llvm::MapVector<Key, SmallVector<Projection>> siblings;
     for (hr::ContractOp product : collect<hr::ContractOp>(getOperation()))
       if (std::optional<Projection> projection = Projection::of(product))
         siblings[{product->getBlock(), product.getLhs(), product.getLhsLabelsAttr(),
-                  product->getAttr(hr::hostReasonAttr)}]
+                  product->getAttr(hr::hostReasonAttr), product->getAttr(hr::meshAttr)}]
             .push_back(*projection);
     GraphBuilder builder(getOperation().front());
     for (const SmallVector<Projection> &projections : llvm::make_second_range(siblings))

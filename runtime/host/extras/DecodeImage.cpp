@@ -60,15 +60,27 @@ private:
       return decodeBmp(file, channels);
     if (file.starts_with("GIF8"))
       return decodeFrames(file);
-    fail(Fault::Run, "the contents are not a JPEG, PNG, GIF or BMP file");
+    if (file.starts_with("RIFF"))
+      return decodeWebpFrames(file);
+    fail(Fault::Run, "the contents are not a JPEG, PNG, GIF, BMP or WebP file");
+  }
+
+  Tensor decodeWebpFrames(std::string_view file) const {
+    if (!hasFrames && expands != false)
+      fail(Fault::Unsupported, "a WebP file would give a result of rank 4; use decode_webp, or "
+                               "decode_image with expand_animations=False");
+    Tensor frames = decodeWebp(file, channels);
+    if (!hasFrames)
+      frames.shape.erase(frames.shape.begin());
+    return frames;
   }
 
   Tensor decodeFrames(std::string_view file) const {
     if (channels != 0 && channels != 3)
       fail(Fault::Run, "a GIF file has 3 channels, not {}", channels);
-    if (expands == true)
-      fail(Fault::Unsupported, "a GIF file would give a result of rank 4, and ranks are fixed when "
-                               "compiling; use expand_animations=False, or decode_gif");
+    if (expands == true && !hasFrames)
+      fail(Fault::Unsupported, "a GIF file gives a result of rank 4, for which this program has no "
+                               "code; compile the model again");
     Tensor frames = decodeGif(file);
     if (hasFrames)
       return frames;
@@ -85,8 +97,18 @@ private:
   std::optional<bool> expands; ///< Only for an op that is told what to do with an animation.
 };
 
+Kernel decodeWindow(const Attributes &attributes) {
+  return [channels = attributes.integer("channels"),
+          options = jpegOptionsOf(attributes)](const Call &call) {
+    std::span window = call[1].elements<int32_t>();
+    return std::vector{decodeJpeg(scalarOf<std::string>(call[0]), channels, options,
+                                  PixelWindow{window[0], window[1], window[2], window[3]})};
+  };
+}
+
 KernelDefs imageKernels() {
-  return {{"DecodeImage", [](const Attributes &attributes) { return ImageDecoder(attributes); }}};
+  return {{"DecodeImage", [](const Attributes &attributes) { return ImageDecoder(attributes); }},
+          {"DecodeAndCropJpeg", decodeWindow}};
 }
 
 const KernelFamily imageFamily(imageKernels);

@@ -1,6 +1,9 @@
 """Lists, optionals and variables need graphs or several calls, so they have files of their own."""
 
-from op_cases import TESTED_ELSEWHERE
+import tensorflow as tf
+
+from differential import sample
+from op_cases import TESTED_ELSEWHERE, Call, case, ops
 
 TESTED_ELSEWHERE |= dict.fromkeys(
     [
@@ -56,3 +59,31 @@ TESTED_ELSEWHERE |= dict.fromkeys(
     ],
     "test_variables.py",
 )
+
+
+@case("TensorListConcat TensorListConcatLists", ["float32"])
+def _(op, dtype):
+    def function(x):
+        a, b = (ops.TensorListFromTensor(tensor=it, element_shape=[-1, 3]) for it in (x, -x[1:]))
+        both = ops.TensorListConcatLists(input_a=a, input_b=b, element_dtype=dtype)
+        return ops.TensorListConcat(input_handle=both, element_dtype=dtype, element_shape=[None, 3])
+
+    yield Call(function, [sample(dtype, 4, 2, 3)])
+
+
+@case("TensorListPushBackBatch", ["float32"])
+def _(op, dtype):
+    def function(x):
+        def from_rows(rows):
+            return ops.TensorListFromTensor(tensor=rows, element_shape=[-1])
+
+        def joined(handle):
+            return ops.TensorListConcat(input_handle=handle, element_dtype=dtype)
+
+        empty = ops.EmptyTensorList(element_shape=[-1], max_num_elements=-1, element_dtype=dtype)
+        pushed = op(input_handles=tf.stack([from_rows(x), empty, from_rows(x[1:, 1:])]), tensor=-x)
+        others = tf.stack([pushed[-1], tf.gather(pushed, 0), empty])
+        both = ops.TensorListConcatLists(input_a=pushed, input_b=others, element_dtype=dtype)
+        return [joined(it) for lists in (pushed, both) for it in tf.unstack(lists, 3)]
+
+    yield Call(function, [sample(dtype, 3, 5)])

@@ -15,6 +15,10 @@ constexpr StringLiteral savedTypeAttr = "hr.saved_type";
 constexpr StringLiteral startsEmptyAttr = "hr.starts_empty";
 /// On a handle's op: another signature or the user may change the variable, so it is not frozen.
 constexpr StringLiteral mutableAttr = "hr.mutable";
+/// On a local variable's handle: no read needs to check that the variable has a value.
+constexpr StringLiteral assignedFirstAttr = "assigned_first";
+/// On an XlaCallModule: for each result, the number of the operand that it is; or else -1.
+constexpr StringLiteral forwardedAttr = "_forwarded";
 
 inline bool isHandle(Operation *op) {
   StringRef name = op ? tf::nameOf(op) : "";

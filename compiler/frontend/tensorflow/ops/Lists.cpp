@@ -126,6 +126,13 @@ OpDefs listOps() {
       {"TensorListConcatV2",
        "input_handle, element_shape, leading_dims -> tensor:element_dtype, lengths:int64",
        [](const TfOp &op) { return List::of(op[0]).concat(elementShapeOperand(op, 1), op[2]); }},
+      {"TensorListConcat",
+       "input_handle -> tensor:element_dtype, lengths:int64",
+       [](const TfOp &op) {
+         return List::of(op[0]).concat(shapeAttribute(op, "element_shape"),
+                                       zeros(op.builder(), DType::Int64, Size(0)));
+       },
+       {{"element_shape", formats::Attribute{PartialShape()}}}},
       {"TensorListResize", "input_handle, size -> output_handle:variant",
        [](const TfOp &op) { return List::of(op[0]).resize(op.size(1)).bundle(); }},
   };
@@ -283,7 +290,10 @@ OpDefs arrayOps() {
       {"StackV2",
        "max_size -> handle:resource",
        [](const TfOp &op) {
-         return List::reserve(op.builder(), op.dtype("elem_type"), std::nullopt, 0)
+         // A stack of handles holds the tensor arrays themselves.
+         DType dtype = op.dtype("elem_type");
+         return List::reserve(op.builder(), dtype == DType::Resource ? DType::Variant : dtype,
+                              std::nullopt, 0)
              .limitedTo(op.size(0))
              .bundle();
        },
