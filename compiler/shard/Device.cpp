@@ -29,6 +29,13 @@ Device::~Device() {
       op->setAttr(hr::meshAttr, builder.raw().getI32IntegerAttr(mesh));
 }
 
+Array Device::isFirstAlong(ArrayRef<int32_t> axes) const {
+  Size position;
+  for (int32_t axis : axes)
+    position += coordinate(axis);
+  return equal(sizeScalar(builder, DType::Int32, position), 0);
+}
+
 Size Device::ownSizeOf(const Part &part) const {
   Size block = blockOf(part);
   if (splits.isEven(mesh, part))

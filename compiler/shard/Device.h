@@ -29,6 +29,8 @@ public:
   int64_t countAlong(int32_t axis) const { return splits.meshes[mesh].sizeAlong(axis); }
   Size coordinate(int32_t axis) const { return builder.coordinate(mesh, axis); }
   Size blockOf(const Part &part) const { return splits.blockOf(mesh, part); }
+  /// A scalar that is true on one device of each group along `axes`.
+  Array isFirstAlong(ArrayRef<int32_t> axes) const;
   /// How much of this device's block is not padding.
   Size ownSizeOf(const Part &part) const;
   /// For each element of this device's block of `parts`, its position in the whole dimension.

@@ -141,11 +141,7 @@ void LinearOps::makePartial(Device &device, Value value) {
       OpBuilder::InsertionGuard guard(builder.raw());
       builder.raw().setInsertionPoint(op);
       Device here(builder, device.splits, device.mesh);
-      Size position;
-      for (int32_t axis : axes)
-        position += here.coordinate(axis);
-      Array isFirst = equal(sizeScalar(builder, DType::Int32, position), 0);
-      operand.set(select(isFirst, Array(builder, operand.get()), -0.0).value());
+      operand.set(select(here.isFirstAlong(axes), Array(builder, operand.get()), -0.0).value());
     }
   }
 }

@@ -175,6 +175,8 @@ private:
       operand.set((layout.isSharded() ? slice(block, Sizes(shape.size()), shape) : block).value());
     }
     place(op, mesh);
+    if (op.getKernel().starts_with("Write") && op.getKernel().ends_with("Summary"))
+      writeOnlyOnce(op, mesh);
     builder.raw().setInsertionPointAfter(op);
     for (OpResult result : op.getResults()) {
       Whole &whole = wholes[result];
@@ -191,9 +193,21 @@ private:
       Array block = reshape({builder, result}, own);
       if (layout.isSharded())
         block = pad(block, zeros(builder, block.dtype(), {}), Sizes(own.size()), after);
+      // Each device has a clock of its own, and a value must be the same on all.
+      if (op.getKernel() == "Timestamp")
+        block = device.allReduce(block, Function::Max, splits.allAxesOf(mesh), "it reads a clock");
       whole.layout = layout;
       whole.blocks.emplace_back(layout, block);
     }
+  }
+
+  /// Leaves a summary's file name empty on all devices but the first, so those write nothing.
+  void writeOnlyOnce(hr::HostOp op, int32_t mesh) {
+    Device device(builder, splits, mesh);
+    Array name(builder, op.getInputs().front());
+    op->setOperand(0, select(device.isFirstAlong(listOf(splits.allAxesOf(mesh))), name,
+                             stringScalar(builder, ""))
+                          .value());
   }
 
   /// The shape of a block without its padding. The layout has no tilings.

@@ -52,6 +52,9 @@ public:
 
   AxisSet axesOf(int32_t mesh, int32_t split) const;
   AxisSet axesOf(const Layout &layout) const;
+  AxisSet allAxesOf(int32_t mesh) const {
+    return llvm::maskTrailingOnes<AxisSet>(meshes[mesh].axes.size());
+  }
   int64_t countOf(int32_t mesh, AxisSet axes) const;
   /// Whether `fine` has the axes of `coarse` where that has them, and further ones.
   bool refines(int32_t mesh, int32_t fine, int32_t coarse, const Size &size);

@@ -167,6 +167,23 @@ def test_an_unknown_batch_stays_sharded_through_loops_and_branches(tmp_path):
         assert_same(stored(x)["y0:0"], eager(recur, [x])[0], f"{batch} rows", tolerance=8)
 
 
+def test_devices_share_one_clock_and_one_summary(tmp_path):
+    def function(x):
+        writer = tf.raw_ops.SummaryWriter(shared_name="log")
+        settings = {"max_queue": 1, "flush_millis": 1, "filename_suffix": ""}
+        opened = tf.raw_ops.CreateSummaryFileWriter(writer=writer, logdir=str(logs), **settings)
+        with tf.control_dependencies([opened]):
+            written = tf.raw_ops.WriteScalarSummary(writer=writer, step=1, tag="once", value=2.0)
+        with tf.control_dependencies([written]):
+            return tf.sin(x) + tf.timestamp()
+
+    logs, x = tmp_path / "logs", np.zeros(8)
+    logs.mkdir()
+    model = Traced(function, [x], tmp_path).load(mesh="d=4", layouts={"x0": "d"}, files_dir=logs)
+    assert len(set(model(x)["y0:0"])) == 1
+    assert sum(file.read_bytes().count(b"once") for file in logs.iterdir()) == 1
+
+
 def test_micro_batches_flow_through_the_stages(tmp_path):
     def pipeline(x):
         outputs = []
