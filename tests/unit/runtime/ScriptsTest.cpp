@@ -225,7 +225,7 @@ TEST(Scripts, OnlyTheTopLevelsLeaveAHost) {
   for (const Floats &result : results)
     EXPECT_TRUE(haveSameBits(result, results[0]));
   // A host must send two thirds of the vector twice, and its ranks share that.
-  EXPECT_LE(job.most(&SimulatedRank::bytesOffHost), 48'000 * 4 / 3 / 4 * mostOverhead);
+  EXPECT_LE(job.most(&SimulatedRank::bytesOffHost), 48'000.0 * 4 / 3 / 4 * mostOverhead);
 }
 
 /// Block `member` of the columns of a matrix with two rows. The last blocks are short or empty.
