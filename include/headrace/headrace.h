@@ -388,7 +388,7 @@ HR_API hr_error *hr_model_compile(hr_model *model, hr_call *const *calls, size_t
 HR_API hr_error *hr_model_export(hr_model *model, hr_call *const *calls, size_t count,
                                  const char *format, const char *path);
 
-/// Each report is JSON text, which the caller frees; docs/command.md lists the keys.
+/// Each report is JSON text, which the caller frees; docs/reports.md lists the keys.
 HR_API void hr_text_free(char *text);
 
 /// Signatures, variables, op counts, and what a first call would refuse.
