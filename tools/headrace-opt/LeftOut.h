@@ -15,7 +15,7 @@ constexpr LeftOutFamily leftOutFamilies[] = {
      "*Dataset* *Iterator* *StatsAggregator* *ThreadPoolHandle *MemoryCache *SeedGenerator "
      "DummyIterationCounter *ompressElement GetElementAtIndex GetOptions WindowOp DistributedSave",
      "They feed training, and run on threads of their own between calls. The usual ones run "
-     "[within a call](ranks-and-datasets.md#datasets)."},
+     "[within a call](datasets.md)."},
     {"Queues and readers",
      "*Queue* *Reader* *Stage* *Unstage* Map* OrderedMap* Barrier* *Accumulator* RecordInput Batch "
      "Unbatch* *TensorsMap",
