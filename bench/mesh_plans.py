@@ -8,6 +8,7 @@ import math
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from training_steps import Step
 
 Layouts = dict[str, str]
 Report = dict[str, Any]
+AUTOMATIC = {"auto": {"*": "auto"}}
 LAYERS, WIDTH, HEADS, LENGTH = 4, 256, 8, 128
 MOST_SHARE, MOST_HELD, MOST_LOSS, MOST_PLANNING_SECONDS = 1.1, 1.5, 1.1, 60
 
@@ -119,7 +121,7 @@ def check_predictions(steps: dict[str, tuple[Step, int]]) -> bool:
     )
     worst = 0.0
     for name, (step, each) in steps.items():
-        plans: dict[str, Any] = {**plans_by_hand(name, step, ["a", "b"]), "auto": "auto"}
+        plans = plans_by_hand(name, step, ["a", "b"]) | AUTOMATIC
         times = {
             label: explain(step, 64 * each, mesh="a=8,b=8", layouts=layouts)["predicted_seconds"]
             for label, layouts in plans.items()
@@ -137,7 +139,7 @@ def check_measurements(steps: dict[str, tuple[Step, int]], seconds: float) -> bo
     for name, (step, each) in steps.items():
         inputs = step.inputs(2 * each)
         calls = {}
-        for label, layouts in {**plans_by_hand(name, step, ["d"]), "auto": "auto"}.items():
+        for label, layouts in (plans_by_hand(name, step, ["d"]) | AUTOMATIC).items():
             model = headrace.load(step.path, mesh="d=2", layouts=layouts, specialize="always")
             calls[label] = functools.partial(model, **inputs)
             calls[label]()
@@ -195,7 +197,7 @@ def main() -> None:
                 "recommender": (training_steps.recommender(work / "table"), 256),
             }
 
-        checks = {
+        checks: dict[str, Callable[[], bool]] = {
             "shares": lambda: check_shares(text),
             "memory": lambda: check_memory(text),
             "predicted": lambda: check_predictions(steps()),

@@ -24,7 +24,11 @@ class Step:
     def inputs(self, batch: int) -> dict[str, Array]:
         dice = np.random.default_rng(0)
         shape = (batch, *self.x_shape)
-        x = dice.integers(0, self.ids, shape, "int32") if self.ids else dice.random(shape, "float32")
+        x = (
+            dice.integers(0, self.ids, shape, "int32")
+            if self.ids
+            else dice.random(shape, "float32")
+        )
         return {"x": x, "y": dice.integers(0, self.classes, (batch, *self.y_shape), "int32")}
 
 

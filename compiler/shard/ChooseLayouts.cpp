@@ -26,15 +26,22 @@ public:
       roles.push_back({dimClass});
     roles.push_back(space.ofWeights);
     roles.emplace_back();
+    ArrayRef<PlanSpace::Classes> groups = ArrayRef(space.groups).take_front(mostGroups);
 
+    // Data parallelism may look hopeless until a large table is sharded as well, so it is improved
+    // before it has to compete.
+    best = withRole(Plan(), roles.front(), space.axes);
     bestScore = scoreOf(best);
+    for (const PlanSpace::Classes &group : groups)
+      consider(withToggled(best, group, space.axes));
+    trySpreading();
     for (const PlanSpace::Classes &role : roles)
       consider(withRole(Plan(), role, space.axes));
     trySpreading();
     for (int32_t axis : space.axes.size() > 1 ? ArrayRef(space.axes) : ArrayRef<int32_t>())
       for (const PlanSpace::Classes &role : roles)
         consider(withRole(best, role, axis));
-    for (const PlanSpace::Classes &group : ArrayRef(space.groups).take_front(mostGroups)) {
+    for (const PlanSpace::Classes &group : groups) {
       for (int32_t axis : space.axes)
         consider(withToggled(best, group, axis));
       consider(withToggled(best, group, space.axes));

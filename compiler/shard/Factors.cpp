@@ -283,7 +283,8 @@ Rule Rule::of(Operation *op, const Splits &splits) {
   keepShardable(rule, tensors, splits);
   llvm::erase_if(rule.factors,
                  [&](const Factor &factor) { return isUseless(factor, rule, op, splits); });
-  rule.canRouteRows &= !splits.isPortable;
+  // Each device finds a count of its own when it scatters, which several meshes do not allow.
+  rule.canRouteRows &= !splits.isPortable && !(isa<hr::ScatterOp>(op) && runsDiffer(splits.meshes));
   return rule;
 }
 

@@ -197,6 +197,25 @@ private:
     return sum;
   }
 
+  /// How many of all devices' updates are for this device's rows. Room for all of them would be as
+  /// large as the whole batch.
+  Size countArrivals(int32_t axis) {
+    const Array &indices = operands[1];
+    int64_t members = device.countAlong(axis);
+    Array block = sizeScalar(builder, DType::Int64, max(operands[0].size(0), 1));
+    Array owners = select(indices < 0, -1, indices / block);
+    Array counts = scatter(Function::Add, zeros(builder, DType::Int64, Size(members)), owners,
+                           broadcastTo(indices.scalar(1), indices.shape()), Negatives::Skip);
+    Array own = device.exchange(format::CollectiveKind::ReduceScatter, counts, axis, 0, members, 0,
+                                {1, 0, 1}, "it counts the updates for each device");
+    own.value().getDefiningOp<hr::CollectiveOp>().setFunction(Function::Add);
+    // No count is negative, so it is the first of its two symbols.
+    return Size::of(hr::ReadSizesOp::create(builder.raw(), builder.currentLocation(),
+                                            SmallVector<Type>(2, builder.raw().getIndexType()),
+                                            own.value())
+                        .getResult(0));
+  }
+
   Array computeScatter(hr::ScatterOp scatter) {
     auto indexed = indexedDim();
     if (!indexed && partialAxes == 0)
@@ -209,9 +228,9 @@ private:
                       : checkedIndices(given, shapes[0][0]);
     maskPadding(1, -1);
     skipsNegative = true;
-    if (indexed && strategy.routesRows()) {
+    if (indexed && strategy.routesRows() && device.countAlong(indexed->second) > 1) {
       Sizes rows = operands[2].shape();
-      rows[0] *= device.countAlong(indexed->second);
+      rows[0] = countArrivals(indexed->second);
       hr::CollectiveOp routed =
           serveTable(format::CollectiveKind::Route, ArrayRef(operands).drop_front(),
                      {Sizes{rows[0]}, rows}, indexed->second);

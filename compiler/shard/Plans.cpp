@@ -69,6 +69,16 @@ void PlanSpace::rankClasses() {
     }
   }
 
+  // A variable that is far smaller than others of its class is left to follow them or not.
+  constexpr double farSmaller = 32;
+  for (SmallVector<Member> &list : llvm::make_second_range(members)) {
+    auto bytesOf = [&](Member member) { return sources[member.first].slot->bytes; };
+    double largest = bytesOf(*std::ranges::max_element(list, {}, bytesOf));
+    llvm::erase_if(list, [&](Member member) {
+      return !sources[member.first].argument && bytesOf(member) * farSmaller < largest;
+    });
+  }
+
   std::map<std::vector<double>, Classes> byPlace;
   DenseMap<unsigned, double> weightBytes;
   for (const auto &[number, list] : members) {

@@ -115,11 +115,11 @@ void Collectives::lookUp(const Group &group, int64_t step, const Tensor &block,
 void Collectives::route(const Group &group, int64_t step, const Tensor &numbers, const Tensor &rows,
                         const Tensor &arrivedNumbers, const Tensor &arrivedRows) {
   requireRows(numbers, rows);
-  int64_t rowBytes = rowBytesOf(rows, numbers), room = numbers.size() * std::ssize(group.members);
+  sendRequests(group, step, numbers);
+  int64_t rowBytes = rowBytesOf(rows, numbers), room = std::ssize(requests.arrived);
   if (arrivedNumbers.size() < room || std::cmp_less(arrivedRows.byteSize(), room * rowBytes))
     fail(Fault::Internal, "results of shapes {} and {} have no room for {} rows",
          describe(arrivedNumbers.shape), describe(arrivedRows.shape), room);
-  sendRequests(group, step, numbers);
   std::span<int64_t> slots = arrivedNumbers.elements<int64_t>();
   std::fill(std::ranges::copy(requests.arrived, slots.begin()).out, slots.end(), -1);
   packRows(rows, rowBytes, requests.positions, sentBytes);

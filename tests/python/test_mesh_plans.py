@@ -108,10 +108,12 @@ def test_a_table_sends_only_the_rows_that_are_asked_for(tmp_path):
 
     table, ids = sample("float32", 9001, 32), sample("int32", 2001, low=0, high=9000)
     report = plan_of(step, [table, ids], tmp_path, ["d,any", "d"])
-    assert kinds_of(report) == ["lookup", "route"]
+    assert kinds_of(report) == ["lookup", "reduce_scatter", "route"]
     assert report["bytes_moved"] < 3 * 501 * 32 * 4
     ids[-1] = 9001
-    model = Traced(step, [table, ids], tmp_path).load(mesh="d=4", layouts={"x0": "d,any", "x1": "d"})
+    model = Traced(step, [table, ids], tmp_path).load(
+        mesh="d=4", layouts={"x0": "d,any", "x1": "d"}
+    )
     with pytest.raises(headrace.Error, match="9001"):
         model(x0=table, x1=ids)
 

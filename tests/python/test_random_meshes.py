@@ -26,7 +26,7 @@ OPTIMIZATIONS = ["add-first", "hoist", "reduce-scatter", "combine", "overlap"]
 
 
 class Dice(random.Random):
-    """Notes each step's shape, so that a second graph from the same seed need not know its sizes."""
+    """Notes each step's shape, for a second graph from the same seed with unknown sizes."""
 
     def __init__(self, seed, shapes=None):
         super().__init__(seed)
