@@ -24,10 +24,11 @@ Operation *onlyUserOf(Value value) {
   return llvm::hasSingleElement(users) ? *users.begin() : nullptr;
 }
 
-LinearOps::LinearOps(hr::CollectiveOp sum, bool keepsNarrow, bool onlyCasts)
+LinearOps::LinearOps(hr::CollectiveOp sum, bool keepsNarrow, bool onlyCasts,
+                     DenseSet<Operation *> &onParts)
     : mesh(sum.getMesh()), axes(sum.getAxes()),
       meetsAlike(sum->hasAttr(partialAttr) && isIn(dtypeOf(sum.getResult(0)), Floats)),
-      keepsNarrow(keepsNarrow), onlyCasts(onlyCasts) {}
+      keepsNarrow(keepsNarrow), onlyCasts(onlyCasts), onParts(onParts) {}
 
 hr::CollectiveOp LinearOps::asSum(Value value) const {
   auto op = value.getDefiningOp<hr::CollectiveOp>();
@@ -52,7 +53,8 @@ bool LinearOps::isScale(hr::ElementwiseOp op, Value operand) const {
 
 /// Whether the op is linear in `operand`, but for what it may add.
 bool LinearOps::isLinearIn(Operation *op, Value operand) const {
-  if (!op || op->getBlock() != operand.getParentBlock() || !isa<hr::PrimitiveOp>(op))
+  if (!op || op->getBlock() != operand.getParentBlock() || !isa<hr::PrimitiveOp>(op) ||
+      onParts.contains(op))
     return false;
   if (isa<hr::ReshapeOp, hr::TransposeOp>(op))
     return true;
@@ -134,7 +136,7 @@ void LinearOps::makePartial(Device &device, Value value) {
     if (isLinearIn(op, operand.get()) && canBePartial(operand.get(), longestChain)) {
       makePartial(device, operand.get());
       if (!isAddition(op))
-        return;
+        break;
     } else if (isAddition(op)) {
       // What all members have must be added by only one of them.
       GraphBuilder &builder = device.builder;
@@ -142,8 +144,10 @@ void LinearOps::makePartial(Device &device, Value value) {
       builder.raw().setInsertionPoint(op);
       Device here(builder, device.splits, device.mesh);
       operand.set(select(here.isFirstAlong(axes), Array(builder, operand.get()), -0.0).value());
+      onParts.insert(operand.get().getDefiningOp());
     }
   }
+  onParts.insert(op);
 }
 
 } // namespace headrace

@@ -13,7 +13,9 @@ Operation *onlyUserOf(Value value);
 class LinearOps {
 public:
   /// With `keepsNarrow`, the parts may be rounded to 16 bits. With `onlyCasts`, that is all.
-  LinearOps(hr::CollectiveOp sum, bool keepsNarrow, bool onlyCasts);
+  /// `onParts` gathers the ops that have been made to run on parts. Their operands then differ
+  /// among the members, so no other sum may pass through them.
+  LinearOps(hr::CollectiveOp sum, bool keepsNarrow, bool onlyCasts, DenseSet<Operation *> &onParts);
 
   /// The results of the linear ops that follow `value` one after another, each its only user.
   SmallVector<Value> chainFrom(Value value) const;
@@ -35,6 +37,7 @@ private:
   SmallVector<int32_t> axes;
   bool meetsAlike; ///< Whether the other operands of the sum's users are alike on all members.
   bool keepsNarrow, onlyCasts;
+  DenseSet<Operation *> &onParts;
 };
 
 } // namespace headrace

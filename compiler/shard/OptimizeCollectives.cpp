@@ -76,7 +76,7 @@ private:
       DType dtype = keepsNarrow(sum) ? dtypeOf(tensor) : accumulatorOf(dtypeOf(tensor));
       return splits.sizes.typicalBytes(shapeOf(tensor), dtype);
     };
-    LinearOps linear(sum, keepsNarrow(sum), /*onlyCasts=*/!isOn("add-first"));
+    LinearOps linear(sum, keepsNarrow(sum), /*onlyCasts=*/!isOn("add-first"), onParts);
     double now = bytesOf(sum.getResult(0));
     for (Value value : linear.chainFrom(sum.getResult(0))) {
       bool gains = linear.joinsSums(value) || scatterFor(sum, blockTakenFrom(value));
@@ -132,7 +132,7 @@ private:
     for (auto [index, next] : llvm::enumerate(yield->getOperands())) {
       if (!onlyAccumulates(loop, index))
         continue;
-      LinearOps linear(sum, keepsNarrow(sum), /*onlyCasts=*/false);
+      LinearOps linear(sum, keepsNarrow(sum), /*onlyCasts=*/false, onParts);
       linear.alreadyPartial = loop.getStep().getArgument(index);
       Array initial(builder, loop.getInitial()[index]), partial(builder, loop.getResult(index));
       bool keepsShape = splits.sizes.shapeOf(next) == splits.sizes.shapeOf(initial.value());
@@ -192,6 +192,7 @@ private:
   const OptimizeCollectivesOptions &options;
   Splits splits;
   GraphBuilder builder;
+  DenseSet<Operation *> onParts;
 };
 
 struct OptimizeCollectives : HeadracePass<impl::OptimizeCollectivesBase<OptimizeCollectives>> {

@@ -368,9 +368,11 @@ private:
   Array make(Value tensor, const Layout &layout) {
     const Whole &whole = wholes[tensor];
     Operation *op = tensor.getDefiningOp();
-    if (isEverywhere(tensor))
+    if (isEverywhere(tensor)) {
+      Device device(builder, splits, layout.mesh);
       return move(reshape({builder, tensor}, whole.shape), whole.shape,
                   wholeOn(layout.mesh, whole.shape.size()), layout);
+    }
     if (auto weight = dyn_cast_or_null<hr::WeightOp>(op)) {
       Layout read = dtypeOf(tensor) == DType::String ? whole.layout : onlyPlain(layout);
       if (mayRead(weight, read))

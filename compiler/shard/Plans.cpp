@@ -94,7 +94,9 @@ void PlanSpace::rankClasses() {
     if (!isOfInput)
       byPlace[place].push_back(number);
   }
-  std::ranges::sort(ofInputs, {}, [&](unsigned each) { return std::pair(-covered[each], each); });
+  std::ranges::sort(ofInputs, {}, [&](unsigned each) {
+    return std::tuple(members[each].front().second > 0, -covered[each], each);
+  });
   std::ranges::sort(ofWeights, {},
                     [&](unsigned each) { return std::pair(members[each].size(), each); });
   llvm::append_range(groups, llvm::make_second_range(byPlace));

@@ -38,7 +38,7 @@ public:
 
   /// The axes of more than one device that layouts may use.
   SmallVector<int32_t> axes;
-  /// The classes that an input has, such as the batch. The one that covers most memory is first.
+  /// The classes that an input has. A batch is first, and then those that cover the most memory.
   Classes ofInputs;
   /// The other classes that a variable has. Those that belong to the fewest variables come first,
   /// so a layer's hidden units precede the width that all layers share.

@@ -133,6 +133,14 @@ def test_partial_sums_are_reduced_once(tmp_path):
     assert [(it["bytes"], it["in_loop"]) for it in model.explain(x)["collectives"]] == [(24, False)]
 
 
+def test_sums_over_different_axes_stay_apart(tmp_path):
+    def function(x, y):
+        return tf.reduce_sum(tf.reduce_sum(tf.sin(x), 0) + tf.reduce_sum(tf.sin(y), 0))
+
+    inputs = [sample("float32", 8, 5, seed=seed) for seed in range(2)]
+    plan_of(function, inputs, tmp_path, ["a+b,any", "a,any"], mesh="a=2,b=2")
+
+
 def test_an_infinite_scale_is_applied_to_the_whole_sum(tmp_path):
     def function(table, ids, scales):
         return tf.reduce_sum(tf.gather(table, ids) * scales, 0)
