@@ -148,7 +148,7 @@ def CollectiveOp : Hr_Op<"collective",
     `Lookup` and `Route` serve a table whose rows lie along one axis, in blocks of the step. `Lookup`
     takes a block and numbers of rows, and gives those rows. `Route` takes numbers and a row for
     each, and brings each pair to the member that has that row. Its results have room for all that
-    could arrive; the numbers are then within the block, or -1 where nothing came.
+    arrives, and the numbers are then within the block.
 
     `OwnBlock` gives the device's block, in `target_layout`, of an argument that is local.
 
