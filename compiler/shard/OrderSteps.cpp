@@ -230,7 +230,7 @@ private:
     if (!combines || !isCollective(step.op, CollectiveKind::AllReduce))
       return place(step);
     // Large enough that latency hardly counts, and small enough to start well before the end.
-    constexpr double bucketBytes = 1 << 20;
+    constexpr double bucketBytes = 4 << 20;
     for (Step *source : step.sources)
       place(*source);
     Attribute kind = ArrayAttr::get(sum.getContext(),
