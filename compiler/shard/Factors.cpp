@@ -42,7 +42,7 @@ private:
   const Sizes &resultShape() const { return rule.shapes.back(); }
 
   void add(Kind kind, const Dims &dims, Factor::Window window = {}) {
-    rule.factors.push_back({kind, dims, window});
+    rule.factors.push_back({kind, dims, std::move(window)});
   }
 
   void pass(size_t dim) {
