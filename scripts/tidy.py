@@ -27,7 +27,8 @@ FLAGS_OUTSIDE_THE_BUILD = ["-std=c++20", f"-I{ROOT}"]
 
 
 @functools.cache
-def content_hash(path: Path) -> str:
+def content_hash(folder: Path, name: str) -> str:
+    path = folder / name
     return hashlib.sha256(path.read_bytes() if path.exists() else b"").hexdigest()
 
 
@@ -48,9 +49,10 @@ def sources_of(unit: Path) -> list[Path]:
 def names_in(source: Path) -> set[str]:
     """What the file defines outside classes and functions."""
     text = source.read_text()
-    lines = re.findall(r"^(?!namespace|template|using \w+::)[A-Za-z\[].*", text, re.MULTILINE)
-    names = re.findall(r"(?<![:\w])(\w+)(?:\(| =| \{| :)", "\n".join(lines))
-    return set(names) - {"const", "enum", "uint8_t", "uint32_t", "TEST", "TEST_F"}
+    lines = re.findall(r"^(?!namespace|template|using|TEST)[A-Za-z\[].*", text, re.MULTILINE)
+    # Only a line's first name counts, and not if it is a member's, as in `Class::method(`.
+    firsts = (re.search(r"([\w:]+)(?: final)?(?:\(| =| \{| :)", line) for line in lines)
+    return {first[1] for first in firsts if first and "::" not in first[1]} - {"enum", "uint8_t"}
 
 
 class Tidy:
@@ -61,6 +63,7 @@ class Tidy:
         self.files_by_object = files_by_object(build)
         self.version = subprocess.check_output([CLANG_TIDY, "--version"], text=True)
         database = json.loads((build / "compile_commands.json").read_text())
+        self.flags_of = functools.cache(self.read_flags_of)
         self.commands = {
             source: entry["command"]
             for entry in database
@@ -71,11 +74,11 @@ class Tidy:
         words = shlex.split(self.commands.get(source, ""))
         # A file that has not been built, such as a fuzzer's, has no record of its headers.
         names = self.files_by_object.get(words[words.index("-o") + 1], []) if words else []
-        files = [CONFIGURATION, source, *(self.build / name for name in names)]
-        parts = [self.version, *words, *map(content_hash, files)]
+        files = [str(CONFIGURATION), str(source), *names]
+        parts = [self.version, *words, *(content_hash(self.build, name) for name in files)]
         return self.passes / hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
-    def flags_of(self, source: Path) -> tuple[str, ...]:
+    def read_flags_of(self, source: Path) -> tuple[str, ...]:
         if source not in self.commands:
             return tuple(FLAGS_OUTSIDE_THE_BUILD)
         words = shlex.split(self.commands[source])
