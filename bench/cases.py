@@ -5,6 +5,7 @@ gives its group, its tolerances, where its model is, and which call's answer is 
 A case for int8.py also has samples, which are the inputs of several calls.
 """
 
+import functools
 import json
 import sys
 from collections.abc import Collection, Mapping, Sequence
@@ -17,6 +18,15 @@ import numpy.typing as npt
 Array = npt.NDArray[Any]
 
 
+def plain(value: Any) -> Array:
+    """Any engine's tensor as an array that a file can hold, which has bytes for text."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "OU":
+        return array
+    texts = [it.encode() if isinstance(it, str) else it for it in array.flat]
+    return np.array(texts, "S").reshape(array.shape)
+
+
 class Case:
     def __init__(self, folder: Path) -> None:
         self.folder = folder.resolve()
@@ -25,6 +35,12 @@ class Case:
         self.model: Path = (self.folder / self.about["model"]).resolve()
         self.group: str = self.about["group"]
         self.calls: int = self.about["calls"]
+
+    @functools.cached_property
+    def is_transformer(self) -> bool:
+        """Whether it has attention's ops. The peers advise other settings for such a model."""
+        graph = (self.model / "saved_model.pb").read_bytes()
+        return b"Softmax" in graph and (b"BatchMatMul" in graph or b"Einsum" in graph)
 
     def arrays(self, which: str) -> dict[str, Array]:
         with np.load(self.folder / f"{which}.npz") as file:
@@ -49,15 +65,19 @@ class Case:
         for name, want in expected.items():
             if name not in outputs:
                 return f"no output named {name!r}, got {sorted(outputs)}"
-            if problem := self._array_difference(np.asarray(outputs[name]), np.asarray(want)):
+            if problem := self._array_difference(plain(outputs[name]), plain(want)):
                 return f"{name}: {problem}"
         return None
 
     def _array_difference(self, got: Array, want: Array) -> str | None:
-        if (got.dtype, got.shape) != (want.dtype, want.shape):
+        is_text = got.dtype.kind == want.dtype.kind == "S"
+        if got.shape != want.shape or (got.dtype != want.dtype and not is_text):
             return f"{got.dtype}{got.shape}, expected {want.dtype}{want.shape}"
-        atol = self.about["scaled_tolerance"] * np.abs(want[np.isfinite(want)]).max(initial=0)
-        wrong = ~np.isclose(got, want, self.about.get("rtol", 0), atol, equal_nan=True)
+        if is_text:
+            wrong = got != want
+        else:
+            atol = self.about["scaled_tolerance"] * np.abs(want[np.isfinite(want)]).max(initial=0)
+            wrong = ~np.isclose(got, want, self.about.get("rtol", 0), atol, equal_nan=True)
         if not wrong.any():
             return None
         at = tuple(int(i) for i in np.argwhere(wrong)[0])

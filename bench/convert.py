@@ -1,6 +1,7 @@
 """Converts a case's model for a peer, and keeps the result in the case.
 
-The shapes are fixed to those of the case's inputs, except in the form `dynamic.onnx`.
+A form is a file's suffix, such as `dynamic.optimized.onnx`. The shapes are fixed to those of the
+case's inputs unless it is `dynamic`, and `optimized` is by ONNX Runtime's tool for transformers.
 """
 
 import argparse
@@ -16,8 +17,9 @@ from cases import Case
 CONVERTERS = {
     "tflite": ["tensorflow-cpu"],
     "onnx": ["tensorflow-cpu", "tf2onnx"],
-    "dynamic.onnx": ["tensorflow-cpu", "tf2onnx"],
+    "optimized.onnx": ["tensorflow-cpu", "tf2onnx", "onnxruntime"],
 }
+CONVERTERS |= {f"dynamic.{form}": packages for form, packages in CONVERTERS.items()}
 
 
 def converted_path(case: Case, form: str) -> Path:
@@ -33,6 +35,8 @@ def replace_erfc(graph: Any) -> None:
     """
     from onnx import helper, numpy_helper
 
+    for body in (it.g for node in graph.node for it in node.attribute if it.HasField("g")):
+        replace_erfc(body)
     makers = {name: node for node in graph.node for name in node.output}
     constants = {tensor.name: tensor for tensor in graph.initializer}
 
@@ -86,29 +90,48 @@ def traced(case: Case, is_dynamic: bool = False) -> tuple[Any, Any]:
     return tf.function(call, input_signature=list(specs.values()), autograph=False), loaded
 
 
-def litert_converter(case: Case, in_integers: bool) -> Any:
+def litert_converter(case: Case, in_integers: bool, is_dynamic: bool = False) -> Any:
     import tensorflow as tf
 
-    function, loaded = traced(case)
+    function, loaded = traced(case, is_dynamic)
     functions = [function.get_concrete_function()]
     converter = tf.lite.TFLiteConverter.from_concrete_functions(functions, loaded)
     converter.optimizations = [tf.lite.Optimize.DEFAULT] if in_integers else []
     return converter
 
 
-def convert(case: Case, form: str) -> bytes:
-    if form == "tflite":
-        # LiteRT runs a model that arrives quantized on integers only if it is asked to.
-        return bytes(litert_converter(case, in_integers=case.group == "quantized").convert())
-
+def to_onnx(case: Case, is_dynamic: bool) -> Any:
     import tf2onnx
 
-    function, _loaded = traced(case, is_dynamic=form.startswith("dynamic"))
+    function, _loaded = traced(case, is_dynamic)
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=18)
     replace_erfc(model.graph)
     # Tensors that the function captured come last among the inputs, though they were folded.
     del model.graph.input[len(function.input_signature) :]
-    return bytes(model.SerializeToString())
+    return model
+
+
+def convert(case: Case, form: str) -> bytes:
+    is_dynamic = form.startswith("dynamic")
+    if form.endswith("tflite"):
+        # LiteRT runs a model that arrives quantized on integers only if it is asked to.
+        return bytes(litert_converter(case, case.group == "quantized", is_dynamic).convert())
+    if "optimized" not in form:
+        return bytes(to_onnx(case, is_dynamic).SerializeToString())
+
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    source = converted(case, form.replace("optimized.", ""))
+    return bytes(optimize_model(str(source), "bert_tf").model.SerializeToString())
+
+
+def converted(case: Case, form: str) -> Path:
+    target = converted_path(case, form)
+    if not target.exists():
+        partial = target.with_suffix(".partial")
+        partial.write_bytes(convert(case, form))
+        partial.replace(target)
+    return target
 
 
 def main() -> None:
@@ -116,11 +139,7 @@ def main() -> None:
     parser.add_argument("case", type=Path)
     parser.add_argument("form", choices=CONVERTERS)
     options = parser.parse_args()
-    case = Case(options.case)
-    target = converted_path(case, options.form)
-    partial = target.with_suffix(".partial")
-    partial.write_bytes(convert(case, options.form))
-    partial.replace(target)
+    converted(Case(options.case), options.form)
 
 
 if __name__ == "__main__":

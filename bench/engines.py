@@ -8,11 +8,11 @@ import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from cases import Array
+from cases import Array, Case
 
 Run = Callable[[], Mapping[str, Any]]
 Serve = Callable[[dict[str, Array]], Mapping[str, Any]]  # Takes inputs of any shapes.
@@ -28,6 +28,7 @@ class Job:
     threads: int
     cpu: str  # For Headrace.
     keywords: dict[str, Any] = field(default_factory=dict)  # More for Headrace's `load`.
+    fixes_shapes: bool = True  # Whether engines may prepare for just the shapes of `inputs`.
     # Set by an engine that copies the inputs into buffers of its own.
     copy_inputs: Callable[[], None] = lambda: None
 
@@ -41,9 +42,9 @@ class Job:
 def start_headrace(job: Job) -> Run:
     import headrace
 
-    # The peers are told their shapes beforehand, too.
+    specialize: Literal["always", "never"] = "always" if job.fixes_shapes else "never"
     model = headrace.load(
-        job.model, threads=job.threads, cpu=job.cpu, specialize="always", **job.keywords
+        job.model, threads=job.threads, cpu=job.cpu, specialize=specialize, **job.keywords
     )
     function, inputs = model.signatures["serving_default"], job.inputs
     return lambda: function(**inputs)
@@ -62,11 +63,12 @@ def start_tensorflow(job: Job, xla: bool = False) -> Run:
     tf.config.threading.set_inter_op_parallelism_threads(1)
     loaded = tf.saved_model.load(str(job.model))
     tensors = {name: tf.constant(value) for name, value in job.inputs.items()}
+    _, declared = loaded.signatures["serving_default"].structured_input_signature
     function = tf.function(
         lambda **named: loaded.signatures["serving_default"](**named),
         autograph=False,
         jit_compile=xla,
-    ).get_concrete_function(**tensors)
+    ).get_concrete_function(**(tensors if job.fixes_shapes else declared))
     return lambda: function(**tensors)
 
 
@@ -80,14 +82,17 @@ class Unread:
         return self.read()
 
 
-def start_litert(job: Job) -> Run:
+def start_litert(job: Job, ynnpack: bool = False) -> Run:
     from ai_edge_litert.compiled_model import CompiledModel
     from ai_edge_litert.cpu_options import CpuOptions
     from ai_edge_litert.options import Options
 
-    options = Options(cpu_options=CpuOptions(num_threads=job.threads))
+    options = Options(cpu_options=CpuOptions(num_threads=job.threads, enable_ynnpack=ynnpack))
     model = CompiledModel.from_file(str(job.model), options=options)
     signature = model.get_signature_by_index(0)
+    if not job.fixes_shapes:
+        for index, name in enumerate(signature["inputs"]):
+            model.resize_input_tensor(index, job.inputs[name].shape, strict=False)
     feeds, fetches = model.create_input_buffers(0), model.create_output_buffers(0)
 
     def copy_inputs() -> None:
@@ -131,7 +136,15 @@ def serve_onnxruntime(job: Job) -> Serve:
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
+def is_text(array: Array) -> bool:
+    return array.dtype.kind == "S"
+
+
 def start_onnxruntime(job: Job) -> Run:
+    # Text cannot be bound, and must be given as `str`.
+    if any(map(is_text, [*job.inputs.values(), *job.outputs.values()])):
+        texts = {name: np.char.decode(it) for name, it in job.inputs.items() if is_text(it)}
+        return functools.partial(serve_onnxruntime(job), job.inputs | texts)
     session = open_onnxruntime(job)
     binding = session.io_binding()
     outputs = {name: aligned_like(array) for name, array in job.outputs.items()}
@@ -174,17 +187,20 @@ def serve_openvino(job: Job) -> Serve:
 
 
 def start_openvino(job: Job) -> Run:
-    request = open_openvino(job, fixes_shapes=True)
+    request = open_openvino(job, job.fixes_shapes)
 
     def copy_inputs() -> None:
         for name, array in job.inputs.items():
-            request.get_tensor(name).data[...] = array
+            tensor = request.get_tensor(name)
+            tensor.shape = array.shape
+            tensor.copy_from(array)
 
     job.copy_inputs = copy_inputs
     copy_inputs()
 
     def unread(name: str) -> Unread:
-        return Unread(lambda: request.get_tensor(name).data)
+        data = "bytes_data" if is_text(job.outputs[name]) else "data"
+        return Unread(lambda: getattr(request.get_tensor(name), data))
 
     outputs = {name: unread(name) for name in job.outputs}
 
@@ -202,6 +218,10 @@ class Setting:
     start: Callable[[Job], Run]
     form: str | None = None  # What the model must be converted to.
     environment: dict[str, str] = field(default_factory=dict)
+    suits: Callable[[Case], bool] = lambda case: True
+
+    def form_for(self, sizes: str) -> str | None:
+        return f"dynamic.{self.form}" if self.form and sizes == "unknown" else self.form
 
 
 @dataclass
@@ -224,9 +244,23 @@ ENGINES = {
     "xla": Engine(
         "XLA", "tensorflow-cpu", {"default": Setting(functools.partial(start_tensorflow, xla=True))}
     ),
-    "litert": Engine("LiteRT", "ai-edge-litert", {"default": Setting(start_litert, "tflite")}),
+    "litert": Engine(
+        "LiteRT",
+        "ai-edge-litert",
+        {
+            "XNNPACK": Setting(start_litert, "tflite"),
+            "YNNPACK": Setting(functools.partial(start_litert, ynnpack=True), "tflite"),
+        },
+    ),
     "onnxruntime": Engine(
-        "ONNX Runtime", "onnxruntime", {"default": Setting(start_onnxruntime, "onnx")}
+        "ONNX Runtime",
+        "onnxruntime",
+        {
+            "default": Setting(start_onnxruntime, "onnx"),
+            "optimized": Setting(
+                start_onnxruntime, "optimized.onnx", suits=lambda case: case.is_transformer
+            ),
+        },
     ),
     "openvino": Engine(
         "OpenVINO",

@@ -197,7 +197,7 @@ def misses(
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where zoo.py and pretrained.py wrote the cases")
-    usual = "resnet50,mobilenet_v2,efficientnet_b0,bert_base,pretrained"
+    usual = "resnet50,mobilenet_v2,efficientnet_b0,bert_base,hf_distilbert,hf_resnet50,hf_vit"
     parser.add_argument("--only", type=names, default=usual, help="cases or groups")
     parser.add_argument("--engines", type=names, default=list(STARTS), help="or their variants")
     parser.add_argument("--threads", type=int, default=2)

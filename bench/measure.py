@@ -23,17 +23,20 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=1.0)
     parser.add_argument("--cpu", default="native")
+    parser.add_argument("--sizes", default="exact")
     options = parser.parse_args()
     case, setting = Case(options.case), ENGINES[options.engine].settings[options.setting]
     os.environ.update(NO_TELEMETRY | setting.environment)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     expected = case.arrays("expected")
+    form = setting.form_for(options.sizes)
     job = Job(
-        converted_path(case, setting.form) if setting.form else case.model,
+        converted_path(case, form) if form else case.model,
         case.arrays("inputs"),
         {name: np.zeros_like(array) for name, array in expected.items()},
         options.threads,
         options.cpu,
+        fixes_shapes=options.sizes == "exact",
     )
 
     start = time.perf_counter()

@@ -1,10 +1,10 @@
 """Writes case folders for models with trained weights, with real text and photographs as inputs.
 
 It runs in an environment of its own, from pretrained-requirements.txt, and downloads the models
-from Hugging Face: DistilBERT and DistilGPT2 by Hugging Face, ResNet-50 by Microsoft, and ViT by
-Google. The text comes with gensim: review sentences collected by Bo Pang and Lillian Lee, IMDb
-reviews collected by Andrew Maas and others, and the ABC news items of Michael Lee's corpus. The
-photographs come with scikit-image, whose `data` module credits each one.
+from Hugging Face: DistilBERT and DistilGPT2 by Hugging Face, ResNet-50 by Microsoft, ViT by Google,
+and Whisper by OpenAI. The text comes with gensim: review sentences collected by Bo Pang and Lillian
+Lee, IMDb reviews collected by Andrew Maas and others, and the ABC news items of Michael Lee's
+corpus. The photographs come with scikit-image, whose `data` module credits each one.
 """
 
 import argparse
@@ -133,6 +133,26 @@ def hf_distilgpt2_generate() -> Export:
     return Recipe(generate, inputs, model.variables, tolerance=0), {}
 
 
+def hf_whisper_generate() -> Export:
+    """The encoder on a window of thirty seconds that starts with a rising tone, and 16 tokens."""
+    name, rate = "openai/whisper-tiny", 16000
+    model = transformers.TFWhisperForConditionalGeneration.from_pretrained(name)
+    prompt = transformers.WhisperProcessor.from_pretrained(name).get_decoder_prompt_ids(
+        language="en", task="transcribe"
+    )
+    model.generation_config.forced_decoder_ids = [list(pair) for pair in prompt]
+
+    @tf.function  # type: ignore[untyped-decorator]
+    def generate(input_features: tf.Tensor) -> Outputs:
+        result = model.generate(input_features, max_new_tokens=16, return_dict_in_generate=True)
+        return {"sequences": result["sequences"]}
+
+    seconds = np.arange(4 * rate) / rate
+    extractor = transformers.WhisperFeatureExtractor.from_pretrained(name)
+    inputs = extractor(np.sin(900 * seconds**2) / 4, sampling_rate=rate, return_tensors="np")
+    return Recipe(generate, dict(inputs), model.variables, tolerance=0, unknown_axes=0), {}
+
+
 def hf_distilgpt2_score() -> Export:
     """The negative log-likelihood of each token, given those before it."""
     model = gpt2()
@@ -146,8 +166,8 @@ def hf_distilgpt2_score() -> Export:
 
 
 GROUPS: dict[str, Sequence[Callable[[], Export]]] = {
-    "pretrained": [hf_distilbert, hf_resnet50, hf_vit],
-    "language": [hf_distilgpt2_generate, hf_distilgpt2_score],
+    "pretrained": [hf_distilbert, hf_resnet50, hf_vit, hf_distilgpt2_generate, hf_whisper_generate],
+    "language": [hf_distilgpt2_score],
 }
 
 

@@ -14,13 +14,6 @@ from convert import converted_path, litert_converter
 from timing import has_vnni
 
 
-@functools.cache
-def is_transformer(case: Case) -> bool:
-    """Whether it has attention's ops. The peers advise other settings for such a model."""
-    graph = (case.model / "saved_model.pb").read_bytes()
-    return b"BatchMatMul" in graph and b"Softmax" in graph
-
-
 def with_nncf(case: Case, target: Path, source: str | None, seven_bits: bool = False) -> None:
     import nncf
     import openvino as ov
@@ -33,7 +26,7 @@ def with_nncf(case: Case, target: Path, source: str | None, seven_bits: bool = F
         model,
         nncf.Dataset(samples),
         subset_size=len(samples),
-        model_type=nncf.ModelType.TRANSFORMER if is_transformer(case) else None,
+        model_type=nncf.ModelType.TRANSFORMER if case.is_transformer else None,
         advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=overflow_fix),
     )
     ov.save_model(quantized, target, compress_to_fp16=False)
@@ -45,7 +38,7 @@ def with_onnxruntime(case: Case, target: Path, is_static: bool) -> None:
     from onnxruntime.transformers.optimizer import optimize_model
 
     source, ready = converted_path(case, "onnx"), target.with_name("float.onnx")
-    if is_transformer(case):
+    if case.is_transformer:
         optimize_model(str(source), "bert_tf").save_model_to_file(str(ready))
         source = ready
     quantization.quant_pre_process(source, ready)
@@ -53,7 +46,7 @@ def with_onnxruntime(case: Case, target: Path, is_static: bool) -> None:
     options: dict[str, Any] = {"per_channel": True, "reduce_range": not has_vnni()}
     options["weight_type"] = quantization.QuantType.QInt8
     options["extra_options"] = {"DefaultTensorType": onnx.TensorProto.FLOAT}
-    if is_transformer(case):
+    if case.is_transformer:
         options["op_types_to_quantize"] = ["MatMul", "Gemm" if is_static else "Attention"]
 
     if is_static:
@@ -104,7 +97,7 @@ def onnxruntime_quantizer(is_static: bool) -> Quantizer:
         "model.onnx",
         write,
         "onnx",
-        lambda case: is_static or is_transformer(case),
+        lambda case: is_static or case.is_transformer,
     )
 
 

@@ -2,16 +2,17 @@
 
 Every engine runs in a process of its own, in float32, on the same number of threads, and counts
 only if its answer is right. The first round tries each setting of each engine. Later rounds repeat
-Headrace and the settings that came near the best peer. A figure is the best of these.
+Headrace and the settings that came near the best peer, in turn. A figure is the median of its
+rounds, for the engine's best setting.
 """
 
 import argparse
 import functools
 import importlib.metadata
 import json
-import math
 import os
 import re
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -29,7 +30,7 @@ MEASURES = {
     "peak_mb": "Peak resident megabytes",
 }
 # A setting whose figure is more than this many times the best peer's is not run again.
-NEAR = 1.5
+NEAR = 1.3
 CONVERSION_TIMEOUT = 1800  # Seconds.
 
 
@@ -69,45 +70,56 @@ def conversion_failure(case: cases.Case, form: str) -> str | None:
 def measure(
     case: cases.Case, engine: str, setting: str, threads: int, options: argparse.Namespace
 ) -> float:
-    form = ENGINES[engine].settings[setting].form
+    form = ENGINES[engine].settings[setting].form_for(options.sizes)
     if form and (failure := conversion_failure(case, form)):
         raise Failure(failure)
     seconds = options.seconds if options.measure == "ms" else 0
     cold = {"HEADRACE_CACHE_DIR": ""} if options.measure == "first_ms" else {}
     flags = ["--threads", threads, "--seconds", seconds, "--cpu", options.cpu]
+    flags += ["--sizes", options.sizes]
     printed = run_script(
         "measure.py", [case.folder, engine, setting, *flags], options.timeout + seconds, **cold
     )
     return float(json.loads(printed.splitlines()[-1])[options.measure])
 
 
+def settings_for(case: cases.Case, engines: Iterable[str]) -> list[tuple[str, str]]:
+    return [
+        (engine, name)
+        for engine in engines
+        for name, setting in ENGINES[engine].settings.items()
+        if setting.suits(case)
+    ]
+
+
 def run_heat(case: cases.Case, threads: int, options: argparse.Namespace) -> Heat:
-    heat = Heat(case.name, case.group, threads)
-    best = {(name, way): math.inf for name in options.engines for way in ENGINES[name].settings}
-    runners = list(best)
+    heat = Heat(case.name, case.group, threads, sizes=options.sizes)
+    runners = settings_for(case, options.engines)
+    rounds: dict[tuple[str, str], list[float]] = {key: [] for key in runners}
     for _ in range(options.rounds):
         for engine, setting in runners:
             try:
-                figure = measure(case, engine, setting, threads, options)
-                best[engine, setting] = min(best[engine, setting], figure)
+                rounds[engine, setting].append(measure(case, engine, setting, threads, options))
             except Failure as failure:
-                del best[engine, setting]
+                del rounds[engine, setting]
                 heat.errors[engine] = str(failure)
                 print(f"{case.name}, {engine} ({setting}): {failure}", file=sys.stderr)
-        near = NEAR * min((best[key] for key in best if key[0] != "headrace"), default=0)
-        runners = [key for key in best if key[0] == "headrace" or best[key] <= near]
+        peers = {key: figures for key, figures in rounds.items() if key[0] != "headrace"}
+        near = NEAR * min(map(statistics.median, peers.values()), default=0)
+        runners = [key for key in rounds if key not in peers or min(peers[key]) <= near]
 
-    for (engine, setting), figure in best.items():
-        if figure < heat.figures.get(engine, math.inf):
+    for (engine, setting), figures in rounds.items():
+        if (figure := statistics.median(figures)) <= heat.figures.get(engine, figure):
             heat.figures[engine], heat.settings[engine] = figure, setting
+            heat.rounds[engine] = figures
             heat.errors.pop(engine, None)
     return heat
 
 
-def convert_all(found: Iterable[cases.Case], engines: Iterable[str]) -> None:
-    forms = {way.form for name in engines for way in ENGINES[name].settings.values() if way.form}
+def convert_all(found: Iterable[cases.Case], options: argparse.Namespace) -> None:
     for case in found:
-        for form in sorted(forms):
+        ways = (ENGINES[engine].settings[it] for engine, it in settings_for(case, options.engines))
+        for form in sorted({form for way in ways if (form := way.form_for(options.sizes))}):
             print(f"{case.name}, {form}: {conversion_failure(case, form) or 'ready'}", flush=True)
 
 
@@ -126,7 +138,10 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--measure", choices=MEASURES, default="ms")
     parser.add_argument("--threads", type=counts, default="2", help="one count or several, as 2,1")
     parser.add_argument("--cpu", default="native", help="what Headrace alone compiles for")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument(
+        "--sizes", choices=["exact", "unknown"], default="exact", help="what engines prepare for"
+    )
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=1.0)
     parser.add_argument("--timeout", type=float, default=120, help="seconds, for each engine")
     parser.add_argument("--prepare", action="store_true", help="only convert the models")
@@ -143,13 +158,14 @@ def main() -> None:
     options = parse_options()
     found = cases.find(options.folder, options.only)
     if options.prepare:
-        convert_all(found, options.engines)
+        convert_all(found, options)
         return
     packages = {engine: ENGINES[engine].package for engine in options.engines}
     versions = {name: it and importlib.metadata.version(it) for name, it in packages.items()}
     race, passed = Race(this_cpu(), options.cpu, options.measure, versions, []), True
     for threads in options.threads:
         title = f"{MEASURES[options.measure]}, {count_threads(threads)}, --cpu {options.cpu}"
+        title += f", {options.sizes} sizes"
         print_heading(title, *heat_columns(options.engines))
         for case in found:
             race.heats.append(run_heat(case, threads, options))

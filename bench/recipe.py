@@ -13,7 +13,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from cases import Array, Case
+from cases import Array, Case, plain
 
 Layer = Callable[..., tf.Tensor]
 Outputs = dict[str, tf.Tensor]
@@ -50,9 +50,9 @@ def write_case(folder: Path, inputs: dict[str, Array], about: dict[str, Any]) ->
     """Records the inputs, and TensorFlow's answer from the saved model that `about` names."""
     loaded = tf.saved_model.load(str(folder / about["model"]))
     answers = [loaded.signatures["serving_default"](**inputs) for _ in range(about["calls"])]
-    arrays: dict[str, dict[str, Any]] = {"inputs": inputs, "expected": answers[-1]}
-    for which, named in arrays.items():
-        np.savez(folder / f"{which}.npz", **named)
+    for which, named in {"inputs": inputs, "expected": answers[-1]}.items():
+        arrays: dict[str, Any] = {name: plain(value) for name, value in named.items()}
+        np.savez(folder / f"{which}.npz", **arrays)
     (folder / "case.json").write_text(json.dumps(about, indent=1) + "\n")
 
 

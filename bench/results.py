@@ -20,6 +20,8 @@ class Heat:
     figures: dict[str, float] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     errors: dict[str, str] = field(default_factory=dict)
+    rounds: dict[str, list[float]] = field(default_factory=dict)  # What each figure is made of.
+    sizes: str = "exact"
 
     def best_peer(self) -> str | None:
         peers = [engine for engine in self.figures if engine != "headrace"]
