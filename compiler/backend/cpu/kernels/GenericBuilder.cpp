@@ -6,6 +6,24 @@
 #include "runtime/core/Error.h"
 
 namespace headrace {
+namespace {
+
+/// The fewest last axes of two shapes that hold equally many elements, as a count for each.
+std::pair<size_t, size_t> lastAxesAlike(ArrayRef<Size> from, ArrayRef<Size> to) {
+  if (to.back() == 1)
+    return {0, 1};
+  Size wanted = 1;
+  for (size_t split = 1; split < to.size(); ++split) {
+    wanted *= to[to.size() - split];
+    Size held = 1;
+    for (size_t merged = 1; merged <= from.size(); ++merged)
+      if ((held *= from[from.size() - merged]) == wanted)
+        return {merged, split};
+  }
+  return {from.size(), to.size()};
+}
+
+} // namespace
 
 Digits digitsOf(ArrayRef<Size> shape) {
   return llvm::map_to_vector<4>(shape, [](const Size &size) { return Sizes{size}; });
@@ -57,22 +75,18 @@ Sizes delinearize(const Size &offset, ArrayRef<Size> shape,
 }
 
 Sizes GenericBuilder::reindex(ArrayRef<Size> index, ArrayRef<Size> from, ArrayRef<Size> to) const {
-  // Axes that both shapes end with keep their positions, which spares a division.
-  Sizes tail;
-  while (!from.empty() && !to.empty() &&
-         (from.back() == to.back() || from.back() == 1 || to.back() == 1)) {
-    bool takesFrom = from.back() == to.back() || from.back() == 1,
-         takesTo = from.back() == to.back() || !takesFrom;
-    if (takesTo)
-      tail.push_back(takesFrom ? index.back() : 0);
-    index = index.drop_back(takesFrom);
-    from = from.drop_back(takesFrom);
-    to = to.drop_back(takesTo);
+  // Axes that are only split or merged among themselves need no division by the others.
+  Sizes result;
+  while (!to.empty()) {
+    auto [merged, split] = lastAxesAlike(from, to);
+    Sizes part = delinearize(
+        dot(index.take_back(merged), stridesOf(from.take_back(merged))), to.take_back(split),
+        [&](const Size &offset, const Size &stride) { return quotient(offset, stride); });
+    result.insert(result.begin(), part.begin(), part.end());
+    index = index.drop_back(merged);
+    from = from.drop_back(merged);
+    to = to.drop_back(split);
   }
-  Sizes result =
-      delinearize(dot(index, stridesOf(from)), to,
-                  [&](const Size &offset, const Size &stride) { return quotient(offset, stride); });
-  result.append(tail.rbegin(), tail.rend());
   return result;
 }
 
