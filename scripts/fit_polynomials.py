@@ -109,6 +109,7 @@ def inverse_erf_over_x(u: float) -> float:
 def main() -> None:
     r = nodes(-math.log(2) / 2, math.log(2) / 2)
     fit("(expm1(r) - r) / r^2", r, (np.expm1(r) - r) / r**2, 4)
+    fit("expm1(r) / r", r, np.expm1(r) / r, 4)
     f = nodes(math.sqrt(0.5) - 1, math.sqrt(2) - 1)
     fit("(log1p(f) - f) / f^2", f, (np.log1p(f) - f) / f**2, 8)
     r = nodes(0.01, math.pi / 4)

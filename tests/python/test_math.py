@@ -1,4 +1,4 @@
-"""The error bounds and special values of the float32 polynomials, as docs/numerics.md has them."""
+"""The error bounds and special values of the polynomials, as docs/numerics.md has them."""
 
 import math
 import re
@@ -28,7 +28,6 @@ FUNCTIONS = {
         for name in ["asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"]
     },
 }
-WIDE = ["exp", "expm1", "log", "log1p", "tanh", "logistic", "erf", "erfc"]
 DOCS = (Path(__file__).parents[2] / "docs" / "numerics.md").read_text()
 BOUNDS = {
     name: float(bound) for name, bound in re.findall(r"^\| `(\w+)` \| ([\d.]+) \|", DOCS, re.M)
@@ -79,11 +78,12 @@ def test_special_values_are_exact(name, tmp_path):
 
 def test_float64_error_bound(tmp_path):
     sizes = [*np.geomspace(1e-300, 1e300, 4001), *np.linspace(0, 30, 9001), *range(700, 712)]
+    sizes += [*np.linspace(0, 1.1, 2001), *(np.arange(1, 2000) ** 2 * np.pi / 2)]
     x = np.array([*sizes, np.inf, np.nan])
     x = np.concatenate([x, -x])
-    traced = Traced(lambda x: [FUNCTIONS[name][0](x) for name in WIDE], [x], tmp_path)
+    traced = Traced(lambda x: [ours(x) for ours, _ in FUNCTIONS.values()], [x], tmp_path)
     for mode in ("exact", "narrow"):
-        for name, got in zip(WIDE, traced.run([x], mode), strict=True):
+        for name, got in zip(FUNCTIONS, traced.run([x], mode), strict=True):
             with np.errstate(all="ignore"):
                 exact = FUNCTIONS[name][1](x)
             np.testing.assert_allclose(got, exact, 1e-15, 5e-308, err_msg=f"{name}, {mode}")
@@ -91,15 +91,54 @@ def test_float64_error_bound(tmp_path):
             np.testing.assert_array_equal(np.signbit(got[zeros]), np.signbit(exact[zeros]))
 
 
-def test_atan2_in_every_quadrant(tmp_path):
-    sizes = np.float32([0, *np.geomspace(1e-18, 1e18, 61), *np.linspace(1, 3, 99), np.inf, np.nan])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_atan2_in_every_quadrant(dtype, tmp_path):
+    sizes = np.array(
+        [0, *np.geomspace(1e-18, 1e18, 61), *np.linspace(1, 3, 99), np.inf, np.nan], dtype
+    )
     y, x = np.meshgrid(*[np.concatenate([sizes, -sizes])] * 2)
     (got,) = Traced(tf.atan2, [y, x], tmp_path).run([y, x])
-    exact = np.arctan2(y.astype("f8"), x)
-    errors = np.abs(got - exact) / np.spacing(np.abs(exact.astype("f4")))
+    exact = np.arctan2(y.astype(np.longdouble), x)
+    errors = np.abs(got - exact) / np.spacing(np.abs(exact.astype(dtype)))
     np.testing.assert_array_equal(np.isnan(got), np.isnan(exact))
-    assert np.nanmax(errors) <= BOUNDS["atan2"]
+    assert np.nanmax(errors) <= (BOUNDS["atan2"] if dtype == "f4" else 3)
     np.testing.assert_array_equal(np.signbit(got[exact == 0]), np.signbit(exact[exact == 0]))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_pow_rounds_nearly_once_and_keeps_the_special_values(dtype, tmp_path):
+    limits, random = np.finfo(dtype), np.random.default_rng(0)
+    special = np.array(
+        [0, 0.5, 1, 1.5, *range(2, 24), 2**23 + 1, 2**52 + 1, limits.max, np.inf, np.nan], dtype
+    )
+    x, y = (it.ravel() for it in np.meshgrid(*[np.concatenate([special, -special])] * 2))
+    # Bases near 1 and far from it, and exponents that take the powers over the whole range.
+    logs = np.geomspace(1e-6, np.log(limits.max) - 2, 100_000) * random.choice([-1, 1], 100_000)
+    exponents = random.uniform(-1.02, 1.02, logs.size) * np.log(limits.max) / logs
+    x, y = np.append(x, np.exp(logs)).astype(dtype), np.append(y, exponents).astype(dtype)
+    with np.errstate(all="ignore"):
+        exact = np.power(x.astype(np.longdouble), y)
+        rounded = exact.astype(dtype)
+    ordinary = np.isfinite(rounded) & (np.abs(exact) > 2 * limits.tiny)
+    extreme = ~np.isfinite(rounded) | (rounded == 0)
+    traced = Traced(tf.pow, [x, y], tmp_path)
+    for mode in ("exact", "narrow"):
+        (got,) = traced.run([x, y], mode)
+        errors = np.abs(got - exact)[ordinary] / np.spacing(np.abs(rounded[ordinary]) / 2) / 2
+        assert errors.max() <= BOUNDS["pow"], mode
+        whole = ordinary & (exact == rounded) & (y == np.round(y)) & (np.abs(y) < 24)
+        np.testing.assert_array_equal(got[whole | extreme], rounded[whole | extreme], mode)
+        np.testing.assert_array_equal(
+            np.signbit(got[rounded == 0]), np.signbit(exact[rounded == 0])
+        )
+
+
+def test_the_exponential_of_a_softmax(tmp_path):
+    x = np.linspace(-90, 0, 200_001, dtype="f4")[None]
+    (got,) = Traced(lambda x: tf.exp(x - tf.reduce_max(x, 1, True)), [x], tmp_path).run([x])
+    bound = 4e-7 + 3e-9 * np.abs(x)
+    assert np.all(np.abs(got - np.exp(x.astype("f8"))) <= bound * got + 2 * TINY)
+    assert got[0, 0] == 0 and got[0, -1] == 1
 
 
 def test_only_a_softmax_drops_the_check_for_overflow(tmp_path):

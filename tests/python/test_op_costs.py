@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from differential import compare, kernels, sample
+from differential import Traced, compare, kernels, sample
 
 COMPILED = ["exact", "symbolic"]
 
@@ -68,6 +68,31 @@ def test_complex64_is_compiled(tmp_path):
 
     inputs = [sample("complex64", 5, 19, seed=seed) for seed in range(2)]
     assert kernels(compare(filtered, inputs, tmp_path, tolerance=10), *inputs)
+
+
+def test_functions_of_complex64_are_compiled(tmp_path):
+    names = ["sqrt", "log", "log1p", "expm1", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+
+    def ours(z, w):
+        results = [getattr(tf.math, name)(z) for name in names]
+        return *results, tf.math.rsqrt(z), tf.sigmoid(z), tf.pow(z, w)
+
+    def exact(z, w):
+        z = z.astype("c16")
+        results = [getattr(np, name)(z) for name in names]
+        return *results, 1 / np.sqrt(z), 1 / (1 + np.exp(-z)), z**w
+
+    parts = np.float32([0, 1e-30, 1e-4, 0.3, 1, 1.0001, 3, 40, 80])
+    parts = np.concatenate([parts, -parts])
+    z = np.stack(np.meshgrid(parts, parts), -1).view("c8").ravel()
+    z = z[(z != 0) & (z != -1)]
+    w = sample("complex64", z.size, low=-1, high=1)
+    traced = Traced(ours, [z, w], tmp_path)
+    assert kernels(traced, z, w)
+    for index, (got, wanted) in enumerate(zip(traced.run([z, w]), exact(z, w), strict=True)):
+        np.testing.assert_allclose(got, wanted, 2e-7, 1e-15, err_msg=f"output {index}")
+    zeros = np.zeros(3, "c8")
+    compare(lambda z, w: (tf.sqrt(z), z**w), [zeros, np.complex64([0, 2, 0.5 + 1j])], tmp_path)
 
 
 def test_complex64_at_the_ends_of_its_range(tmp_path):

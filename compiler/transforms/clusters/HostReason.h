@@ -8,9 +8,7 @@ namespace headrace {
 inline bool hasComplexKernel(Operation *primitive) {
   using enum Function;
   if (auto op = dyn_cast<hr::ElementwiseOp>(primitive))
-    return llvm::is_contained({Cast, Bitcast, Select, Neg, Abs, Conj, Imag, JoinParts, Exp, Add,
-                               Sub, Mul, Div, Equal, NotEqual},
-                              hr::functionOf(op));
+    return !llvm::is_contained({Asin, Acos, Atan, Asinh, Acosh, Atanh}, hr::functionOf(op));
   return isa<hr::TransposeOp, hr::ReshapeOp, hr::BroadcastOp, hr::SliceOp, hr::PadOp, hr::ConcatOp,
              hr::GatherOp, hr::UpdateSliceOp>(primitive);
 }

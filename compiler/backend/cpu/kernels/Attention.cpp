@@ -419,17 +419,32 @@ private:
     Number maximum = fold(block.count, earlier, [&](const Size &key, Number most) {
       return most.atLeast(load(scores, panel, key));
     });
-    auto powerOf = [&](Number logit) {
-      auto power = math::ExpOp::create(b, logit - maximum);
+    auto powerOf = [&](Number exponent) {
+      auto power = math::ExpOp::create(b, exponent);
       power->setAttr(belowOneAttr, b.getUnitAttr());
       return Number(b, power);
     };
-    Number part = fold(block.count, splat(0), [&](const Size &key, Number sum) {
-      Number power = powerOf(load(scores, panel, key));
-      store(power, scores, panel, key);
-      return sum + power;
+    // One key has too few vectors to hide the latency of a polynomial, so two go together.
+    Axes firstKey = axesBelow(width), bothKeys = axesBelow(2 * width);
+    Number twice(b, vector::ShuffleOp::create(b, maximum, maximum, bothKeys));
+    Size pairs = b.hoist(floorDiv(block.count, 2));
+    Number part = fold(pairs, splat(0), [&](const Size &pair, Number sum) {
+      Value at = b.index(pair * 2 * width);
+      auto type = VectorType::get(2 * width, number);
+      Value powers = powerOf(Number(b, vector::LoadOp::create(b, type, scores.buffer, at)) - twice);
+      vector::StoreOp::create(b, powers, scores.buffer, at);
+      Number first(b, vector::ShuffleOp::create(b, powers, powers, firstKey));
+      Number second(
+          b, vector::ShuffleOp::create(b, powers, powers, ArrayRef(bothKeys).take_back(width)));
+      return sum + (first + second);
     });
-    Number factor = powerOf(earlier);
+    if (!block.count.isMultipleOf(2))
+      part = fold(block.count - pairs * 2, part, [&](const Size &, Number sum) {
+        Number power = powerOf(load(scores, panel, pairs * 2) - maximum);
+        store(power, scores, panel, pairs * 2);
+        return sum + power;
+      });
+    Number factor = powerOf(earlier - maximum);
     store(maximum, maxima, panel);
     store(factor, correction, panel);
     store(load(sums, panel).fma(factor, part), sums, panel);

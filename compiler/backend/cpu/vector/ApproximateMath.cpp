@@ -1,9 +1,10 @@
-// float32 functions as polynomials. scripts/fit_polynomials.py makes the coefficients, and
-// docs/numerics.md has the error bounds. Denormals are zero throughout, as in any kernel.
+// Functions of floats as vector arithmetic. The formulas here serve both widths of float, and
+// reduce each function to one of `Polynomials`. docs/numerics.md has the error bounds.
 
 #include "compiler/backend/cpu/Nest.h"
 #include "compiler/backend/cpu/Passes.h"
-#include "compiler/backend/cpu/vector/Float64Math.h"
+#include "compiler/backend/cpu/Target.h"
+#include "compiler/backend/cpu/vector/Polynomials.h"
 
 #include <numbers>
 
@@ -14,88 +15,52 @@ namespace headrace {
 
 namespace {
 
-constexpr int mantissaBits = 23, exponentBias = 127;
-/// ln 2 in two parts. The first is short, so that its product with an exponent is exact.
-constexpr double ln2High = 0x1.62e4p-1, ln2Low = std::numbers::ln2 - ln2High;
-
-/// exp(x) = 2^n * (1 + fraction), for x up to a few hundred.
-struct Exponential {
-  /// For `power`, n must include the bias of float32's exponent. For `scale` it must not.
-  explicit Exponential(Number x, int bias = 0)
-      : shifted(x.fma(std::numbers::log2e, 0x1.8p23 + bias)), rest(x), slope(x) {
-    // Adding 1.5 * 2^23 has rounded n to an integer, and left that in the low bits.
-    Number n = shifted - (0x1.8p23 + bias);
-    rest = n.fma(-ln2Low, n.fma(-ln2High, x));
-    slope = rest.polynomial({0.5, 0.166665778, 0.0416668542, 0.00836314075, 0.00139012851});
-  }
-  Number fraction() const { return (rest * rest).fma(slope, rest); }
-  Number mantissa() const { return slope.fma(rest, 1).fma(rest, 1); }
-  /// y * 2^n, if that is a normal number.
-  Number scale(Number y) const { return (y.bits() + (shifted.bits() << mantissaBits)).asFloat(); }
-  Number power() const { return (shifted.bits() << mantissaBits).asFloat(); }
-
-  Number shifted, rest, slope;
-};
-
-/// Between these, exp(x) is a normal number.
-constexpr double lowestExponent = -87.33654, highestExponent = 88.72283;
-
-Number exp(Number x) {
-  Exponential parts(x);
-  Number isTooHigh =
-      x.op<arith::CmpFOp>(arith::CmpFPredicate::UGT, Value(x), Value(x.like(highestExponent)));
-  return parts.scale(parts.mantissa())
-      .unless(x < lowestExponent, 0)
-      .unless(isTooHigh, x + HUGE_VAL);
+const Polynomials &polynomialsFor(Number x) {
+  return getElementTypeOrSelf(Value(x)).isF64() ? Polynomials::float64 : Polynomials::float32;
 }
 
-Number expWithoutOverflow(Number x) {
-  Exponential parts(x, exponentBias);
-  return (parts.mantissa() * parts.power()).unless(x < lowestExponent, 0);
+template <Polynomials::Unary Polynomials::*Function>
+Number own(Number x) {
+  return (polynomialsFor(x).*Function)(x);
 }
 
-Number expm1(Number x) {
-  // Halving keeps 2^n finite wherever the result is.
-  Exponential parts(x.atLeast(-20).atMost(89));
-  Number half = parts.scale(x.like(0.5));
-  return (half.fma(parts.fraction(), half - 0.5) * 2).unless(x.abs() < 0x1p-25, x);
+/// `result`, but for the values of x that have no finite logarithm.
+Number withLogLimits(Number result, Number x) {
+  return x.unless(x < HUGE_VAL, result).unless(x < 0, NAN).unless(x.equals(0), -HUGE_VAL);
 }
 
-Number logistic(Number x) {
-  // Beyond these bounds the result rounds to 1, or is a denormal and so 0.
-  Exponential parts((-x).atLeast(-20).atMost(87.5), exponentBias);
-  return x.like(1) / parts.mantissa().fma(parts.power(), 1);
+Number log(Number x) { return withLogLimits(polynomialsFor(x).logOfNormal(x), x); }
+
+Number log1p(Number x) {
+  // The second term puts back what rounding the sum has lost.
+  Number sum = x + 1, ofSum = polynomialsFor(x).logOfNormal(sum);
+  return withLogLimits(ofSum + (x - (sum - 1)) / sum, sum).unless(sum.equals(1), x);
 }
 
-/// For a positive, finite x.
-Number logOfNormal(Number x) {
-  constexpr int32_t sqrtHalf = 0x3f3504f3;
-  Number offset = x.bits() - sqrtHalf;
-  Number exponent = (offset >> mantissaBits).as<arith::SIToFPOp, float>();
-  Number f = ((offset & ((1 << mantissaBits) - 1)) + sqrtHalf).asFloat() - 1;
-  Number curve = f.polynomial({-0.49999997, 0.333333254, -0.250007778, 0.200016364, -0.166270927,
-                               0.141961455, -0.131140381, 0.127773315, -0.0777803361});
-  return exponent.fma(ln2High, (f * f).fma(curve, exponent * ln2Low) + f);
-}
-
-Number log(Number x) { return withLogLimits(logOfNormal(x), x); }
-
-Number log1p(Number x) { return logOfSum(x, logOfNormal); }
-
-/// exp(x) / 2 for an x that is not negative. It is finite for a little longer than exp(x).
-Number halfExponential(Number x) {
-  Exponential parts(x.atMost(90));
-  return parts.mantissa() * parts.scale(x.like(0.125)) * 4;
+/// With the special values of C's `pow`.
+Number pow(Number x, Number y) {
+  auto isWhole = [](Number z) { return z.op<math::RoundEvenOp>(Value(z)).equals(z); };
+  Number size = x.abs(), isFinite = size < HUGE_VAL;
+  Number power = polynomialsFor(x).powOfNormal(size, y);
+  Number limit = size.unless(y < 0, x.like(1) / size);
+  power = limit.unless(isFinite & (size > 0), power).unless(size.equals(1), 1);
+  Number ofNegative = x.like(NAN).unless(isWhole(y), power);
+  power = power.unless(isFinite & (x < 0), ofNegative);
+  Number ofWhole = power.withSignOf(x).unless(isWhole(y * 0.5), power);
+  return power.unless(isWhole(y), ofWhole)
+      .unless(y.isNan(), y)
+      .unless(x.equals(1), 1)
+      .unless(y.equals(0), 1);
 }
 
 Number cosh(Number x) {
-  Number half = halfExponential(x.abs());
+  Number half = polynomialsFor(x).halfExponential(x.abs());
   return half + x.like(0.25) / half;
 }
 
 Number sinh(Number x) {
-  Number size = x.abs(), square = x * x, half = halfExponential(size);
-  Number series = square.polynomial({1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880, 1.0 / 39916800});
+  Number size = x.abs(), square = x * x, half = polynomialsFor(x).halfExponential(size);
+  Number series = polynomialsFor(x).sinhSeries(square);
   return (half - x.like(0.25) / half)
       .unless(size < 1, (size * square).fma(series, size))
       .withSignOf(x);
@@ -103,7 +68,7 @@ Number sinh(Number x) {
 
 /// log(1 + excess), where that is log(2 * x) for a large x, and `excess` may have overflowed.
 Number inverseHyperbolic(Number x, Number excess) {
-  Number isLarge = x > 0x1p26;
+  Number isLarge = x > 0x1p53;
   return log1p(excess.unless(isLarge, x)) + x.like(0).unless(isLarge, std::numbers::ln2);
 }
 
@@ -122,22 +87,15 @@ Number atanh(Number x) {
   return (log1p((size + size) / (x.like(1) - size)) * 0.5).withSignOf(x);
 }
 
-/// pi / 2 in two parts, the first of which is the nearest float32.
-constexpr double quarterTurn = 0x1.921fb6p0, quarterTurnRest = std::numbers::pi / 2 - quarterTurn;
-
 /// `quarterTurns` * pi / 2 - angle
 Number turnsLess(double quarterTurns, Number angle) {
-  return angle.like(quarterTurns * quarterTurn) - (angle - quarterTurns * quarterTurnRest);
+  const Polynomials &own = polynomialsFor(angle);
+  return angle.like(quarterTurns * own.quarterTurn) - (angle - quarterTurns * own.quarterTurnRest);
 }
 
 /// The arctangent of `ratio`, which is in [0, 1], or of its reciprocal where `isSteep` holds.
 Number slopeAngle(Number ratio, Number isSteep) {
-  Number square = ratio * ratio;
-  Number angle = (ratio * square)
-                     .fma(square.polynomial({-0.333333313, 0.199997544, -0.142788947, 0.110363059,
-                                             -0.0866665691, 0.0627065301, -0.0361098945,
-                                             0.0136525016, -0.00242276117}),
-                          ratio);
+  Number angle = polynomialsFor(ratio).atanOfRatio(ratio);
   return angle.unless(isSteep, turnsLess(1, angle));
 }
 
@@ -159,10 +117,7 @@ Number atan2(Number y, Number x) {
 /// asin(size) up to a half, and acos(size) / 2 beyond.
 Number reducedArcsine(Number size) {
   Number isLarge = size > 0.5, square = (size * size).unless(isLarge, size.fma(-0.5, 0.5));
-  Number sine = size.unless(isLarge, square.sqrt());
-  return (sine * square)
-      .fma(square.polynomial({0.166666731, 0.0749880746, 0.0450107306, 0.026494937, 0.0382041819}),
-           sine);
+  return polynomialsFor(size).asinOfSmall(size.unless(isLarge, square.sqrt()), square);
 }
 
 Number asin(Number x) {
@@ -177,86 +132,28 @@ Number acos(Number x) {
       .unless(x < -0.5, turnsLess(2, twice));
 }
 
-/// An odd function that is x * P(x^2) / Q(x^2) up to `limit`, and 1 from there on.
-Number saturating(Number x, double limit, ArrayRef<double> above, ArrayRef<double> below) {
-  Number size = x.abs(), square = x * x, numerator = size * square.polynomial(above);
-  return (numerator / square.polynomial(below)).atMost(1).unless(size > limit, 1).withSignOf(x);
-}
-
-Number tanh(Number x) {
-  return saturating(x, 9, {1, 0.133810252, 0.00349558704, 2.06090644e-05, 1.33546401e-08},
-                    {1, 0.467143416, 0.0258769784, 0.000328563299, 7.77654918e-07});
-}
-
-Number erf(Number x) {
-  return saturating(
-      x, 3.92,
-      {1.12837911, 0.190405041, 0.0527485535, 0.00376556255, 0.000284882582, 2.05011133e-06},
-      {1, 0.502074838, 0.11410854, 0.0149691049, 0.00116252445, 3.80919591e-05});
-}
-
-Number erfc(Number x) {
-  Number size = x.abs().atMost(9.3), square = size * size, lost = size.fma(size, -square);
-  Number above = size.polynomial({1, 1.23037088, 0.723211348, 0.225228235, 0.0319622792});
-  Number ratio =
-      above / size.polynomial({1, 2.35875058, 2.38476849, 1.30970454, 0.399237216, 0.0566508137});
-  Exponential parts(-square);
-  Number tail = ratio.fma(-lost, ratio) * parts.mantissa();
-  tail = tail * parts.scale(x.like(1));
-  return tail.unless(x < 0, x.like(2) - tail);
-}
-
-Number rsqrt(Number x) {
-  // Halving the exponent's bits gives a first guess within 4%. Two Newton-like steps refine it, one
-  // of third order and one of second.
-  Number y = (x.bits().like(0x5f375a86) - (x.bits() >> 1)).asFloat();
-  Number error = (x * y).fma(-y, 1);
-  y = (y * error).fma(error.fma(0.375, 0.5), y);
-  error = (x * y).fma(-y, 1);
-  y = (y * 0.5).fma(error, y);
-  return y.unless(x < 0, NAN)
-      .unless(x.equals(0), x.like(HUGE_VAL).withSignOf(x))
-      .unless(x.equals(HUGE_VAL), 0);
-}
-
-/// x as a number of quarter turns, and the sine and cosine of the rest. For x below 2^28.
-struct ReducedAngle {
-  explicit ReducedAngle(Number x) : quadrant(x), sine(x), cosine(x) {
-    constexpr double halfPiHigh = 0x1.921fb5p0, halfPiLow = 0x1.110b4611a6263p-26;
-    Number wide = x.as<arith::ExtFOp, double>(),
-           shifted = wide.fma(2 * std::numbers::inv_pi, 0x1.8p52), turns = shifted - 0x1.8p52;
-    Number r = turns.fma(-halfPiLow, turns.fma(-halfPiHigh, wide)).as<arith::TruncFOp, float>(),
-           square = r * r;
-    quadrant = shifted.as<arith::BitcastOp, int64_t>().as<arith::TruncIOp, int32_t>();
-    sine = (r * square)
-               .fma(square.polynomial({-0.166666642, 0.00833274517, -0.000195873276}), r)
-               .withSignOf(r);
-    cosine = square.polynomial({1, -0.5, 0.0416666493, -0.00138875796, 2.44627536e-05});
-  }
-
-  Number quadrant, sine, cosine;
-};
-
 /// sin(x + QuarterTurns * pi / 2)
 template <int QuarterTurns>
 Number sineOfSmall(Number x) {
-  ReducedAngle angle(x);
+  ReducedAngle angle = polynomialsFor(x).reduceAngle(x);
   Number quadrant = angle.quadrant + QuarterTurns;
   Number result = angle.sine.unless(quadrant.as<arith::TruncIOp, bool>(), angle.cosine);
-  return (result.bits() ^ ((quadrant & 2) << 30)).asFloat();
+  auto toSign = static_cast<int>(getElementTypeOrSelf(Value(x)).getIntOrFloatBitWidth()) - 2;
+  Number bits = x.op<arith::BitcastOp>(Value(quadrant).getType(), Value(result));
+  return x.op<arith::BitcastOp>(Value(x).getType(), Value(bits ^ ((quadrant & 2) << toSign)));
 }
 
 Number tangentOfSmall(Number x) {
-  ReducedAngle angle(x);
+  ReducedAngle angle = polynomialsFor(x).reduceAngle(x);
   Number isOdd = angle.quadrant.as<arith::TruncIOp, bool>();
   return angle.sine.unless(isOdd, -angle.cosine) / angle.cosine.unless(isOdd, angle.sine);
 }
 
-/// Larger arguments need more digits of pi, and are rare enough to leave to libm.
+/// Larger arguments are rare enough to leave to libm.
 template <typename Exact, Number (*OfSmall)(Number)>
 Number periodic(Number x) {
   ImplicitLocOpBuilder &builder = x.where();
-  Number result = OfSmall(x), isLarge = x.abs() > 0x1p28;
+  Number result = OfSmall(x), isLarge = x.abs() > ReducedAngle::largest;
   Value anyIsLarge = isLarge;
   if (isa<VectorType>(anyIsLarge.getType()))
     anyIsLarge = vector::ReductionOp::create(builder, vector::CombiningKind::OR, anyIsLarge);
@@ -269,27 +166,30 @@ Number periodic(Number x) {
   return {builder, branch.getResult(0)};
 }
 
+enum class InFloat64 { Always, WithFma, Never };
+
 struct Approximation {
   StringLiteral op;
-  Number (*narrow)(Number);         ///< Null for atan2, which has two operands.
-  Number (*wide)(Number) = nullptr; ///< Null if float64 is left to libm.
+  Number (*unary)(Number);
+  InFloat64 inFloat64 = InFloat64::Always; ///< Some formulas need exact products.
+  Number (*binary)(Number, Number) = nullptr;
 
   StringRef name() const { return op.split('.').second; }
 };
 
 constexpr Approximation approximations[] = {
-    {"math.exp", exp, float64::exp},
-    {"math.expm1", expm1, float64::expm1},
-    {"math.log", log, float64::log},
-    {"math.log1p", log1p, float64::log1p},
-    {"math.tanh", tanh, float64::tanh},
-    {"hr.logistic", logistic, float64::logistic},
-    {"math.erf", erf, float64::erf},
-    {"math.erfc", erfc, float64::erfc},
-    {"math.rsqrt", rsqrt},
-    {"math.sin", periodic<math::SinOp, sineOfSmall<0>>},
-    {"math.cos", periodic<math::CosOp, sineOfSmall<1>>},
-    {"math.tan", periodic<math::TanOp, tangentOfSmall>},
+    {"math.exp", own<&Polynomials::exp>},
+    {"math.expm1", own<&Polynomials::expm1>},
+    {"math.log", log},
+    {"math.log1p", log1p},
+    {"math.tanh", own<&Polynomials::tanh>},
+    {"hr.logistic", own<&Polynomials::logistic>},
+    {"math.erf", own<&Polynomials::erf>},
+    {"math.erfc", own<&Polynomials::erfc>},
+    {"math.rsqrt", rsqrtOfFloat32, InFloat64::Never},
+    {"math.sin", periodic<math::SinOp, sineOfSmall<0>>, InFloat64::WithFma},
+    {"math.cos", periodic<math::CosOp, sineOfSmall<1>>, InFloat64::WithFma},
+    {"math.tan", periodic<math::TanOp, tangentOfSmall>, InFloat64::WithFma},
     {"math.asin", asin},
     {"math.acos", acos},
     {"math.atan", atan},
@@ -298,7 +198,8 @@ constexpr Approximation approximations[] = {
     {"math.asinh", asinh},
     {"math.acosh", acosh},
     {"math.atanh", atanh},
-    {"math.atan2", nullptr},
+    {"math.atan2", nullptr, InFloat64::Always, atan2},
+    {"math.powf", nullptr, InFloat64::WithFma, pow},
 };
 
 struct ApproximateMath : HeadracePass<impl::ApproximateMathBase<ApproximateMath>> {
@@ -309,6 +210,7 @@ struct ApproximateMath : HeadracePass<impl::ApproximateMathBase<ApproximateMath>
       if (name != "all" && !std::ranges::count(approximations, name, &Approximation::name))
         fail(Fault::Input, "there is no approximation of '{}'", name.str());
     bool replacesAll = oplist.empty() || llvm::is_contained(oplist, "all");
+    bool hasFma = Target::of(getOperation()).hasFma();
 
     for (Operation *op : collect(getOperation())) {
       const auto *found = llvm::find_if(approximations, [&](const Approximation &row) {
@@ -318,14 +220,16 @@ struct ApproximateMath : HeadracePass<impl::ApproximateMathBase<ApproximateMath>
           !(replacesAll || llvm::is_contained(oplist, found->name())))
         continue;
       Type type = getElementTypeOrSelf(op->getResult(0));
-      if (!type.isF32() && !(type.isF64() && found->wide))
+      bool suitsFloat64 = found->inFloat64 == InFloat64::Always ||
+                          (found->inFloat64 == InFloat64::WithFma && hasFma);
+      if (!type.isF32() && !(type.isF64() && suitsFloat64))
         continue;
       ImplicitLocOpBuilder builder(op->getLoc(), op);
       Number x(builder, op->getOperand(0));
-      op->getResult(0).replaceAllUsesWith(type.isF64()                ? found->wide(x)
-                                          : op->hasAttr(belowOneAttr) ? expWithoutOverflow(x)
-                                          : found->narrow ? found->narrow(x)
-                                                          : atan2(x, {builder, op->getOperand(1)}));
+      op->getResult(0).replaceAllUsesWith(
+          found->binary ? found->binary(x, {builder, op->getOperand(1)})
+          : type.isF32() && op->hasAttr(belowOneAttr) ? expOfDifference(x)
+                                                      : found->unary(x));
       op->erase();
     }
   }

@@ -109,8 +109,7 @@ Array biasAdd(const TfOp &op) {
   return x + perChannel(op[1], x, hasChannelsFirst(op) ? 1 : -1);
 }
 
-/// Squares and cubes, as in GELU, become multiplications, since a general power calls libm for each
-/// element.
+/// Squares and cubes, as in GELU, become multiplications, which cost far less than a general power.
 Array power(const Array &x, const Array &y) {
   auto exponent = dyn_cast_or_null<FloatAttr>(hr::splatOf(y.value()));
   double count = exponent && isIn(y.dtype(), Floats) ? exponent.getValueAsDouble() : 0;

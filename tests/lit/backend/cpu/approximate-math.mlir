@@ -43,11 +43,11 @@ func.func @a_sine_calls_libm_only_for_large_arguments(%x: !floats) -> !floats {
   return %y : !floats
 }
 
-// CHECK-LABEL: func @the_rarer_functions_of_doubles_stay
-// CHECK-NOT:     math.exp
-// CHECK:         math.atan
-func.func @the_rarer_functions_of_doubles_stay(%x: vector<4xf64>) -> vector<4xf64> {
-  %e = math.exp %x : vector<4xf64>
-  %y = math.atan %e : vector<4xf64>
+// CHECK-LABEL: func @doubles_and_powers_too
+// ALL-NOT:       math.{{(atan|powf)}}
+// CHECK:         return
+func.func @doubles_and_powers_too(%x: vector<4xf64>) -> vector<4xf64> {
+  %p = math.powf %x, %x : vector<4xf64>
+  %y = math.atan %p : vector<4xf64>
   return %y : vector<4xf64>
 }
