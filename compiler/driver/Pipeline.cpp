@@ -62,7 +62,7 @@ PipelineStage shardingStage(const PipelineOptions &options) {
 
 PipelineStage clusteringStage(const PipelineOptions &options) {
   PipelineStage stage("hr-cluster");
-  stage.add(createFlattenBranches(), createPushSlices());
+  stage.add(createFlattenBranches(), createDissolveConcats(), createPushSlices());
   stage.add(createPushStrides(), createMergeMatmuls());
   stage.add(createFormClusters({options.codegen.minClusterSize}));
   return stage;

@@ -41,6 +41,16 @@ def FlattenBranches : FunctionPass<"flatten-branches"> {
   }];
 }
 
+def DissolveConcats : FunctionPass<"dissolve-concats"> {
+  let summary = "Have slices and products of few rows read the parts of a concatenation";
+  let description = [{
+    If all users of a concatenation can read its parts, they do, and nothing is copied. A slice reads
+    the parts that it overlaps. A product of up to four rows becomes one product for each part. Slices
+    that are only joined again become the tensor that they were cut from. So a decoder attends to its
+    cache where that lies, and updates it in place.
+  }];
+}
+
 def PushSlices : FunctionPass<"push-slices"> {
   let summary = "Compute only the rows that a slice keeps";
   let description = [{

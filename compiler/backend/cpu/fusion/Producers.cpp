@@ -91,7 +91,7 @@ DenseSet<Operation *> sampledOpsOf(Block &cluster) {
 /// Clones into a group each producer that is cheaper to compute there than to store and load.
 class ProducerInliner {
 public:
-  /// Ops that read a tensor which is `overwritten` in place are not pulled in. That would move the
+  /// Ops that read a tensor which is `overwritten` by then are not pulled in. That would move the
   /// read after the write, and the whole tensor would have to be copied.
   ProducerInliner(hr::FusionOp group, const DenseMap<Operation *, size_t> &positions,
                   const DenseSet<Value> &overwritten, const DenseSet<Operation *> &sampled)
@@ -209,9 +209,11 @@ void groupProducers(Block &cluster) {
     positions.try_emplace(op, positions.size());
 
   DenseSet<Value> overwritten;
+  DenseMap<Operation *, Value> firstWrites;
   for (Operation &op : cluster)
     if (hr::updatesInPlace(&op) && !hr::isKnown(op.getOperand(0)))
-      overwritten.insert(withoutReshapes(op.getOperand(0)));
+      if (Value tensor = withoutReshapes(op.getOperand(0)); overwritten.insert(tensor).second)
+        firstWrites[&op] = tensor;
 
   DenseSet<Operation *> sampled = sampledOpsOf(cluster);
   SmallVector<Operation *> dead;
@@ -225,6 +227,8 @@ void groupProducers(Block &cluster) {
     } else if (isLive(op) && !isa<hr::ReshapeOp>(op)) {
       ProducerInliner(formGroup(op), positions, overwritten, sampled).run();
     }
+    if (Value tensor = firstWrites.lookup(op))
+      overwritten.erase(tensor);
   }
   for (Operation *op : dead)
     op->erase();

@@ -86,8 +86,11 @@ bool isLayoutOnly(hr::FusionOp group) {
                       llvm::IsaPred<hr::SliceOp, hr::TransposeOp, hr::ReshapeOp, hr::YieldOp>);
 }
 
-bool isOverwritten(Value tensor) {
-  return llvm::any_of(allUsersOf(withoutReshapes(tensor)), hr::updatesInPlace);
+bool isOverwrittenByTheTimeOf(Operation *group, Value tensor) {
+  return llvm::any_of(allUsersOf(withoutReshapes(tensor)), [&](Operation *user) {
+    Operation *writer = group->getBlock()->findAncestorOpInBlock(*user);
+    return hr::updatesInPlace(user) && !(writer && group->isBeforeInBlock(writer));
+  });
 }
 
 void readInPlace(OpOperand &operand) {
@@ -112,7 +115,8 @@ void readInPlace(OpOperand &operand) {
   // A dot product loads neighbouring elements of the depth at once.
   if (isNarrowed(operand.getOwner()) && view.strides.back() != 1)
     return;
-  if (view.source.getParentBlock() != body && !isOverwritten(view.source))
+  if (view.source.getParentBlock() != body &&
+      !isOverwrittenByTheTimeOf(body->getParentOp(), view.source))
     operand.set(copy);
 }
 

@@ -200,10 +200,13 @@ private:
     if (runs == 1 && isFull && !decodes)
       fetches = epilogue.fetchesOf(place.corner, operands.rowAxis, place.height, width);
 
-    Size chains = chainsPerBlock == 1 ? 1 : b.hoist(max(ceilDiv(block.depth, chainLength), 1));
+    // Each copy of the sums is a chain of its own.
+    int64_t length =
+        chainLength * (hasLongPanels() ? std::max<int64_t>(microKernel.readInStreams(), 1) : 1);
+    Size chains = runLength <= length ? 1 : b.hoist(max(ceilDiv(block.depth, length), 1));
     b.loop(0, chains, 1, [&](const Size &chain) {
       auto addRun = [&](const Size &index, ValueRange carried) {
-        Run run = partOf(runAt(index), chain);
+        Run run = partOf(runAt(index), chain, length);
         Size step = panelRowsOf(run.depth - block.start, block.encoding);
         View ahead = isFull || decodes ? weightsAhead(microKernel, block, place, step) : View();
         return microKernel.multiply(operands.runsOf(starts, run.tap, run.offset),
@@ -217,23 +220,35 @@ private:
     });
   }
 
-  /// The part of a run that is in one chain.
-  Run partOf(const Run &run, const Size &chain) const {
-    if (chainsPerBlock == 1)
-      return run;
-    // Counting in fours keeps the length a provable multiple of 4, so the micro-kernel is unrolled.
-    int64_t unit = run.length.isMultipleOf(4) ? 4 : 1, units = chainLength / unit;
-    Size start = chain * chainLength;
-    bool isFull = run.length.isMultipleOf(chainLength) && provablyAtMost(1, run.length);
-    return {run.tap, run.offset + start, run.depth + start,
-            isFull ? chainLength : min(units, floorDiv(run.length, unit) - chain * units) * unit};
+  /// Whether a block of a packed panel is long enough for the CPU to prefetch each of its parts.
+  bool hasLongPanels() const {
+    constexpr int64_t bytes = 16 << 10;
+    return operands.isPacked &&
+           runLength * tile.columns() * element.getIntOrFloatBitWidth() >= 8 * bytes;
   }
 
-  /// Whether a block's last few rows get a micro-kernel of one row. When the number of rows is not
-  /// known, a full tile could waste most of its work, as for a batch of one.
+  /// The part of a run that is in one chain of `length` terms.
+  Run partOf(const Run &run, const Size &chain, int64_t length) const {
+    if (runLength <= length)
+      return run;
+    // Counting in fours keeps the length a provable multiple of 4, so the micro-kernel is unrolled.
+    int64_t unit = run.length.isMultipleOf(4) ? 4 : 1, units = length / unit;
+    Size start = chain * length;
+    bool isFull = run.length.isMultipleOf(length) && provablyAtMost(1, run.length);
+    return {run.tap, run.offset + start, run.depth + start,
+            isFull ? length : min(units, floorDiv(run.length, unit) - chain * units) * unit};
+  }
+
+  /// Whether a block's last few rows get a micro-kernel of one row. A full tile would waste most
+  /// of its work on them, as for a batch of one or the 49 pixels of a 7x7 image.
   bool hasLooseRows() const {
-    return !kernel.band && operands.isPacked && operands.taps() == 1 && tile.rows >= 4 &&
-           !rowsAtOnce().number();
+    // The code is worth its compile time only if it saves a good part of a percent.
+    constexpr int64_t manyTiles = 64;
+    if (kernel.band || !operands.isPacked || operands.taps() != 1 || tile.rows < 4)
+      return false;
+    std::optional<int64_t> rows = rowsAtOnce().number();
+    return !rows || (*rows % tile.rows != 0 && *rows % tile.rows <= tile.rows / 3 &&
+                     *rows < manyTiles * tile.rows);
   }
 
   /// How many of a block's last rows are too few for a tile, and go one at a time.

@@ -7,11 +7,10 @@ namespace {
 
 /// In a small tile, each FMA would wait for the one before it on the same sum. So consecutive steps
 /// take turns on this many copies of the tile, which are added up at the end.
-int64_t copiesOf(int64_t sums, const Size &length, bool isEncoded) {
-  constexpr int64_t shortLength = 15;
+int64_t copiesOf(int64_t sums, bool isEncoded) {
   // Decoding takes registers of its own.
   int64_t mostSums = isEncoded ? 8 : 12;
-  if (2 * sums > mostSums || provablyAtMost(length, shortLength))
+  if (2 * sums > mostSums)
     return 1;
   return 4 * sums <= mostSums ? 4 : 2;
 }
@@ -27,6 +26,12 @@ Value add(LoopBuilder &builder, Value a, Value b) {
 }
 
 } // namespace
+
+int64_t MicroKernel::readInStreams() {
+  int64_t copies = copiesOf(tile.rows * tile.vectors, /*isEncoded=*/false);
+  readsInStreams = copies > 1 && !encoding;
+  return readsInStreams ? copies : 0;
+}
 
 MicroKernel::Sums MicroKernel::zeros() { return zerosOf(b, tile.rows * tile.vectors, vectorType); }
 
@@ -81,7 +86,9 @@ MicroKernel::Sums MicroKernel::multiplySteps(ArrayRef<Value> rows, const Size &s
                                              const Size &depthStride, const View &panel,
                                              const View &ahead, ArrayRef<Fetch> fetches,
                                              const Size &length, ValueRange initial) {
-  int64_t count = std::ssize(initial), copies = copiesOf(count, length, encoding != nullptr);
+  constexpr int64_t shortLength = 15;
+  int64_t count = std::ssize(initial),
+          copies = provablyAtMost(length, shortLength) ? 1 : copiesOf(count, encoding != nullptr);
   int64_t stepRows = reader.stepRows(), stepElements = stepRows * tile.columns();
   Size stepStride = depthStride * reader.stepDepth();
   // Unrolling saves the loop's own instructions. That matters most when two hardware threads share
@@ -95,14 +102,14 @@ MicroKernel::Sums MicroKernel::multiplySteps(ArrayRef<Value> rows, const Size &s
   int64_t share = ahead.buffer ? ahead.strides[0].number().value_or(tile.columns() / fewTiles) : 0;
 
   Size panelStart = b.hoist(panel.offset), aheadStart = b.hoist(ahead.offset);
-  auto addSteps = [&](const Size &k, int64_t steps, Sums sums) {
+  auto addSteps = [&](const Size &k, int64_t steps, const Size &apart, Sums sums) {
     Size weights = b.hoist(panelStart + k * stepElements),
          position = b.hoist(start + k * stepStride);
     int64_t turn = 0;
     for (int64_t step = 0; step < steps; ++step) {
-      Size at = position + stepStride * step;
+      Size at = position + stepStride * apart * step;
       for (const PanelReader::Row &row :
-           reader.read({panel.buffer, weights + step * stepElements})) {
+           reader.read({panel.buffer, weights + apart * step * stepElements})) {
         addOuterProduct(MutableArrayRef(sums).slice(turn++ % copies * count, count), rows, at, row);
         at += depthStride * reader.rowDepth();
       }
@@ -113,14 +120,18 @@ MicroKernel::Sums MicroKernel::multiplySteps(ArrayRef<Value> rows, const Size &s
   Sums sums = initial;
   if (copies > 1)
     sums.append(zerosOf(b, (copies - 1) * count, sums.front().getType()));
-  sums = b.loop(0, whole, unroll, sums, [&](const Size &k, ValueRange carried) {
-    if (share > 0)
-      b.prefetch(ahead.buffer, aheadStart + k * stepRows * ahead.strides[0],
-                 unroll * stepRows * share);
-    for (const Fetch &fetch : fetches)
-      fetchRows(fetch, k, length.number().value_or(TypicalSize::depth), unroll);
-    return addSteps(k, unroll, carried);
-  });
+  Size turns = readsInStreams ? b.hoist(floorDiv(whole, unroll)) : whole;
+  sums =
+      b.loop(0, turns, readsInStreams ? 1 : unroll, sums, [&](const Size &k, ValueRange carried) {
+        if (readsInStreams)
+          return addSteps(k, unroll, turns, carried);
+        if (share > 0)
+          b.prefetch(ahead.buffer, aheadStart + k * stepRows * ahead.strides[0],
+                     unroll * stepRows * share);
+        for (const Fetch &fetch : fetches)
+          fetchRows(fetch, k, length.number().value_or(TypicalSize::depth), unroll);
+        return addSteps(k, unroll, 1, carried);
+      });
   for (int64_t half = copies / 2 * count; half >= count; half /= 2)
     for (int64_t index = 0; index < half; ++index)
       sums[index] = add(b, sums[index], sums[half + index]);
@@ -128,7 +139,7 @@ MicroKernel::Sums MicroKernel::multiplySteps(ArrayRef<Value> rows, const Size &s
   if (whole == length)
     return sums;
   return b.loop(whole, length, 1, sums,
-                [&](const Size &k, ValueRange carried) { return addSteps(k, 1, carried); });
+                [&](const Size &k, ValueRange carried) { return addSteps(k, 1, 1, carried); });
 }
 
 /// Prefetches the rows that are due at step `k`. They are spread over the whole loop, since a burst

@@ -29,6 +29,11 @@ public:
         encoding(encoding), hasUnsignedRows(hasUnsignedRows),
         reader(builder, tile.vectors, vectorType, encoding) {}
 
+  /// Has a tile of few rows read its panel as several streams, each from its own part of the depth.
+  /// One stream leaves a third of the memory's bandwidth unused, even if it is prefetched.
+  /// Returns how many copies of the sums share the terms, or 0 if the tile is too large for that.
+  int64_t readInStreams();
+
   Sums zeros();
   /// Stores the tile in row-major order.
   void store(ValueRange sums, const View &to);
@@ -58,7 +63,7 @@ private:
   RegisterTile tile;
   VectorType vectorType;
   hr::EncodingAttr encoding;
-  bool hasUnsignedRows;
+  bool hasUnsignedRows, readsInStreams = false;
   PanelReader reader;
 };
 

@@ -33,6 +33,12 @@ hr::Packing packingFor(hr::ContractOp op) {
                                                        : hr::Packing::InKernel;
 }
 
+/// Whether each packed element would be used once, as in a decoder's attention to its cache.
+bool wouldPackForOneRow(hr::ContractOp op) {
+  return MatmulShape::of(op).rows == 1 && isIn(dtypeOf(op.getLhs()), Floats) &&
+         packingFor(op) == hr::Packing::InKernel;
+}
+
 /// The narrowest form in which a kernel can read the op's weights, or null if they stay as they
 /// are.
 hr::EncodingAttr encodingFor(hr::ScheduledOp op, const Target &target, GraphBuilder &builder) {
@@ -57,7 +63,7 @@ hr::EncodingAttr encodingFor(hr::ScheduledOp op, const Target &target, GraphBuil
 }
 
 hr::ScheduleAttr selectSchedule(hr::ContractOp op, const Target &target, GraphBuilder &builder) {
-  if (!suitsRegisterTiles(op))
+  if (!suitsRegisterTiles(op) || wouldPackForOneRow(op))
     return scheduleWith(op, hr::Algorithm::Reduction);
   return scheduleDirect(op, packingFor(op), target, encodingFor(op, target, builder));
 }
