@@ -10,7 +10,8 @@ def PrepareMatmuls : FunctionPass<"prepare-matmuls"> {
     The operands of a contraction are swapped if need be, so that the result's last axis comes from
     the right one. A depthwise convolution with several features for each channel gets its channels
     repeated. A convolution of at most 8 channels gets its padding in memory, which makes each row
-    of its window one contiguous run.
+    of its window one contiguous run. One with too few features to fill a vector becomes a depthwise
+    convolution and a sum of the channels, for each feature.
   }];
 }
 
@@ -198,6 +199,7 @@ def TileReductions : FunctionPass<"tile-reductions"> {
     All the linalg ops of a reduction kernel move into one parallel loop over its results, so a
     softmax finishes a few rows while they are in the cache. Along a row, each lane keeps a partial
     result, and the lanes are combined at the end. Down columns, vectors run across the results.
+    Rows of up to 8 elements go several to a tile.
     Long float32 sums are added in blocks, with float64 totals. A size of 0 follows the target.
   }];
   let options = [
@@ -231,7 +233,8 @@ def TileElementwise : FunctionPass<"tile-elementwise"> {
   let description = [{
     A tile has enough vectors to hide their latencies, and is marked `hr.tile` for the vectorizer.
     An op at the top of its kernel also gets a parallel loop. If an input is contiguous along
-    another dimension than the result, the tiles are squares, to be transposed in registers.
+    another dimension than the result, the tiles are squares, to be transposed in registers. If the
+    rows are shorter than a vector, a tile has several.
   }];
   let options = [
     Option<"tileSize", "tile-size", "int64_t", "0", "Elements in one step; 0 follows the CPU">,
@@ -251,7 +254,8 @@ def VectorizeTiles : FunctionPass<"vectorize-tiles"> {
   let description = [{
     The scalar body of each linalg op marked `hr.tile` is rebuilt with a lane for each element. A
     value that is the same in all lanes stays a scalar. A load whose address is linear in the lane
-    becomes a vector load, and any other a gather. A partial tile uses masks.
+    becomes a vector load, and any other a gather. A partial tile uses masks. A *flat* tile, of
+    short rows that lie close together, is one vector, which shuffles fill and reduce.
   }];
 }
 
@@ -280,8 +284,8 @@ def ApproximateMath : FunctionPass<"approximate-math"> {
   let summary = "Replace functions of floats by polynomials";
   let description = [{
     Functions such as `exp`, `log`, `tanh` and `erf` become inline vector arithmetic, in place of a
-    call to libm for each lane. The page on numerics has their error bounds. Of float64, the
-    trigonometric functions are left as they are.
+    call to libm for each lane. The page on numerics has their error bounds. On a target without
+    FMA, `sin`, `cos`, `tan` and `powf` of float64 are left as they are.
   }];
   let options = [
     ListOption<"oplist", "oplist", "std::string", "Functions to replace, or all (the default)">,

@@ -1,8 +1,22 @@
 #include "compiler/backend/cpu/loops/Lanes.h"
 
-#include "compiler/backend/cpu/Target.h"
+#include "compiler/backend/cpu/loops/Tiling.h"
 
 namespace headrace {
+namespace {
+
+/// For a flat tile.
+Axes offsetsOfLanes(const Chunk &chunk, int64_t rowStride, int64_t columnStride) {
+  return llvm::map_to_vector(axesBelow(chunk.width), [&](int64_t lane) {
+    return lane / chunk.rowLength * rowStride + lane % chunk.rowLength * columnStride;
+  });
+}
+
+} // namespace
+
+Axes everyNth(int64_t first, int64_t step, int64_t count) {
+  return llvm::map_to_vector(axesBelow(count), [&](int64_t lane) { return first + lane * step; });
+}
 
 Lanes::Lanes(LoopBuilder &builder, linalg::LinalgOp op, const Nest &nest, const Size &row,
              const Chunk &chunk)
@@ -32,10 +46,11 @@ bool Lanes::varies(Value value) {
     return false;
   if (auto argument = dyn_cast<BlockArgument>(value)) {
     size_t position = argument.getArgNumber();
-    return position >= nest.inputs.size() || nest.inputs[position].strides.back() != 0;
+    return position >= nest.inputs.size() || nest.inputs[position].strides.back() != 0 ||
+           (chunk.rowLength != 0 && nest.inputs[position].strides.front() != 0);
   }
   if (auto index = value.getDefiningOp<linalg::IndexOp>())
-    return index.getDim() + 1 == nest.sizes.size();
+    return chunk.rowLength != 0 || index.getDim() + 1 == nest.sizes.size();
   if (!varying.contains(value)) {
     bool any = llvm::any_of(value.getDefiningOp()->getOperands(),
                             [&](Value operand) { return varies(operand); });
@@ -58,8 +73,7 @@ Value Lanes::compute(Value value) {
   } else if (auto index = value.getDefiningOp<linalg::IndexOp>()) {
     result = builder.index(index.getDim() + 1 == nest.sizes.size() ? chunk.start : row);
     if (varies(value))
-      result = arith::AddIOp::create(builder, widen(result),
-                                     builder.ramp(chunk.width, builder.getIndexType()));
+      result = arith::AddIOp::create(builder, widen(result), positionsAlong(index.getDim()));
   } else if (auto load = value.getDefiningOp<memref::LoadOp>(); load && varies(value)) {
     result = computeLoad(load);
   } else {
@@ -73,6 +87,15 @@ Value Lanes::compute(Value value) {
       result.setType(vectorType(value.getType()));
   }
   return computed[value] = result;
+}
+
+/// How far each lane is from the first, along one of the tile's loops.
+Value Lanes::positionsAlong(uint64_t dim) {
+  if (chunk.rowLength == 0)
+    return builder.ramp(chunk.width, builder.getIndexType());
+  return arith::ConstantOp::create(
+      builder, DenseIntElementsAttr::get(vectorType(builder.getIndexType()),
+                                         offsetsOfLanes(chunk, dim == 0, dim == 1)));
 }
 
 /// A load whose address is linear in the lane is treated as an operand is: contiguous or strided.
@@ -136,6 +159,13 @@ Value Lanes::loadRun(Value buffer, const Size &offset, const Size &stride) {
     return vector::ShuffleOp::create(builder, run, run,
                                      Axes(llvm::reverse(axesBelow(chunk.width))));
   }
+  // Loading the gaps too is quicker than a gather.
+  constexpr int64_t shortStride = 4;
+  if (int64_t step = stride.number().value_or(0); isFull && step > 1 && step <= shortStride) {
+    auto type = VectorType::get((chunk.width - 1) * step + 1, element);
+    Value run = vector::LoadOp::create(builder, type, buffer, start);
+    return vector::ShuffleOp::create(builder, run, run, everyNth(0, step, chunk.width));
+  }
   Value active = mask(), others = zeros(element);
   if (stride == 1)
     return vector::MaskedLoadOp::create(builder, vectorType(element), buffer, start, active,
@@ -144,7 +174,18 @@ Value Lanes::loadRun(Value buffer, const Size &offset, const Size &stride) {
                                   stridedIndices(stride), active, others);
 }
 
+Value Lanes::loadRows(const View &view) {
+  auto type = VectorType::get(spanOf(view, chunk.width / chunk.rowLength, chunk.rowLength),
+                              getElementTypeOrSelf(view.buffer));
+  Value all = vector::LoadOp::create(builder, type, view.buffer, builder.index(offsetOf(view)));
+  return vector::ShuffleOp::create(builder, all, all,
+                                   offsetsOfLanes(chunk, view.strides[0].number().value_or(0),
+                                                  view.strides[1].number().value_or(0)));
+}
+
 Value Lanes::load(const View &view) {
+  if (chunk.rowLength != 0 && (view.strides[0] != 0 || view.strides[1] != 0))
+    return loadRows(view);
   return loadRun(view.buffer, offsetOf(view), view.strides.empty() ? 0 : view.strides.back());
 }
 

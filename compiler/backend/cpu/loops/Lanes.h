@@ -9,7 +9,12 @@ struct Chunk {
   Size start;
   int64_t width = 1; ///< The vector's lanes; 1 makes everything a scalar.
   Size count = 1;    ///< How many of them are in the tile, if that is fewer.
+  /// In a flat tile, the vector goes on through several rows of this length. Otherwise 0.
+  int64_t rowLength = 0;
 };
+
+/// The mask of a shuffle that takes `count` lanes, `step` apart.
+Axes everyNth(int64_t first, int64_t step, int64_t count);
 
 /// Runs a tile's scalar body on one chunk, with a lane for each element. A value that is the same
 /// in every lane stays a scalar.
@@ -33,6 +38,8 @@ private:
   bool varies(Value value);
   Size offsetOf(const View &view) const;
   Value loadRun(Value buffer, const Size &offset, const Size &stride);
+  Value loadRows(const View &view);
+  Value positionsAlong(uint64_t dim);
   Value stridedIndices(const Size &stride);
   bool hasRoomForVector(Value buffer, const Size &offset) const;
   Value mask();

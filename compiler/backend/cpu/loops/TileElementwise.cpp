@@ -11,10 +11,11 @@ namespace {
 class ElementwiseTiler {
 public:
   ElementwiseTiler(linalg::LinalgOp op, int64_t tileSize)
-      : op(op), nest(Nest::of(op)), builder(op), last(nest.rank() - 1), across(transposedDim()),
-        step(across     ? lanesFor(op)
-             : tileSize ? tileSize
-                        : stepFor(op)) {}
+      : op(op), nest(Nest::of(op)), builder(op), last(nest.rank() - 1),
+        isFlat(hasFlatTiles(op) && !provablyAtMost(nest.sizes[last - 1], 2)),
+        across(isFlat ? last - 1 : transposedDim()), step(across     ? lanesFor(op)
+                                                          : tileSize ? tileSize
+                                                                     : stepFor(op)) {}
 
   void run() {
     if (!isa<func::FuncOp>(op->getParentOp()))
@@ -43,6 +44,7 @@ private:
   /// divisions which find its position do not matter.
   Axes blocks() const {
     Axes blocks(nest.rank(), 1);
+    constexpr int64_t flatTilesPerBlock = 32;
     int64_t room = 2048;
     for (int64_t dim = last; dim >= 0 && room > 1; --dim) {
       int64_t size = std::max<int64_t>(nest.sizes[dim].number().value_or(room), 1);
@@ -50,7 +52,7 @@ private:
       room = across ? 1 : room / blocks[dim];
     }
     if (across)
-      blocks[*across] = step;
+      blocks[*across] = isFlat ? flatTilesPerBlock * step : step;
     return blocks;
   }
 
@@ -80,7 +82,8 @@ private:
   Nest nest;
   LoopBuilder builder;
   int64_t last;
-  std::optional<int64_t> across;
+  bool isFlat;
+  std::optional<int64_t> across; ///< The dimension of a tile's rows, if it has several.
   int64_t step;
 };
 

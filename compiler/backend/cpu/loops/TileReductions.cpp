@@ -14,6 +14,8 @@ constexpr auto parallel = utils::IteratorType::parallel, reduction = utils::Iter
 /// How many tiles a float32 sum adds up before it moves to its float64 total. These are few, since
 /// `split-reductions` may chain two reductions, whose errors then add.
 constexpr int64_t tilesPerRowBlock = 64, tilesPerColumnBlock = 32;
+/// How many tiles of short rows go through the passes together.
+constexpr int64_t flatTilesPerBlock = 16;
 
 /// Whether the output is the same for every iteration of the last loop.
 bool isAccumulator(const View &output) { return output.strides.back() == 0; }
@@ -65,6 +67,12 @@ public:
         for (linalg::GenericOp op : ops)
           tileColumns(op, starts, extents.back(), blocks.back());
       });
+    } else if (kept > 0 && llvm::all_of(ops, [&](auto op) { return suitsFlatTiles(op); })) {
+      blocks.back() = flatTilesPerBlock * lanesFor(first);
+      builder.parallel(results, blocks, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
+        for (linalg::GenericOp op : ops)
+          tileShortRows(op, starts, extents.back());
+      });
     } else if (kept > 0) {
       blocks.back() = rowsAtOnce();
       builder.parallel(results, blocks, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
@@ -97,6 +105,23 @@ private:
       return 1;
     int64_t rows = std::min(elements / *length, sizes[kept - 1].number().value_or(mostRows));
     return std::clamp<int64_t>(rows, 1, mostRows);
+  }
+
+  bool suitsFlatTiles(linalg::GenericOp op) const {
+    return op.getNumLoops() == kept || (op.getNumLoops() == kept + 1 && hasFlatTiles(op));
+  }
+
+  /// A tile has a row for each lane, and so fills one vector of results.
+  void tileShortRows(linalg::GenericOp op, ArrayRef<Size> starts, const Size &rows) {
+    Nest nest = Nest::of(op);
+    if (nest.rank() == kept)
+      return void(builder.clonePart(op, nest.part(starts, kept - 1, rows)));
+    builder.tileLoop(rows, lanesFor(op), [&](const Size &top, const Size &count) {
+      Sizes origin(starts);
+      origin.back() += top;
+      origin.push_back(0);
+      createTile(builder, op, nest.part(origin, {kept - 1, kept}, {count, nest.sizes.back()}));
+    });
   }
 
   int64_t columnStep() const {

@@ -20,6 +20,33 @@ int64_t stepFor(linalg::LinalgOp op) {
   return lanesFor(op) * (isKnown || !hasLongBody(op) ? 4 : 2);
 }
 
+bool hasFlatTiles(linalg::LinalgOp op) {
+  // An operand is loaded with its gaps, and then shuffled.
+  constexpr int64_t mostLoadedPerUsed = 4;
+  Nest nest = Nest::of(op);
+  if (nest.rank() < 2 || nest.reduces(nest.rank() - 2) ||
+      llvm::any_of(*op.getBlock(), llvm::IsaPred<memref::LoadOp, hr::KernelCheckOp>))
+    return false;
+  int64_t columns = nest.sizes.back().number().value_or(0), lanes = lanesFor(op);
+  bool reduces = nest.reduces(nest.rank() - 1);
+  if (columns < 2 || columns > shortRow || (!reduces && columns >= lanes))
+    return false;
+  auto isClose = [&](const View &input) {
+    return input.strides.end()[-2].number() >= 0 && input.strides.back().number() >= 0 &&
+           spanOf(input, lanes, columns) <= mostLoadedPerUsed * lanes * columns;
+  };
+  auto isContiguous = [&](const View &output) {
+    const Size &row = output.strides.end()[-2], &column = output.strides.back();
+    return (row == columns && column == 1) || (reduces && row == 1 && column == 0);
+  };
+  return llvm::all_of(nest.inputs, isClose) && llvm::all_of(nest.outputs, isContiguous);
+}
+
+int64_t spanOf(const View &view, int64_t rows, int64_t columns) {
+  Size last = view.strides.end()[-2] * (rows - 1) + view.strides.back() * (columns - 1);
+  return last.number().value_or(0) + 1;
+}
+
 linalg::GenericOp createTile(LoopBuilder &builder, linalg::LinalgOp op, const Nest &part) {
   linalg::GenericOp tile = builder.clonePart(op, part);
   tile->setAttr(tileAttr, builder.getUnitAttr());

@@ -7,6 +7,9 @@
 
 namespace headrace {
 
+/// Rows of up to this many elements share their vectors, rather than leave lanes idle.
+constexpr int64_t shortRow = 8;
+
 /// The lanes of one of the target's vectors, for the widest element that the op handles.
 int64_t lanesFor(linalg::LinalgOp op);
 
@@ -15,6 +18,13 @@ bool hasLongBody(linalg::LinalgOp op);
 
 /// How many elements of a row to take in one step: enough vectors to hide their latencies.
 int64_t stepFor(linalg::LinalgOp op);
+
+/// Whether the op's last loop is too short to fill vectors, and its rows, along the loop before,
+/// lie so close together that one vector can hold several: a *flat* tile.
+bool hasFlatTiles(linalg::LinalgOp op);
+
+/// The elements from the first to the last that `rows` rows of a flat tile read of `view`.
+int64_t spanOf(const View &view, int64_t rows, int64_t columns);
 
 /// Creates `part` of `op` as a tile, ready to vectorize.
 linalg::GenericOp createTile(LoopBuilder &builder, linalg::LinalgOp op, const Nest &part);

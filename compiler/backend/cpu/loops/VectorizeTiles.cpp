@@ -39,6 +39,10 @@ public:
         yielded(op.getBlock()->getTerminator()->getOperands()) {}
 
   void run() {
+    if (nest.rank() == 2 && hasFlatTiles(op)) {
+      int64_t together = std::max<int64_t>(rows.number().value_or(1), 1);
+      return builder.loop(0, rows, together, [&](const Size &row) { computeFlat(row, together); });
+    }
     bool reducesLanes = nest.rank() > 0 && nest.reduces(nest.rank() - 1);
     if (nest.rank() > 2 || (reducesLanes && !(rows.number() && columns.number())))
       fail(Fault::Internal,
@@ -72,9 +76,9 @@ private:
       return builder.loop(0, columns, lanes,
                           [&](const Size &start) { visit({start, lanes, columns - start}); });
     for (int64_t start = 0; start < *count;) {
-      auto left = static_cast<uint64_t>(*count - start);
-      auto width = static_cast<int64_t>(std::cmp_less(left, lanes) ? llvm::bit_ceil(left)
-                                                                   : llvm::bit_floor(left));
+      int64_t left = *count - start;
+      int64_t width =
+          left < lanes ? static_cast<int64_t>(llvm::PowerOf2Ceil(left)) : left - left % lanes;
       visit({start, width, std::min(width, *count - start)});
       start += width;
     }
@@ -87,6 +91,31 @@ private:
         llvm::map_to_vector(yielded, [&](Value value) { return values.vectorOf(value); });
     for (auto [output, result] : llvm::zip(nest.outputs, results))
       values.store(output, result);
+  }
+
+  /// Computes `count` whole rows in one vector. An output that reduces them combines its columns.
+  void computeFlat(const Size &row, int64_t count) {
+    int64_t length = columns.number().value_or(1), width = count * length;
+    Lanes values(builder, op, nest, row, {0, width, width, length});
+    SmallVector<Value> results;
+    for (auto [index, output] : llvm::enumerate(nest.outputs))
+      results.push_back(values.vectorOf(output.strides[1] == 0 ? termOf(index) : yielded[index]));
+    for (auto [index, output] : llvm::enumerate(nest.outputs)) {
+      Value result = results[index], at = builder.index(output.offset + row * output.strides[0]);
+      if (output.strides[1] == 0) {
+        auto type = VectorType::get(count, yielded[index].getType());
+        result = vector::LoadOp::create(builder, type, output.buffer, at);
+        for (int64_t column = 0; column < length; ++column) {
+          Value terms = vector::ShuffleOp::create(builder, results[index], results[index],
+                                                  everyNth(column, length, count));
+          Operation *combined = builder.clone(*combinerOf(op, index));
+          combined->setOperands({terms, result});
+          result = combined->getResult(0);
+          result.setType(type);
+        }
+      }
+      vector::StoreOp::create(builder, result, output.buffer, at);
+    }
   }
 
   /// Stacks each output's terms from all rows, and reduces the stack.

@@ -2,6 +2,7 @@
 
 #include "compiler/backend/cpu/buffers/Buffers.h"
 #include "compiler/backend/cpu/fusion/Groups.h"
+#include "compiler/backend/cpu/loops/Tiling.h"
 #include "compiler/backend/cpu/schedule/CostModel.h"
 #include "compiler/ir/Types.h"
 
@@ -121,7 +122,9 @@ private:
     ArrayRef<int64_t> axes = firstOpOf<hr::ReduceOp>(fusion).getAxes();
     size_t kept = shape.size() - axes.size();
     bool isWhole = productOf(shapeOf(fusion.getResult(0))) == productOf(shape);
+    // A band would take short rows one at a time.
     return !axes.empty() && std::cmp_equal(axes.front(), kept) &&
+           !provablyAtMost(productOf(ArrayRef(shape).drop_front(kept)), shortRow) &&
            (isWhole || fusion == chain.back()) &&
            divides(plan.slices * lines, productOf(ArrayRef(shape).take_front(kept)));
   }
