@@ -200,9 +200,9 @@ private:
     if (runs == 1 && isFull && !decodes)
       fetches = epilogue.fetchesOf(place.corner, operands.rowAxis, place.height, width);
 
-    // Each copy of the sums is a chain of its own.
-    int64_t length =
-        chainLength * (hasLongPanels() ? std::max<int64_t>(microKernel.readInStreams(), 1) : 1);
+    // Several tiles rather prefetch the next block. Each copy of the sums is a chain of its own.
+    bool streams = hasLongPanels() && (!isFull || blockRows == tile.rows);
+    int64_t length = chainLength * (streams ? microKernel.readInStreams() : 1);
     Size chains = runLength <= length ? 1 : b.hoist(max(ceilDiv(block.depth, length), 1));
     b.loop(0, chains, 1, [&](const Size &chain) {
       auto addRun = [&](const Size &index, ValueRange carried) {

@@ -30,7 +30,7 @@ Value add(LoopBuilder &builder, Value a, Value b) {
 int64_t MicroKernel::readInStreams() {
   int64_t copies = copiesOf(tile.rows * tile.vectors, /*isEncoded=*/false);
   readsInStreams = copies > 1 && !encoding;
-  return readsInStreams ? copies : 0;
+  return readsInStreams ? copies : 1;
 }
 
 MicroKernel::Sums MicroKernel::zeros() { return zerosOf(b, tile.rows * tile.vectors, vectorType); }
@@ -98,7 +98,7 @@ MicroKernel::Sums MicroKernel::multiplySteps(ArrayRef<Value> rows, const Size &s
     unroll /= 2;
   // The number of prefetch instructions is fixed now. If the number of tiles that share the work is
   // not known, assume a few: prefetching too much costs little.
-  constexpr int64_t fewTiles = 3;
+  constexpr int64_t fewTiles = 2;
   int64_t share = ahead.buffer ? ahead.strides[0].number().value_or(tile.columns() / fewTiles) : 0;
 
   Size panelStart = b.hoist(panel.offset), aheadStart = b.hoist(ahead.offset);
@@ -120,18 +120,28 @@ MicroKernel::Sums MicroKernel::multiplySteps(ArrayRef<Value> rows, const Size &s
   Sums sums = initial;
   if (copies > 1)
     sums.append(zerosOf(b, (copies - 1) * count, sums.front().getType()));
-  Size turns = readsInStreams ? b.hoist(floorDiv(whole, unroll)) : whole;
+  Size turns = b.hoist(floorDiv(whole, unroll));
+  auto prefetchWeights = [&](const Size &k) {
+    constexpr int64_t line = bufferAlignment / sizeof(float);
+    int64_t elements = unroll * stepRows * share;
+    if (encoding || !vectorType.getElementType().isF32() || tile.rows <= 2 ||
+        ahead.strides[0] != share || elements % line != 0)
+      return b.prefetch(ahead.buffer, aheadStart + k * stepRows * ahead.strides[0], elements);
+    // With whole lines in each turn, the tile waits for memory, so each has a stream of its own.
+    for (int64_t stream = 0; stream < elements / line; ++stream)
+      b.prefetch(ahead.buffer, aheadStart + turns * stream * line + k * (line / unroll), line);
+  };
+  auto addTurn = [&](const Size &k, ValueRange carried) {
+    if (readsInStreams)
+      return addSteps(k, unroll, turns, carried);
+    if (share > 0)
+      prefetchWeights(k);
+    for (const Fetch &fetch : fetches)
+      fetchRows(fetch, k, length.number().value_or(TypicalSize::depth), unroll);
+    return addSteps(k, unroll, 1, carried);
+  };
   sums =
-      b.loop(0, turns, readsInStreams ? 1 : unroll, sums, [&](const Size &k, ValueRange carried) {
-        if (readsInStreams)
-          return addSteps(k, unroll, turns, carried);
-        if (share > 0)
-          b.prefetch(ahead.buffer, aheadStart + k * stepRows * ahead.strides[0],
-                     unroll * stepRows * share);
-        for (const Fetch &fetch : fetches)
-          fetchRows(fetch, k, length.number().value_or(TypicalSize::depth), unroll);
-        return addSteps(k, unroll, 1, carried);
-      });
+      readsInStreams ? b.loop(0, turns, 1, sums, addTurn) : b.loop(0, whole, unroll, sums, addTurn);
   for (int64_t half = copies / 2 * count; half >= count; half /= 2)
     for (int64_t index = 0; index < half; ++index)
       sums[index] = add(b, sums[index], sums[half + index]);

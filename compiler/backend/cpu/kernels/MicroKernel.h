@@ -31,7 +31,7 @@ public:
 
   /// Has a tile of few rows read its panel as several streams, each from its own part of the depth.
   /// One stream leaves a third of the memory's bandwidth unused, even if it is prefetched.
-  /// Returns how many copies of the sums share the terms, or 0 if the tile is too large for that.
+  /// Returns how many copies of the sums then share the terms: 1 if the tile is too large for that.
   int64_t readInStreams();
 
   Sums zeros();

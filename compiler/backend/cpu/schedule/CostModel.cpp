@@ -86,14 +86,16 @@ hr::BlocksAttr chooseBlocks(const MatmulShape &shape, const RegisterTile &tile, 
       weightsStayCached ? 16 * tile.rows : std::clamp<int64_t>(cache / 2 / rowBytes, 144, 512);
   int64_t rows = evenPart(shape.rows, mostRows, tile.rows);
 
-  // The tiles of a block share the work of prefetching the next block. One or two are too few for
-  // that, and only look a little ahead, if the weights are so large that they come from memory.
+  // The tiles of a block share the work of prefetching the next block. One alone does that only if
+  // the weights are so large that they come from memory. With little arithmetic for each weight,
+  // it just looks a page ahead.
   hr::Prefetching prefetch = hr::Prefetching::Nothing;
   if (isPacked && !weightsStayCached) {
-    if (rows / tile.rows > 2)
+    if (rows > tile.rows)
       prefetch = hr::Prefetching::NextBlock;
     else if (!provablyAtMost(weightBytes, 2 * cache))
-      prefetch = hr::Prefetching::NextPage;
+      prefetch =
+          rows > 2 && !shape.encoding ? hr::Prefetching::NextBlock : hr::Prefetching::NextPage;
   }
   return hr::BlocksAttr::get(accumulator.getContext(), rows, /*channels=*/0, run, runs, chain,
                              prefetch);
