@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from slow_link import DEVICE, slow_link
 from timing import print_heading, print_row
 
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe"]
@@ -167,19 +168,11 @@ def two_hosts(options: argparse.Namespace) -> Iterator[tuple[Words, str]]:
         for name in names:
             run("ip", "netns", "add", name)
             stack.callback(run, "ip", "netns", "delete", name)
-        run(*f"ip -n {names[0]} link add wire type veth peer name wire netns {names[1]}".split())
+        shaping = stack.enter_context(slow_link(names, options.rate, options.latency))
         for number, name in enumerate(names, 1):
-            run("ip", "-n", name, "address", "add", f"192.0.2.{number}/24", "dev", "wire")
-            for link in ("lo", "wire"):
+            run("ip", "-n", name, "address", "add", f"192.0.2.{number}/24", "dev", DEVICE)
+            for link in ("lo", DEVICE):
                 run("ip", "-n", name, "link", "set", link, "up")
-            # Not every kernel has netem, and only netem can delay.
-            add = f"tc -n {name} qdisc add dev wire root"
-            shaping = (
-                f"netem rate {options.rate}mbit delay {options.latency * 1e6:.0f}us limit 10000"
-            )
-            if subprocess.run(f"{add} {shaping}".split(), capture_output=True).returncode != 0:
-                shaping = f"tbf rate {options.rate}mbit burst 128kb limit 16mb"
-                run(*f"{add} {shaping}".split())
 
         # This stands in for ssh. Open MPI tells hosts apart by their names.
         agent = Path(stack.enter_context(tempfile.TemporaryDirectory()), "agent")
@@ -190,8 +183,8 @@ def two_hosts(options: argparse.Namespace) -> Iterator[tuple[Words, str]]:
             plm_rsh_agent=agent,
             pml="ob1",
             btl="self,tcp",
-            btl_tcp_if_include="wire",
-            oob_tcp_if_include="wire",
+            btl_tcp_if_include=DEVICE,
+            oob_tcp_if_include=DEVICE,
         )
         hosts = ["--bind-to", "none", "--host", "192.0.2.1,192.0.2.2", "-n", 2]
         yield ["ip", "netns", "exec", names[0], *MPIRUN, *settings, *hosts], shaping
@@ -271,7 +264,7 @@ def main() -> None:
     parser.add_argument("--headrace", type=Path, required=True)
     parser.add_argument("--only", choices=PARTS)
     parser.add_argument("--rate", type=int, default=1000, help="the link's megabits a second")
-    parser.add_argument("--latency", type=float, default=2e-4, help="the link's delay in seconds")
+    parser.add_argument("--latency", type=float, default=1e-3, help="the link's delay in seconds")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument(
         "--folder", type=Path, help="keeps the models and their code for later runs"
