@@ -12,7 +12,7 @@
 #   make fuzz     fuzz each parser for ten minutes
 #   make lint     check formatting, naming and types; `make format` fixes what it can
 #   make docs     write the pages that are generated: the ops, the dialect and the passes
-#   make bench    race the other engines, and write the docs' tables and chart
+#   make bench    run every benchmark; its part bench-race also writes the docs' tables and chart
 
 BUILD ?= build
 PYTHON ?= python3
@@ -42,7 +42,7 @@ C_SOURCES = $(shell find . \( -path './build*' -o -path './.?*' \) -prune -o -ty
 
 .NOTPARALLEL:
 .PHONY: build demo install venv wheel aarch64 sanitized fuzz test test-all lint format docs bench
-.PHONY: companions
+.PHONY: companions bench-race bench-growth bench-mesh bench-serve bench-models
 .PHONY: build-packages test-packages lint-packages
 
 build: build-packages
@@ -116,33 +116,41 @@ docs: build
 	$(PYTHON) scripts/document_dialect.py > docs/dialect.md
 	$(PYTHON) scripts/document_passes.py $(BUILD)/bin/headrace-opt > docs/passes.md
 
-# The scripts that fail past a bound come last.
-bench: companions
-bench: venv $(VENV)/peers.txt $(CASES)/complete $(CASES)/pretrained $(CASES)/fashion_mnist/labels.npz
-bench: $(BUILD)/triton-venv/triton.txt $(CASES)/jax
+bench: bench-race bench-growth bench-mesh bench-serve bench-models
+
+RACE := $(VENV)/bin/python bench/race.py $(CASES)
+bench-race: venv $(VENV)/peers.txt $(CASES)/complete $(CASES)/pretrained
 	$(VENV)/bin/python bench/peak.py $(CASES) --headrace $(HEADRACE) --output $(BUILD)/peak.json
-	$(VENV)/bin/python bench/race.py $(CASES) --threads 2,1 --output $(BUILD)/race.json
-	$(VENV)/bin/python bench/race.py $(CASES) --only deployed --output $(BUILD)/deployed.json
-	$(VENV)/bin/python bench/race.py $(CASES) --only batch --rounds 1 --output $(BUILD)/batches.json
+	$(RACE) --only model,kernel,pretrained,deployed --output $(BUILD)/race.json
+	$(RACE) --only hf_distilbert,hf_resnet50,hf_vit,hf_distilgpt2_generate,ranker --sizes unknown \
+	  --rounds 3 --output $(BUILD)/unknown.json
+	$(RACE) --only batch --rounds 1 --output $(BUILD)/batches.json
+	$(VENV)/bin/python bench/int8.py $(CASES) --race $(BUILD)/int8.json
 	$(VENV)/bin/python bench/report.py $(BUILD)/race.json $(BUILD)/peak.json \
-	  --also $(BUILD)/deployed.json $(BUILD)/batches.json
-	$(VENV)/bin/python bench/race.py $(CASES) --only model --engines headrace,tensorflow,xla \
-	  --measure first_ms
-	$(VENV)/bin/python bench/race.py $(CASES) --only model --measure peak_mb
+	  --also $(BUILD)/unknown.json $(BUILD)/batches.json --int8 $(BUILD)/int8.json
+	$(RACE) --only model --engines headrace,tensorflow,xla --measure first_ms --rounds 1
+	$(RACE) --only model --measure peak_mb --rounds 3
+
+bench-growth: venv $(CASES)/complete
 	$(VENV)/bin/python bench/symbolic.py $(CASES)
+	$(VENV)/bin/python bench/jit.py
 	$(VENV)/bin/python bench/updates.py
 	$(VENV)/bin/python bench/ops.py
-	$(VENV)/bin/python bench/jit.py
+	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
+
+bench-mesh: venv
 	$(VENV)/bin/python bench/mesh.py
 	$(VENV)/bin/python bench/ranks.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/embedding.py --headrace $(HEADRACE)
-	$(VENV)/bin/python bench/int8.py $(CASES) --output $(BUILD)/int8.json
+	$(VENV)/bin/python bench/mesh_plans.py
+
+bench-serve: venv $(CASES)/complete $(BUILD)/triton-venv/triton.txt
 	@scripts/install-packages.sh wrk nghttp2-client nginx-light
 	$(VENV)/bin/python bench/serve.py $(CASES) --headrace $(HEADRACE) --triton $(BUILD)/triton-venv
+
+bench-models: companions $(CASES)/jax $(CASES)/pretrained $(CASES)/fashion_mnist/labels.npz
 	$(COMPANIONS)/bin/python bench/companions.py
-	$(VENV)/bin/python bench/mesh_plans.py
 	PYTHONPATH=$(BUILD)/jax $(VENV)/bin/python bench/jax_twins.py $(CASES)
-	$(VENV)/bin/python bench/scaling.py --headrace $(HEADRACE)
 	$(VENV)/bin/python bench/accuracy.py $(CASES)
 
 build-packages:

@@ -1,13 +1,13 @@
 """Draws a race as SVG: a row for each case, with each peer's time as a multiple of Headrace's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 from engines import ENGINES
 from results import Heat
 
-WIDTH, LEFT, RIGHT, TOP, BOTTOM, ROW = 860, 170, 690, 84, 52, 26
+WIDTH, LEFT, RIGHT, TOP, BOTTOM, ROW = 860, 190, 690, 84, 52, 20
 INK, FAINT, GRID = "#1f2328", "#59636e", "#d9dee3"
 # Each has a shape too, for those who cannot tell the colours apart.
 MARKS = {
@@ -49,8 +49,12 @@ def multiples(heat: Heat) -> dict[str, float]:
     return {peer: heat.figures[peer] / ours for peer in MARKS if ours and peer in heat.figures}
 
 
-def draw(title: str, heats: Sequence[Heat]) -> str:
-    bottom = TOP + ROW * len(heats)
+def draw(title: str, sections: Mapping[str, Sequence[Heat]]) -> str:
+    rows: list[str | Heat] = []
+    for name, some in sections.items():
+        rows += [name, *some]
+    heats = [row for row in rows if isinstance(row, Heat)]
+    bottom = TOP + ROW * len(rows)
     drawing = Drawing(title, bottom + BOTTOM)
     powers = [0.0, *(math.log2(it) for heat in heats for it in multiples(heat).values())]
     low, high = min(powers) - 0.3, max(powers) + 0.3
@@ -75,8 +79,11 @@ def draw(title: str, heats: Sequence[Heat]) -> str:
     caption = "Time a call, as a multiple of Headrace's. Further right is slower."
     drawing.text((LEFT + RIGHT) // 2, bottom + 34, caption, FAINT, text_anchor="middle")
 
-    for row, heat in enumerate(heats):
+    for row, heat in enumerate(rows):
         y = TOP + ROW * row + ROW // 2
+        if isinstance(heat, str):
+            drawing.text(16, y, heat, font_weight="bold")
+            continue
         drawing.text(LEFT - 12, y, heat.case, text_anchor="end")
         drawing.add("path", d=f"M{LEFT} {y}H{RIGHT}", stroke=GRID, stroke_dasharray="1 3")
         for peer, multiple in sorted(multiples(heat).items(), key=lambda item: -item[1]):

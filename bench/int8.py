@@ -24,8 +24,8 @@ from engines import ENGINES
 from measure_int8 import FLOAT32, STARTS, VARIANTS
 from quantize import QUANTIZERS, quantized_path
 from race import CONVERSION_TIMEOUT, NEAR, Failure, conversion_failure, names, run_script
-from results import Heat, count_threads, format_figure, mean_ratio, verdict
-from timing import has_vnni, print_heading, print_row
+from results import Heat, Race, count_threads, format_figure, mean_ratio, save, verdict
+from timing import has_vnni, print_heading, print_row, this_cpu
 
 GARBAGE = 0.5
 # Headrace is about as accurate as a peer if its error is at most this many times the peer's.
@@ -208,6 +208,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--prepare", action="store_true", help="only quantize and compile")
     parser.add_argument("--prepared-only", action="store_true", help="quantize no peer's model")
     parser.add_argument("--output", type=Path, help="save every variant's figures as JSON")
+    parser.add_argument("--race", type=Path, help="save the times that count, for report.py")
     parser.add_argument("--at-least", type=float, default=0, help="fail under this mean ratio")
     parser.add_argument("--each-at-least", type=float, default=0, help="fail under this ratio")
     parser.add_argument(
@@ -239,6 +240,9 @@ def main() -> None:
 
     engines = [it for it in STARTS if it in {VARIANTS.get(name, name) for name in options.engines}]
     print_standings(standings, engines, options.threads)
+    if options.race:
+        heats = [standing.heat(options.threads) for standing in standings]
+        save(Race(this_cpu(), options.cpu, "ms", {}, heats), options.race)
     if peers := [engine for engine in engines if engine != "headrace"]:
         print(f"\n{verdict([standing.heat(options.threads) for standing in standings])}")
         packages = {ENGINES[peer].title: ENGINES[peer].package or "" for peer in peers}

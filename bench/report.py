@@ -1,4 +1,4 @@
-"""Writes the figures that race.py and peak.py saved into the README and the performance page.
+"""Writes the figures that race.py, int8.py and peak.py saved into the README and the performance page.
 
 Each block replaces what lies between the lines `<!-- NAME -->` and `<!-- /NAME -->`.
 """
@@ -12,12 +12,25 @@ from pathlib import Path
 
 import chart
 from engines import ENGINES
-from results import SHARES_COLUMNS, Heat, Race, Rooflines, count_threads, heat_columns, verdict
+from results import (
+    SHARES_COLUMNS,
+    Heat,
+    Race,
+    Rooflines,
+    count_threads,
+    heat_columns,
+    mean_ratio,
+    verdict,
+)
 from timing import format_heading, format_row
 
 CHART = "docs/race.svg"
 # The groups that have a table and a mean of their own.
-APART = {"deployed": "Other kinds of model", "batch": "Larger batches"}
+APART = {
+    "pretrained": "Pretrained models",
+    "deployed": "Other kinds of model",
+    "batch": "Larger batches",
+}
 
 
 def table(race: Race, heats: Sequence[Heat]) -> str:
@@ -34,17 +47,33 @@ def conditions(race: Race) -> str:
 def sections(race: Race) -> dict[str, list[Heat]]:
     """The heats of each table, by its title. The zoo comes first."""
     found: dict[str, list[Heat]] = {}
-    for heat in sorted(race.heats, key=lambda heat: heat.group in APART):
+    for heat in sorted(race.heats, key=lambda heat: (heat.sizes != "exact", heat.group in APART)):
         what = APART.get(heat.group, "Models and kernels")
+        if heat.sizes == "unknown":
+            what = "Code for unknown sizes"
         found.setdefault(f"{what}, on {count_threads(heat.threads)}", []).append(heat)
     return found
 
 
-def headline(race: Race) -> str:
-    title, heats = next(iter(sections(race).items()))
-    about = f"{title}, in milliseconds a call, in float32. A dash means no right answer."
+def featured_sections(race: Race) -> dict[str, list[Heat]]:
+    """What the README shows: single examples of exact sizes, on the first heat's threads."""
+    first = race.heats[0]
+    heats = [it for it in race.heats if (it.threads, it.sizes) == (first.threads, "exact")]
+    race = dataclasses.replace(race, heats=[it for it in heats if it.group != "batch"])
+    return {f"float32: {title.split(',')[0].lower()}": it for title, it in sections(race).items()}
+
+
+def headline(race: Race, featured: dict[str, list[Heat]]) -> str:
+    def row(title: str, heats: list[Heat]) -> str:
+        ratios = mean_ratio(heats), min(heat.ratio() for heat in heats)
+        return format_row(title, len(heats), *(f"{it:.2f}" if it else "-" for it in ratios))
+
     picture = f"![Each peer's time as a multiple of Headrace's]({CHART})"
-    return f"{picture}\n\n{about}\n{conditions(race)}\n\n{table(race, heats)}"
+    heading = format_heading(
+        "The best peer's time over Headrace's", "Cases", "Geometric mean", "Lowest"
+    )
+    rows = [row(title, heats) for title, heats in featured.items()]
+    return "\n".join([picture, "", conditions(race), "", heading, *rows])
 
 
 def race_tables(race: Race, old: str) -> str:
@@ -80,6 +109,7 @@ def main() -> None:
     parser.add_argument(
         "--also", type=Path, nargs="+", default=[], help="more races, of other cases"
     )
+    parser.add_argument("--int8", type=Path, help="from int8.py --race")
     parser.add_argument("--root", type=Path, default=Path(__file__).parents[1], help="the checkout")
     options = parser.parse_args()
     race = Race.read(options.race)
@@ -92,16 +122,22 @@ def main() -> None:
         sys.exit(f"{options.race} has {race.measure}, not the times of warm calls")
 
     rooflines = "\n\n".join(roofline_table(Rooflines.read(path)) for path in options.peaks)
+    featured = featured_sections(race)
+    if options.int8:
+        int8 = Race.read(options.int8)
+        if int8.machine != race.machine:
+            sys.exit(f"{options.int8} is not from the CPU of {options.race}")
+        featured["int8"] = int8.heats
     pages: dict[str, dict[str, Callable[[str], str]]] = {
-        "README.md": {"headline": lambda _: headline(race)},
+        "README.md": {"headline": lambda _: headline(race, featured)},
         "docs/performance.md": {
             "race": lambda old: race_tables(race, old),
             "rooflines": lambda old: rooflines or old,
         },
     }
     files = {name: filled(options.root / name, blocks) for name, blocks in pages.items()}
-    title, heats = next(iter(sections(race).items()))
-    files[CHART] = chart.draw(f"{title} of {race.machine}", heats)
+    threads = count_threads(race.heats[0].threads)
+    files[CHART] = chart.draw(f"On {threads} of {race.machine}", featured)
     for name, text in files.items():
         (options.root / name).write_text(text)
         print(f"wrote {name}")

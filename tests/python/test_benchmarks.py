@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 BENCH = Path(__file__).resolve().parents[2] / "bench"
 
@@ -39,6 +40,24 @@ def test_only_a_right_answer_has_a_time(cases, tmp_path):
     right, wrong = json.loads((tmp_path / "r.json").read_text())["heats"]
     assert right["figures"]["headrace"] > 0 and not right["errors"]
     assert not wrong["figures"] and wrong["errors"]["headrace"].startswith("wrong answer")
+
+
+def test_text_is_compared_and_unknown_sizes_are_raced(cases, tmp_path):
+    module, spec = tf.Module(), tf.TensorSpec([None], tf.int32, "x")
+    module.serve = tf.function(lambda x: {"text": tf.strings.as_string(x)}, input_signature=[spec])
+    tf.saved_model.save(module, tmp_path / "model", module.serve)
+    for name, text in {"right": b"25", "wrong": b"250"}.items():
+        np.savez(cases / name / "inputs.npz", x=np.int32([7, 25]))
+        np.savez(cases / name / "expected.npz", text=np.array([b"7", text]))
+        about = {"group": "text", "model": str(tmp_path / "model"), "calls": 1}
+        (cases / name / "case.json").write_text(json.dumps(about))
+    flags = ["--only", "text", "--engines", "headrace", "--rounds", 2, "--seconds", 0]
+    script(
+        "race.py", cases, *flags, "--sizes", "unknown", "--output", tmp_path / "r.json", status=1
+    )
+    right, wrong = json.loads((tmp_path / "r.json").read_text())["heats"]
+    assert right["figures"]["headrace"] == pytest.approx(np.mean(right["rounds"]["headrace"]))
+    assert right["sizes"] == "unknown" and "first at (1,)" in wrong["errors"]["headrace"]
 
 
 def test_every_op_has_a_workload_or_a_reason(build_dir):
@@ -132,19 +151,26 @@ class TestReport:
             ]
             (tmp_path / "race.json").write_text(json.dumps(race | {"heats": heats}))
             (tmp_path / "peak.json").write_text(json.dumps(peak))
-            files = [tmp_path / "race.json", tmp_path / "peak.json"]
+            narrow = [heat("narrow", headrace=1, openvino=4)]
+            (tmp_path / "int8.json").write_text(json.dumps(race | {"heats": narrow}))
+            files = [
+                tmp_path / "race.json",
+                tmp_path / "peak.json",
+                "--int8",
+                tmp_path / "int8.json",
+            ]
             return script("report.py", *files, "--root", tmp_path, status=status)
 
         return report
 
-    def test_the_readme_gets_the_first_table_and_keeps_the_rest(self, report, tmp_path):
+    def test_the_readme_gets_the_means_and_keeps_the_rest(self, report, tmp_path):
         report()
         text = (tmp_path / "README.md").read_text()
         assert text.startswith("A\n<!-- headline -->\n") and text.endswith("/headline -->\nZ\n")
-        assert "| `ahead` | **1.00** | 40.0 | 8.00 | 8.00 |" in text
-        assert "| `a<b&c` | 0.0200 | **0.0100** | - | 0.50 |" in text
-        assert "mean is 2.00, and the lowest 0.50" in text and "OpenVINO 2026.1" in text
-        assert "stale" not in text and "big" not in text
+        assert (
+            "| float32: models and kernels | 2 | 2.00 | 0.50 |\n| int8 | 1 | 4.00 | 4.00 |" in text
+        )
+        assert "OpenVINO 2026.1" in text and "stale" not in text
         report()
         assert (tmp_path / "README.md").read_text() == text
 
@@ -152,6 +178,9 @@ class TestReport:
         report()
         race, rooflines = (tmp_path / "docs/performance.md").read_text().split("between")
         assert race.count("###") == 3 and "| `big` | 1000 | 3000 | **900** | 0.90 |" in race
+        assert "| `ahead` | **1.00** | 40.0 | 8.00 | 8.00 |" in race
+        assert "| `a<b&c` | 0.0200 | **0.0100** | - | 0.50 |" in race
+        assert "mean is 2.00, and the lowest 0.50" in race
         assert "150 GFLOP/s" in rooflines and "| `rows` | - | 70% | 100% |" in rooflines
         assert "90% for products and 60% for memory-bound kernels" in rooflines
 
@@ -167,14 +196,14 @@ class TestReport:
         svg = ElementTree.parse(tmp_path / "docs/race.svg").getroot()
         labels = {it.text: it for it in svg.findall("{*}text")}
         marks = {it.get("transform") for it in svg.findall("{*}path")}
-        for case, tick in {"ahead": "8x", "a<b&c": "0.5x"}.items():
+        for case, tick in {"ahead": "8x", "a<b&c": "0.5x", "narrow": "4x"}.items():
             x, y = labels[tick].get("x"), int(labels[case].get("y")) - 4
             assert f"translate({x} {y})" in marks
 
     def test_a_case_that_headrace_failed_leaves_no_mean(self, report, tmp_path):
         report([*self.HEATS, heat("failed", xla=1)])
-        text = (tmp_path / "README.md").read_text()
-        assert "no ratio for `failed`" in text and "geometric mean" not in text
+        assert "| 3 | - | - |" in (tmp_path / "README.md").read_text()
+        assert "no ratio for `failed`" in (tmp_path / "docs/performance.md").read_text()
 
     def test_a_page_without_markers_is_named_and_nothing_changes(self, report, tmp_path):
         (tmp_path / "docs/performance.md").write_text("# Performance\n")
