@@ -11,7 +11,7 @@ endif()
 
 install(TARGETS ${libraries} headrace-cli EXPORT headrace
         RUNTIME DESTINATION bin LIBRARY DESTINATION lib NAMELINK_COMPONENT links)
-foreach(module headrace-extras headrace-text headrace-mpi)
+foreach(module headrace-compiler headrace-extras headrace-text headrace-mpi)
   if(TARGET ${module})
     install(TARGETS ${module} LIBRARY DESTINATION lib)
   endif()

@@ -61,7 +61,5 @@ function(headrace_api_library target)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:include>)
   target_link_libraries(${target} PRIVATE headrace_api headrace_runtime)
-  # With the initializers side by side, loading the library touches few of its pages.
-  target_link_options(${target} PRIVATE -Wl,-z,keep-text-section-prefix)
   headrace_export_api_only(${target})
 endfunction()

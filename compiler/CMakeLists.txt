@@ -2,6 +2,12 @@
 
 include(${PROJECT_SOURCE_DIR}/cmake/Mlir.cmake)
 
+# The files of the layers that libheadrace calls without loading the compiler.
+set(without_mlir backend/cpu/TargetNames.cpp driver/OpenModelFiles.cpp
+                 frontend/tensorflow/TensorFlowFiles.cpp frontend/tensorflow/import/Weights.cpp
+                 transforms/precision/Calibration.cpp)
+list(TRANSFORM without_mlir PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+
 # A library that needs no MLIR, of the sources in `folder`.
 function(headrace_plain_layer target folder)
   headrace_sources(sources ${folder})
@@ -18,6 +24,7 @@ function(headrace_layer target folder)
   cmake_parse_arguments(arg FILES PASSES "SUBFOLDERS;USES" ${ARGN})
   list(TRANSFORM arg_SUBFOLDERS PREPEND ${folder}/)
   headrace_sources(sources ${folder} ${arg_SUBFOLDERS})
+  list(REMOVE_ITEM sources ${without_mlir})
   # Not an archive, from which the linker would leave out the files that only add ops to the table.
   add_library(${target} OBJECT ${sources})
   if(arg_FILES)
@@ -101,4 +108,8 @@ headrace_tablegen(headrace_tensorflow ${tf} TfOps.cpp.inc -gen-op-defs)
 
 headrace_layer(headrace_driver driver USES headrace_tensorflow headrace_stablehlo
                                            headrace_tensorflow_export)
-target_link_libraries(headrace_compiler INTERFACE headrace_driver)
+
+add_library(headrace_without_mlir STATIC ${without_mlir})
+target_precompile_headers(headrace_without_mlir REUSE_FROM headrace_core)
+target_link_libraries(headrace_without_mlir PUBLIC headrace_driver)
+target_link_libraries(headrace_compiler INTERFACE headrace_without_mlir)

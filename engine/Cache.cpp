@@ -1,34 +1,19 @@
 #include "Cache.h"
 
+#include "BuildNotes.h"
 #include "CacheKey.h"
 #include "runtime/core/File.h"
 #include "runtime/core/Hash.h"
 #include "runtime/host/UserOp.h"
 
-#include <elf.h>
-
 #include <fstream>
 #include <shared_mutex>
-
-/// The ELF header of the library that holds this file. The linker defines it.
-extern "C" const Elf64_Ehdr __ehdr_start; // NOLINT(readability-identifier-naming)
 
 namespace headrace {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The library's ELF notes. One is the build id, a hash of all its code, so no other build of
-/// Headrace finds this one's entries.
-std::string buildNotes() {
-  const auto *base = reinterpret_cast<const char *>(&__ehdr_start);
-  std::string notes;
-  for (const Elf64_Phdr &segment : std::span(
-           reinterpret_cast<const Elf64_Phdr *>(base + __ehdr_start.e_phoff), __ehdr_start.e_phnum))
-    if (segment.p_type == PT_NOTE)
-      notes.append(base + segment.p_vaddr, segment.p_filesz);
-  return notes;
-}
+using Kind = CacheFolder::Kind;
 
 /// Shared by the threads that are writing an entry.
 std::shared_timed_mutex storing;
@@ -40,13 +25,14 @@ std::shared_timed_mutex storing;
 
 } // namespace
 
-Cache::Cache(const Frontend &model, const Options &options)
+Cache::Cache(const ModelFiles &model, const Options &options)
     : folder(options), isOn(!folder.path().empty()) {
   // Code that was compiled under wider limits must not get past these. The limit on a call's memory
   // is enforced only when the code runs.
   Limits limits = model.limits();
   limits.callBytes = 0;
-  appendToKey(modelKey, std::tuple(buildNotes(), model.fingerprint(), limits));
+  // The library holds the build id of the compiler's module, so its own covers both.
+  appendToKey(modelKey, std::tuple(buildNotesOf(&storing), model.fingerprint(), limits));
 
   for (const auto &[name, count] : model.nodeCounts()) {
     const host::UserOp *op = host::findUserOp(name);
@@ -74,7 +60,7 @@ Compiled Cache::load(const Job &job) const {
     return {};
   try {
     for (bool speculated : {false, true}) {
-      std::optional<fs::path> path = folder.find(keyOf(job, speculated));
+      std::optional<fs::path> path = folder.find(Kind::Variant, keyOf(job, speculated));
       if (!path)
         continue;
       ProgramFile file = readProgramFile(*path);
@@ -94,7 +80,7 @@ void Cache::store(const Job &job, const Compiled &compiled) const {
       ->variants.push_back(deepCopy(*compiled.variant));
   std::shared_lock lock(storing);
   try {
-    folder.add(keyOf(job, compiled.speculated),
+    folder.add(Kind::Variant, keyOf(job, compiled.speculated),
                [&](const fs::path &path) { writeProgramFile(path, program); });
   } catch (const std::runtime_error &) { // NOLINT(bugprone-empty-catch): the next run compiles.
   }
@@ -102,10 +88,13 @@ void Cache::store(const Job &job, const Compiled &compiled) const {
 
 std::optional<std::string> Cache::loadText(std::string_view key) const {
   try {
-    std::optional<fs::path> path = isOn ? folder.find(modelKey + std::string(key)) : std::nullopt;
+    std::optional<fs::path> path =
+        isOn ? folder.find(Kind::Text, modelKey + std::string(key)) : std::nullopt;
     std::ifstream file(path.value_or(""));
-    std::string hash, text;
-    if (!std::getline(file, hash) || !std::getline(file, text) || fingerprint(text) != hash)
+    std::string hash;
+    std::getline(file, hash);
+    std::string text(std::istreambuf_iterator<char>(file), {});
+    if (fingerprint(text) != hash)
       return std::nullopt;
     CacheFolder::markUsed(*path);
     return text;
@@ -118,11 +107,11 @@ void Cache::storeText(std::string_view key, std::string_view text) const {
   if (!isOn)
     return;
   std::string hash = fingerprint(text);
-  std::array<std::string_view, 4> lines = {hash, "\n", text, "\n"};
+  std::array<std::string_view, 3> parts = {hash, "\n", text};
   std::shared_lock lock(storing);
   try {
-    folder.add(modelKey + std::string(key),
-               [&](const fs::path &path) { writeAtomically(path, lines); });
+    folder.add(Kind::Text, modelKey + std::string(key),
+               [&](const fs::path &path) { writeAtomically(path, parts); });
   } catch (const std::runtime_error &) { // NOLINT(bugprone-empty-catch): it is worked out again.
   }
 }

@@ -10,14 +10,14 @@ namespace headrace {
 /// simply compiled.
 class Cache {
 public:
-  Cache(const Frontend &model, const Options &options);
+  Cache(const ModelFiles &model, const Options &options);
 
   /// Its variant is null if there is no readable entry for `job`.
   Compiled load(const Job &job) const;
   void store(const Job &job, const Compiled &compiled) const;
 
-  /// For what is worked out once for a model, such as its calibration, as one line. `key` has all
-  /// else that it depends on.
+  /// For what is worked out once for a model, such as its signatures or its calibration. `key` has
+  /// all else that it depends on.
   std::optional<std::string> loadText(std::string_view key) const;
   void storeText(std::string_view key, std::string_view text) const;
 

@@ -1,10 +1,12 @@
-/// Turns values into a cache key without naming their fields, so that none can be forgotten.
+/// Turns values into a cache key without naming their fields, so that none can be forgotten,
+/// and such text back into values.
 #pragma once
 
 #include "runtime/program/InstructionSets.h"
 
 #include <fmt/format.h>
 
+#include <charconv>
 #include <ranges>
 
 namespace headrace {
@@ -42,6 +44,45 @@ void appendToKey(std::string &key, const T &value) {
     const auto &[... fields] = value;
 #pragma clang diagnostic pop
     (appendToKey(key, fields), ...);
+  }
+}
+
+/// Removes from `key` what `appendToKey` wrote for a `T`, and gives that value to `value`, which
+/// must be empty. Only the build that wrote it can read it.
+template <typename T>
+void takeFromKey(std::string_view &key, T &value) {
+  auto take = [&]<typename Part>(Part part) {
+    takeFromKey(key, part);
+    return part;
+  };
+  if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
+    std::string_view word = key.substr(0, key.find(' '));
+    key = key.substr(word.size() + 1);
+    if constexpr (std::is_same_v<T, bool>) {
+      value = word == "true";
+    } else {
+      std::conditional_t<std::is_enum_v<T>, int64_t, T> number = 0;
+      std::from_chars(word.data(), word.data() + word.size(), number);
+      value = static_cast<T>(number);
+    }
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    value = key.substr(0, take(size_t()));
+    key.remove_prefix(value.size());
+  } else if constexpr (requires { value.has_value(); }) {
+    if (take(false))
+      takeFromKey(key, value.emplace());
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    for (size_t count = take(size_t()); count > 0; --count)
+      takeFromKey(key, value[take(typename T::key_type())]);
+  } else if constexpr (std::ranges::sized_range<T>) {
+    for (size_t count = take(size_t()); count > 0; --count)
+      value.insert(value.end(), take(typename T::value_type()));
+  } else {
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wc++26-extensions"
+    auto &[... fields] = value;
+#pragma clang diagnostic pop
+    (takeFromKey(key, fields), ...);
   }
 }
 

@@ -37,7 +37,7 @@ private:
 
 } // namespace
 
-Calibrator::Calibrator(const Frontend &source, Code &code, Target target,
+Calibrator::Calibrator(const ModelFiles &source, Code &code, Target target,
                        std::vector<Sample> samples)
     : source(source), code(code), target(std::move(target)), samples(std::move(samples)),
       cache(source, code.options()) {}

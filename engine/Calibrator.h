@@ -11,7 +11,7 @@ namespace headrace {
 class Calibrator {
 public:
   /// `source` and `code` must outlive this.
-  Calibrator(const Frontend &source, Code &code, Target target, std::vector<Sample> samples);
+  Calibrator(const ModelFiles &source, Code &code, Target target, std::vector<Sample> samples);
 
   /// The one that `weights` have, or one from the cache, or else by running the samples.
   /// With a mesh, all ranks must call this together.
@@ -21,7 +21,7 @@ public:
 private:
   std::string keyOf(const Snapshot &snapshot) const;
 
-  const Frontend &source;
+  const ModelFiles &source;
   Code &code;
   Target target;
   std::vector<Sample> samples;

@@ -106,6 +106,8 @@ private:
 } // namespace
 
 Compiled compileInChild(const Job &job) {
+  // The child could find the dynamic loader locked by a thread that it does not have.
+  loadCompiler();
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0)
     fail(Fault::System, "cannot start the compiler's process: {}", std::strerror(errno));

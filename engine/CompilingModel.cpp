@@ -1,5 +1,6 @@
 // A model from a SavedModel or a GraphDef, which is compiled as calls come.
 
+#include "CacheKey.h"
 #include "Calibrator.h"
 #include "VariantMaker.h"
 #include "Verify.h"
@@ -48,6 +49,26 @@ std::vector<Target> targetsOf(const Options &options) {
   return targets;
 }
 
+/// Describing a model takes the op table, and so the compiler, unless the cache has the answer.
+ModelInfo infoOf(const ModelFiles &model, const Options &options) {
+  constexpr std::string_view key = "info";
+  Cache cache(model, options);
+  ModelInfo info;
+  if (std::optional<std::string> text = cache.loadText(key)) {
+    std::string_view rest = *text;
+    takeFromKey(rest, info);
+    return info;
+  }
+  info = describe(model);
+  // A problem may pass, as a lack of memory does.
+  if (info.problems.empty()) {
+    std::string text;
+    appendToKey(text, info);
+    cache.storeText(key, text);
+  }
+  return info;
+}
+
 void keepMutable(ModelInfo &info, const std::string &pattern) {
   bool isMatched = false;
   for (const TensorSpec &variable : info.variables) {
@@ -62,7 +83,7 @@ void keepMutable(ModelInfo &info, const std::string &pattern) {
 
 class CompilingCode : public Code, private GraphCompiler {
 public:
-  CompilingCode(const std::shared_ptr<const Frontend> &source, ModelInfo info,
+  CompilingCode(const std::shared_ptr<const ModelFiles> &source, ModelInfo info,
                 const Options &options)
       : Code(std::move(info), source->savedState(), options), source(source),
         targets(targetsOf(options)), maker(std::make_shared<VariantMaker>(source, *this)) {}
@@ -260,7 +281,7 @@ private:
          signature.name, shapes);
   }
 
-  std::shared_ptr<const Frontend> source;
+  std::shared_ptr<const ModelFiles> source;
   std::vector<Target> targets;
   std::shared_ptr<VariantMaker> maker;
   std::optional<Calibrator> calibrator;
@@ -281,8 +302,8 @@ std::shared_ptr<Model> openModel(const std::filesystem::path &path, const Option
            path.string());
     return openProgram(path, options);
   }
-  std::shared_ptr<const Frontend> source = openFrontend(path, options);
-  ModelInfo info = withContext([&] { return source->describe(); }, "'{}'", path.string());
+  std::shared_ptr<const ModelFiles> source = openModelFiles(path, options);
+  ModelInfo info = withContext([&] { return infoOf(*source, options); }, "'{}'", path.string());
   for (const std::string &pattern : options.mutablePatterns)
     keepMutable(info, pattern);
   options.autoLayout = plansLayouts(info.meshes, options);

@@ -22,7 +22,7 @@ struct TrialSetting {
   /// Tells the user, and fails if the caller has cancelled.
   void announce(std::string_view step) const;
 
-  const Frontend &model;
+  const ModelFiles &model;
   const ModelInfo &info;
   const Options &options;
   const Target &target;

@@ -112,7 +112,7 @@ struct VariantMaker::Task {
   std::exception_ptr error;
 };
 
-VariantMaker::VariantMaker(std::shared_ptr<const Frontend> source, Code &code)
+VariantMaker::VariantMaker(std::shared_ptr<const ModelFiles> source, Code &code)
     : source(std::move(source)), signatures(code.info().signatures), meshes(code.info().meshes),
       hasRanks(code.world().size() > 1), options(code.options()), cache(*this->source, options),
       variants(code.sharedVariants()), layouts(Layouts::given(code)),

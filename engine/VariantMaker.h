@@ -18,7 +18,7 @@ public:
   /// Gives the job for a request's exact shapes.
   using JobSource = std::function<Job()>;
 
-  VariantMaker(std::shared_ptr<const Frontend> source, Code &code);
+  VariantMaker(std::shared_ptr<const ModelFiles> source, Code &code);
 
   /// For jobs, which may outlive the model.
   const Signature &signature(size_t index) const { return signatures[index]; }
@@ -69,7 +69,7 @@ private:
   std::shared_ptr<Made> make(Task &task, const Shapes &shapes, bool speculate, Origin origin);
   std::shared_ptr<Made> findMade(const Request &request, const Shapes &shapes, bool speculate);
 
-  const std::shared_ptr<const Frontend> source;
+  const std::shared_ptr<const ModelFiles> source;
   const std::vector<Signature> signatures;
   const std::vector<Mesh> meshes;
   /// Ranks must always choose the same variant, so nothing may add one at a time of its own.

@@ -3,7 +3,6 @@
 #include "compiler/backend/cpu/emit/Variant.h"
 #include "compiler/driver/JobSteps.h"
 #include "compiler/frontend/Workspace.h"
-#include "compiler/frontend/tensorflow/TensorFlowFrontend.h"
 #include "compiler/ir/Entry.h"
 #include "runtime/core/Residency.h"
 
@@ -46,14 +45,15 @@ void truncate(func::FuncOp function, ArrayRef<Operation *> nodes, size_t count) 
 
 Compiled compile(const Job &job, const Offers &offers) {
   announce(job, "importing the graph");
-  Workspace workspace(job.model, job.threads, job.isAbandoned);
+  Workspace workspace(frontendOf(job.model), job.model, job.threads, job.isAbandoned);
   OwningOpRef<ModuleOp> module = importJob(job, offers, workspace.context);
   auto entry = module->lookupSymbol<func::FuncOp>(entryName);
   PipelineOptions options{job.options};
   options.batchVaries = hasOpenSize(job.signature, 0);
   options.imagesVary = hasOpenSize(job.signature, 1);
-  Pipeline pipeline = job.model.stages(job.options.codegen.oplist,
-                                       /*writesInRegions=*/!job.options.codegen.usesDevice());
+  Pipeline pipeline =
+      frontendOf(job.model).stages(job.options.codegen.oplist,
+                                   /*writesInRegions=*/!job.options.codegen.usesDevice());
   size_t stagesOnNodes = pipeline.size() - 1;
   pipeline.splice(pipeline.end(), graphStages(options));
   pipeline.splice(pipeline.end(), cpuStages(options));
@@ -87,10 +87,10 @@ Compiled compile(const Job &job, const Offers &offers) {
 
 } // namespace
 
-std::shared_ptr<const Frontend> openFrontend(const std::filesystem::path &path,
-                                             const FrontendOptions &options) {
-  return openTensorFlowModel(path, options);
-}
+// Whoever links this file has the compiler already.
+void loadCompiler() {}
+
+ModelInfo describe(const ModelFiles &model) { return frontendOf(model).describe(model); }
 
 Compiled compile(const Job &job) {
   if (job.options.codegen.usesDevice())

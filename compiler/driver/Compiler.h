@@ -1,19 +1,20 @@
-/// The compiler's entry points. Its users need no MLIR.
+/// The compiler's entry points. Its users need no MLIR. In libheadrace, `loadCompiler` and all that
+/// follow it load the compiler's module; see engine/module/Module.h.
 #pragma once
 
 #include "compiler/backend/export/ExportSource.h"
 #include "compiler/driver/CompileOptions.h"
-#include "compiler/frontend/Frontend.h"
+#include "compiler/frontend/ModelFiles.h"
 
 namespace headrace {
 
-/// Reads the model at `path` with the front end for its format.
-std::shared_ptr<const Frontend> openFrontend(const std::filesystem::path &path,
-                                             const FrontendOptions &options);
+/// Reads the model at `path`, in whichever format it is.
+std::shared_ptr<const ModelFiles> openModelFiles(const std::filesystem::path &path,
+                                                 const FrontendOptions &options);
 
 /// One signature to compile, for one pattern of inputs.
 struct Job {
-  const Frontend &model;
+  const ModelFiles &model;
   const Signature &signature;
   /// The compiler looks at their values only where an op needs one as a constant. The variant then
   /// records that value, and fits no other.
@@ -29,8 +30,13 @@ struct Job {
   std::function<bool()> isAbandoned;
 };
 
+constexpr int64_t largestCompiledInput = 64;
+
 /// Whether the input has a value that a variant could be specialized on.
-bool mayBeCompiledIn(const Input &input);
+inline bool mayBeCompiledIn(const Input &input) {
+  return input.known == Input::Known::Value && input.tensor.dtype != DType::String &&
+         input.tensor.size() <= largestCompiledInput;
+}
 
 struct Compiled {
   std::unique_ptr<format::VariantT> variant;
@@ -42,6 +48,12 @@ struct Compiled {
   std::string lastNode, lastOp;
 };
 
+/// Does now what the first compile would otherwise do to get the compiler into the process.
+void loadCompiler();
+
+/// The model's signatures, variables and ops.
+ModelInfo describe(const ModelFiles &model);
+
 Compiled compile(const Job &job);
 
 /// The error that the front end would give for any call of the job's signature, whatever its
@@ -49,7 +61,7 @@ Compiled compile(const Job &job);
 std::string findProblem(const Job &job);
 
 /// Writes the jobs' optimized graphs in the format of that name. On failure, `path` is as it was.
-void exportModel(const Frontend &model, std::span<const Job> jobs, const ExportSource &source,
+void exportModel(const ModelFiles &model, std::span<const Job> jobs, const ExportSource &source,
                  std::string_view format, const std::filesystem::path &path);
 
 } // namespace headrace

@@ -14,10 +14,11 @@ void optimizeForExport(const Job &job, bool offloads, function_ref<void(func::Fu
   PipelineOptions options{job.options};
   options.speculate = false;
   options.isExport = true;
-  Workspace workspace(job.model, job.threads);
+  Workspace workspace(frontendOf(job.model), job.model, job.threads);
   OwningOpRef<ModuleOp> module = specializingIfNeeded(job, [&](const Offers &offers) {
     OwningOpRef<ModuleOp> module = importJob(job, offers, workspace.context);
-    Pipeline pipeline = job.model.stages(job.options.codegen.oplist, /*writesInRegions=*/false);
+    Pipeline pipeline =
+        frontendOf(job.model).stages(job.options.codegen.oplist, /*writesInRegions=*/false);
     pipeline.splice(pipeline.end(), graphStages(options));
     if (offloads)
       pipeline.push_back(offloadingStage(options));
@@ -34,7 +35,7 @@ void optimizeForExport(const Job &job, bool offloads, function_ref<void(func::Fu
 
 } // namespace
 
-void exportModel(const Frontend &model, std::span<const Job> jobs, const ExportSource &source,
+void exportModel(const ModelFiles &model, std::span<const Job> jobs, const ExportSource &source,
                  std::string_view format, const std::filesystem::path &path) {
   if (jobs.empty())
     fail(Fault::Input, "the model has no signatures");

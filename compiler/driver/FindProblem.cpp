@@ -19,9 +19,9 @@ std::optional<Error> errorOfLowering(Job job, const std::vector<Input> &inputs) 
     job.options.shapes.push_back(input.tensor.shape);
   }
   try {
-    Workspace workspace(job.model, /*threads=*/1);
+    Workspace workspace(frontendOf(job.model), job.model, /*threads=*/1);
     OwningOpRef<ModuleOp> module = importJob(job, fullOffers(job), workspace.context);
-    PassRunner(*module, job.model.stages({}, /*writesInRegions=*/true)).run();
+    PassRunner(*module, frontendOf(job.model).stages({}, /*writesInRegions=*/true)).run();
     checkOutputTypes(module->lookupSymbol<func::FuncOp>(entryName), job.signature);
     return std::nullopt;
   } catch (const Error &error) {

@@ -1,6 +1,7 @@
 #include "compiler/driver/JobSteps.h"
 
 #include "compiler/frontend/Workspace.h"
+#include "compiler/frontend/tensorflow/TensorFlowFrontend.h"
 #include "compiler/ir/Entry.h"
 #include "compiler/ir/Meshes.h"
 #include "compiler/ir/builder/Builder.h"
@@ -61,10 +62,9 @@ void withdrawValues(Offers &offers, ArrayRef<size_t> inputs,
 
 } // namespace
 
-bool mayBeCompiledIn(const Input &input) {
-  return input.known == Input::Known::Value && input.tensor.dtype != DType::String &&
-         input.tensor.size() <= largestInlineConstant;
-}
+static_assert(largestCompiledInput <= largestInlineConstant);
+
+const Frontend &frontendOf(const ModelFiles &) { return tensorFlowFrontend(); }
 
 Offers fullOffers(const Job &job) {
   Offers offers;
@@ -74,11 +74,12 @@ Offers fullOffers(const Job &job) {
 }
 
 Offers leastOffers(const Job &job) {
-  Workspace workspace(job.model, /*threads=*/1, job.isAbandoned);
+  Workspace workspace(frontendOf(job.model), job.model, /*threads=*/1, job.isAbandoned);
   auto lower = [&](const Offers &offers) {
     OwningOpRef<ModuleOp> module = importJob(job, offers, workspace.context);
-    Pipeline stages = job.model.stages(job.options.codegen.oplist,
-                                       /*writesInRegions=*/!job.options.codegen.usesDevice());
+    Pipeline stages =
+        frontendOf(job.model).stages(job.options.codegen.oplist,
+                                     /*writesInRegions=*/!job.options.codegen.usesDevice());
     PassRunner(*module, std::move(stages)).run();
     requireWanted(job);
     return module;
@@ -121,8 +122,8 @@ OwningOpRef<ModuleOp> importJob(const Job &job, const Offers &offers, MLIRContex
     patterns.push_back({!isFed, isFed ? given : Shape(),
                         offer == Offer::Value ? toAttribute(input.tensor, &context) : nullptr});
   }
-  OwningOpRef<ModuleOp> module =
-      job.model.import(job.signature, options.fed, options.mutableVariables, context);
+  OwningOpRef<ModuleOp> module = frontendOf(job.model).import(job.model, job.signature, options.fed,
+                                                              options.mutableVariables, context);
   setInputPatterns(*module, patterns);
   if (!options.speculate)
     (*module)->setAttr(anyRankAttr, UnitAttr::get(&context));

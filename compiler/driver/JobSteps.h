@@ -3,8 +3,11 @@
 
 #include "compiler/driver/Compiler.h"
 #include "compiler/driver/Pipeline.h"
+#include "compiler/frontend/Frontend.h"
 
 namespace headrace {
+
+const Frontend &frontendOf(const ModelFiles &model);
 
 /// What the code may assume of an input's value, besides the shape that its job gives it.
 enum class Offer : uint8_t { Nothing, Shape, Value };

@@ -1,7 +1,7 @@
-/// What the driver and the engine know of a model's files. Its users need no MLIR.
+/// What the driver knows of a framework.
 #pragma once
 
-#include "runtime/model/Code.h"
+#include "compiler/frontend/ModelFiles.h"
 
 #include <list>
 
@@ -17,7 +17,7 @@ namespace headrace {
 
 class PipelineStage;
 
-/// One model, in one framework's format. Threads may share it.
+/// Turns the models of one framework into IR. It has no state.
 class Frontend {
 public:
   Frontend() = default;
@@ -26,31 +26,16 @@ public:
   virtual ~Frontend() = default;
 
   /// The model's signatures, variables and ops.
-  virtual ModelInfo describe() const = 0;
-  virtual SavedState savedState() const = 0;
-  /// What runs once, after the saved state is restored and before the first call; or null.
-  virtual const Signature *initializer() const = 0;
-  /// The tensor that an `hr.weight` names: a variable, or else a constant of the graph.
-  virtual checkpoint::SavedTensor weight(std::string_view name, bool isVariable) const = 0;
-
-  /// Changes whenever the graph or the weights do.
-  virtual const std::string &fingerprint() const = 0;
-  /// The limits that the model was read under, and is compiled under.
-  virtual const Limits &limits() const = 0;
-  /// How many nodes of each op the files have, whether or not a signature needs them.
-  virtual std::map<std::string_view, size_t> nodeCounts() const = 0;
-  /// The files and folders that are the model, which no export may overwrite.
-  virtual std::vector<std::filesystem::path> paths() const = 0;
+  virtual ModelInfo describe(const ModelFiles &model) const = 0;
 
   /// Adds the dialects that `import` uses.
   virtual void registerDialects(mlir::DialectRegistry &registry) const = 0;
 
   /// A module whose function `main` computes `signature`, in any dialects, with an argument for
   /// each input. An input that is not `fed` has its default.
-  virtual mlir::OwningOpRef<mlir::ModuleOp> import(const Signature &signature,
-                                                   const std::vector<bool> &fed,
-                                                   const std::set<std::string> &mutableVariables,
-                                                   mlir::MLIRContext &context) const = 0;
+  virtual mlir::OwningOpRef<mlir::ModuleOp>
+  import(const ModelFiles &model, const Signature &signature, const std::vector<bool> &fed,
+         const std::set<std::string> &mutableVariables, mlir::MLIRContext &context) const = 0;
 
   /// The stages that take that module to one function of the `hr` dialect, whose arguments fit the
   /// module's input patterns. Until the last of them, the function has an op for each node, which

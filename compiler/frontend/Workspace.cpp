@@ -14,7 +14,7 @@ bool canMap(size_t bytes) {
 }
 
 /// MLIR and LLVM cannot survive a failed allocation, so they do not start without ample room.
-unsigned threadsWithRoom(const Frontend &model, unsigned threads) {
+unsigned threadsWithRoom(const ModelFiles &model, unsigned threads) {
   // A thread reserves a stack, and a heap of its own.
   constexpr size_t leastBytes = 128 << 20, bytesPerNode = 32 << 10, bytesPerThread = 160 << 20;
   size_t nodes = 0;
@@ -68,11 +68,12 @@ std::unique_ptr<llvm::ThreadPoolInterface> makePool(unsigned threads) {
 
 } // namespace
 
-Workspace::Workspace(const Frontend &model, unsigned threads, std::function<bool()> isAbandoned)
+Workspace::Workspace(const Frontend &frontend, const ModelFiles &model, unsigned threads,
+                     std::function<bool()> isAbandoned)
     : pool(makePool(threadsWithRoom(model, threads))), context(MLIRContext::Threading::DISABLED) {
   DialectRegistry registry;
   registerDialects(registry);
-  model.registerDialects(registry);
+  frontend.registerDialects(registry);
   context.appendDialectRegistry(registry);
   if (pool->getMaxConcurrency() > 1)
     context.setThreadPool(*pool);

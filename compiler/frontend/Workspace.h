@@ -12,7 +12,8 @@ namespace headrace {
 struct Workspace {
   /// Once `isAbandoned`, the context skips every pass. Between passes, `Pausable` work lets other
   /// threads fork.
-  Workspace(const Frontend &model, unsigned threads, std::function<bool()> isAbandoned = {});
+  Workspace(const Frontend &frontend, const ModelFiles &model, unsigned threads,
+            std::function<bool()> isAbandoned = {});
 
   std::unique_ptr<llvm::ThreadPoolInterface> pool;
   MLIRContext context;

@@ -1,5 +1,6 @@
 #include "runtime/host/Host.h"
 
+#include "runtime/core/Modules.h"
 #include "runtime/host/UserOp.h"
 #include "runtime/host/extras/Module.h"
 
@@ -11,13 +12,6 @@ namespace headrace::host {
 namespace {
 
 const KernelFamily *families = nullptr;
-
-template <typename T>
-const T &only(const std::vector<T> &values, std::string_view name) {
-  if (values.size() != 1)
-    fail(Fault::Model, "its attribute '{}' has the wrong kind of value", name);
-  return values.front();
-}
 
 using Makers = std::map<std::string, KernelMaker>;
 
@@ -37,57 +31,15 @@ bool hasClashingLibraries() {
 }
 
 /// The module stays loaded, since its code frees the tensors that it has made.
-Makers loadModule(std::string_view file, std::string_view wanted) {
+Makers makersInModule(std::string_view file, std::string_view wanted) {
   // Sanitizers refuse deep binding, so it is not the rule.
-  int flags = RTLD_NOW | RTLD_LOCAL | (hasClashingLibraries() ? RTLD_DEEPBIND : 0);
-  // `$ORIGIN` is the folder of the library or the program that holds this code.
-  std::string reason;
-  for (const char *folder : {"$ORIGIN", "$ORIGIN/../lib"}) {
-    void *module = dlopen(fmt::format("{}/{}", folder, file).c_str(), flags);
-    if (void *entry = module ? dlsym(module, "hr_extra_kernels") : nullptr)
-      return makersOf(reinterpret_cast<decltype(&hr_extra_kernels)>(entry)(MemoryMeter::current,
-                                                                           TaskScope::current));
-    if (const char *error = dlerror(); error && reason.empty())
-      reason = error;
-  }
-  fail(Fault::System, "the host op '{}' needs {}, which belongs beside Headrace's library: {}",
-       wanted, file, reason);
+  void *entry = loadModule(file, "hr_extra_kernels", fmt::format("the host op '{}'", wanted),
+                           hasClashingLibraries() ? RTLD_DEEPBIND : 0);
+  return makersOf(reinterpret_cast<decltype(&hr_extra_kernels)>(entry)(MemoryMeter::current,
+                                                                       TaskScope::current));
 }
 
 } // namespace
-
-const Attributes::Values &Attributes::at(std::string_view name) const {
-  auto found = values.find(name);
-  if (found == values.end())
-    fail(Fault::Model, "it lacks the attribute '{}'", name);
-  return found->second;
-}
-
-int64_t Attributes::integer(std::string_view name) const { return only(integers(name), name); }
-
-double Attributes::real(std::string_view name) const { return only(reals(name), name); }
-
-const std::string &Attributes::text(std::string_view name) const { return only(texts(name), name); }
-
-std::vector<DType> Attributes::dtypes(std::string_view name) const {
-  std::vector<DType> types;
-  for (int64_t code : integers(name))
-    types.push_back(static_cast<DType>(code));
-  return types;
-}
-
-std::vector<PartialShape> Attributes::shapes(std::string_view name) const {
-  std::vector<PartialShape> shapes;
-  for (std::span<const int64_t> rest = integers(name); !rest.empty();) {
-    int64_t rank = rest.front();
-    if (rank >= std::ssize(rest))
-      fail(Fault::Model, "its attribute '{}' has the wrong kind of value", name);
-    std::span<const int64_t> sizes = rest.subspan(1, std::max<int64_t>(rank, 0));
-    shapes.push_back(rank < 0 ? PartialShape() : Shape(sizes.begin(), sizes.end()));
-    rest = rest.subspan(1 + sizes.size());
-  }
-  return shapes;
-}
 
 KernelFamily::KernelFamily(KernelDefs (*kernels)()) noexcept
     : kernels(kernels), next(std::exchange(families, this)) {}
@@ -101,10 +53,10 @@ Kernel makeKernel(const std::string &name, const Attributes &attributes) {
   if (auto found = builtIn.find(name); found != builtIn.end())
     return found->second(attributes);
   // If this fails, the next call tries again.
-  static const Makers extras = loadModule("libheadrace-extras.so", name);
+  static const Makers extras = makersInModule("libheadrace-extras.so", name);
   if (auto found = extras.find(name); found != extras.end())
     return found->second(attributes);
-  static const Makers text = loadModule("libheadrace-text.so", name);
+  static const Makers text = makersInModule("libheadrace-text.so", name);
   auto found = text.find(name);
   if (found == text.end())
     fail(Fault::Unsupported, "there is no host op '{}'", name);

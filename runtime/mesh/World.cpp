@@ -1,9 +1,8 @@
 #include "runtime/mesh/World.h"
 
 #include "runtime/core/Machine.h"
+#include "runtime/core/Modules.h"
 #include "runtime/mesh/Ranks.h"
-
-#include <dlfcn.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -14,19 +13,13 @@ namespace {
 
 /// The module stays loaded, since MPI cannot be started twice.
 Ranks *joinJob() {
-  // `$ORIGIN` is the folder of the library or the program that holds this code.
-  std::string reason;
-  for (const char *path : {"$ORIGIN/libheadrace-mpi.so", "$ORIGIN/../lib/libheadrace-mpi.so"}) {
-    void *module = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (void *entry = module ? dlsym(module, "hr_mpi_ranks") : nullptr)
-      return reinterpret_cast<decltype(&hr_mpi_ranks)>(entry)();
-    if (const char *error = dlerror(); error && reason.empty())
-      reason = error;
+  void *entry = nullptr;
+  try {
+    entry = loadModule("libheadrace-mpi.so", "hr_mpi_ranks", "running under an MPI launcher");
+  } catch (const Error &error) {
+    fail(error.fault(), "{}\nnote: it is built where Open MPI is installed", error.what());
   }
-  fail(Fault::System,
-       "running under an MPI launcher needs libheadrace-mpi.so, which belongs beside Headrace's "
-       "library and is built where Open MPI is installed: {}",
-       reason);
+  return reinterpret_cast<decltype(&hr_mpi_ranks)>(entry)();
 }
 
 } // namespace

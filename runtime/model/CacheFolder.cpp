@@ -14,7 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view entrySuffix = ".variant", partialSuffix = ".partial";
+constexpr std::string_view variantSuffix = ".variant", textSuffix = ".text",
+                           partialSuffix = ".partial";
 /// Of a folder: the SavedModel that the Python package has exported from a Keras file.
 constexpr std::string_view exportSuffix = ".export";
 
@@ -56,7 +57,9 @@ bool isEntryName(std::string_view name, std::string_view suffix) {
          (name.empty() || (take(name, ".") && takeDigits(name) > 0 && name == partialSuffix));
 }
 
-std::string entryNameOf(std::string_view key) { return fingerprint(key).append(entrySuffix); }
+std::string entryNameOf(CacheFolder::Kind kind, std::string_view key) {
+  return fingerprint(key).append(kind == CacheFolder::Kind::Variant ? variantSuffix : textSuffix);
+}
 
 /// Resolves symbolic links once, so that the folder that is checked is the one that is used.
 fs::path resolved(const fs::path &folder) {
@@ -97,17 +100,17 @@ std::string CacheFolder::whyUntrusted() const {
   return folder.empty() ? "" : whoElseCanChange(resolved(folder));
 }
 
-std::optional<fs::path> CacheFolder::find(std::string_view key) const {
-  fs::path trusted = resolved(folder), entry = trusted / entryNameOf(key);
+std::optional<fs::path> CacheFolder::find(Kind kind, std::string_view key) const {
+  fs::path trusted = resolved(folder), entry = trusted / entryNameOf(kind, key);
   if (!fs::is_regular_file(fs::symlink_status(entry)) || !whoElseCanChange(trusted).empty() ||
       !whoElseCanChange(entry).empty())
     return std::nullopt;
   return entry;
 }
 
-void CacheFolder::add(std::string_view key,
+void CacheFolder::add(Kind kind, std::string_view key,
                       const std::function<void(const fs::path &)> &write) const {
-  fs::path trusted = resolved(folder), entry = trusted / entryNameOf(key);
+  fs::path trusted = resolved(folder), entry = trusted / entryNameOf(kind, key);
   // Check again after making the folders: another user may have made one of them in between.
   if (!whoElseCanChange(trusted).empty() || !makePrivateFolders(trusted) ||
       !whoElseCanChange(trusted).empty())
@@ -131,9 +134,11 @@ std::vector<CacheFolder::Entry> CacheFolder::entries() const {
     fail(Fault::System, "cannot read the cache '{}': {}", folder.string(), error.message());
   for (const fs::directory_entry &file : files) {
     fs::file_status status = file.symlink_status(error);
-    bool isExport = fs::is_directory(status);
-    if (!isEntryName(file.path().filename().native(), isExport ? exportSuffix : entrySuffix) ||
-        !(isExport || fs::is_regular_file(status)))
+    std::string name = file.path().filename();
+    bool isExport = fs::is_directory(status) && isEntryName(name, exportSuffix);
+    bool isFile = fs::is_regular_file(status) &&
+                  (isEntryName(name, variantSuffix) || isEntryName(name, textSuffix));
+    if (!isExport && !isFile)
       continue;
     std::error_code noSize, noTime;
     Entry entry{file.path(), isExport ? bytesUnder(file.path(), noSize) : file.file_size(noSize),

@@ -16,6 +16,8 @@ namespace headrace {
 /// Entries are native code, so none is read or added where another user could have put it.
 class CacheFolder {
 public:
+  enum class Kind : uint8_t { Variant, Text };
+
   /// The folder and the limit come from `options`, or else from the environment.
   explicit CacheFolder(const Options &options);
 
@@ -27,9 +29,9 @@ public:
   std::string whyUntrusted() const;
 
   /// The entry for `key`, if there is one that can be trusted.
-  std::optional<std::filesystem::path> find(std::string_view key) const;
+  std::optional<std::filesystem::path> find(Kind kind, std::string_view key) const;
   /// Has `write` make the entry for `key`, unless the folder cannot be trusted, and then trims.
-  void add(std::string_view key,
+  void add(Kind kind, std::string_view key,
            const std::function<void(const std::filesystem::path &)> &write) const;
   /// Marks an entry as the most recently used, so that `trim` removes it last.
   static void markUsed(const std::filesystem::path &entry);

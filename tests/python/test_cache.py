@@ -26,12 +26,12 @@ def state(command, folder):
 
 @pytest.fixture
 def use(spiral, folder):
-    """Needs the code for a batch size, and returns the files that this adds to the cache."""
+    """Needs the code for a batch size, and returns the variants that this adds to the cache."""
 
     def use(rows, **options):
-        before = set(folder.glob("*"))
+        before = set(folder.glob("*.variant"))
         headrace.load(spiral.model, **options).prepare(points=(rows, 2))
-        return set(folder.glob("*")) - before
+        return set(folder.glob("*.variant")) - before
 
     return use
 
@@ -45,8 +45,8 @@ def test_the_command_counts_the_entries(command, state, use, folder):
     empty = {"folder": str(folder), "entries": 0, "bytes": 0, "limit": 10**9, "untrusted": None}
     assert state() == empty
     assert not folder.exists()
-    entries = use(1) | use(2)
-    assert state()["entries"] == 2
+    entries = use(1) | use(2) | set(folder.glob("*.text"))
+    assert state()["entries"] == 3
     assert state()["bytes"] == sum(entry.stat().st_size for entry in entries)
     assert str(folder) in command("cache").stdout
 
@@ -57,8 +57,10 @@ def test_the_least_recently_used_entry_goes(use, folder):
     make_old(second, 2)
     assert not use(3)
     room = int(2.5 * max(first.stat().st_size, second.stat().st_size))
+    (description,) = folder.glob("*.text")
+    room += description.stat().st_size
     (third,) = use(5, cache_limit=room)
-    assert set(folder.iterdir()) == {first, third}
+    assert set(folder.iterdir()) == {first, third, description}
 
 
 def test_only_options_that_change_the_code_change_the_key(use, folder, tmp_path):
@@ -201,7 +203,7 @@ def test_a_new_cache_is_private_whatever_the_umask(spiral, tmp_path):
     finally:
         os.umask(earlier)
     made = [tmp_path / "a", *(tmp_path / "a").rglob("*")]
-    assert [path.stat().st_mode & 0o022 for path in made] == [0, 0, 0]
+    assert [path.stat().st_mode & 0o022 for path in made] == [0, 0, 0, 0]
 
 
 def test_what_a_killed_writer_left_goes_in_time(use, folder):

@@ -100,7 +100,7 @@ def test_processes_race_to_fill_one_cache(stress, tmp_path):
     with concurrent.futures.ThreadPoolExecutor() as threads:
         for process in [threads.submit(stress, "stress", 2, 200) for _ in range(4)]:
             process.result()
-    assert {entry.suffix for entry in tmp_path.iterdir()} == {".variant"}
+    assert {entry.suffix for entry in tmp_path.iterdir()} == {".text", ".variant"}
     stress("stress", 2, 200)
 
 

@@ -15,8 +15,10 @@ from differential import Traced, compare
 
 
 def run_without_extras(build_dir, folder, *arguments):
-    """Runs the command on a copy of the library that has no module beside it."""
+    """Runs the command on a copy of the library that has only the compiler beside it."""
     shutil.copy(build_dir / "lib" / "libheadrace.so.0", folder)
+    if not (compiler := folder / "libheadrace-compiler.so").exists():
+        compiler.symlink_to(build_dir / "lib" / compiler.name)
     words = [build_dir / "bin" / "headrace", "run", *arguments]
     environment = {**os.environ, "LD_LIBRARY_PATH": str(folder)}
     return subprocess.run(words, capture_output=True, text=True, env=environment)

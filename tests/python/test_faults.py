@@ -60,7 +60,7 @@ def test_filling_the_cache(at_each_step, spiral, tmp_path, fault):
             break
         survived.append(has_succeeded)
         spiral.check(headrace.load(spiral.model, cache_dir=cache)(spiral.points))
-        for entry in cache.glob("*.variant"):
+        for entry in [*cache.glob("*.text"), *cache.glob("*.variant")]:
             entry.unlink()
     # A cache that cannot be written does not fail the call.
     assert len(entries) == 1 and any(survived) == (fault == "FULL_AT")
@@ -90,7 +90,7 @@ def test_a_damaged_cache_entry_is_compiled_again(spiral, tmp_path):
         spiral.check(headrace.load(spiral.model, cache_dir=tmp_path)(spiral.points))
 
     call()
-    (entry,) = tmp_path.iterdir()
+    (entry,) = tmp_path.glob("*.variant")
     whole = entry.read_bytes()
     places = [*range(0, 64, 8), *np.random.default_rng(0).integers(64, len(whole) - 64, 6)]
     flipped = [whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :] for at in places]

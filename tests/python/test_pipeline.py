@@ -218,7 +218,7 @@ def test_the_cache_key_covers_weights_options_and_cpu(tmp_path):
     def entries_after_call(gain, **options):
         model = headrace.load(tmp_path / "model", cache_dir=tmp_path / "cache", **options)
         np.testing.assert_array_equal(model(np.ones(3, "float32"))["y"], [gain] * 3)
-        return {entry: entry.stat().st_ino for entry in (tmp_path / "cache").iterdir()}
+        return {entry: entry.stat().st_ino for entry in tmp_path.glob("cache/*.variant")}
 
     save(2)
     first = entries_after_call(2)

@@ -157,7 +157,7 @@ def test_a_name_is_registered_once(name):
             register_unary(taken, np.abs)
 
 
-@pytest.mark.parametrize("version, entries", [("", 0), ("1", 1)])
+@pytest.mark.parametrize("version, entries", [("", 0), ("1", 2)])
 def test_only_a_versioned_rule_for_shapes_is_cached(name, around, tmp_path, version, entries):
     register_unary(name, np.abs, shapes=lambda x: x, version=version)
     headrace.load(around(name), cache_dir=tmp_path / "cache")(X)

@@ -64,7 +64,7 @@ def test_the_server_is_in_it(environment, spiral):
 def test_it_brings_its_libraries(environment):
     (package,) = environment.glob("lib/*/site-packages/headrace")
     binaries = [*package.glob("bin/*"), *package.glob("*.so"), *package.glob("lib/*.so*")]
-    assert len(binaries) == 8
+    assert len(binaries) == 9
     for binary in binaries:
         if binary.name != "libheadrace-mpi.so":
             for line in run("ldd", binary).stdout.splitlines():

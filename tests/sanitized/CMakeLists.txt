@@ -47,6 +47,7 @@ set_source_files_properties(${PROJECT_SOURCE_DIR}/runtime/program/ProgramFile.cp
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=alignment)
 
 set(shared_state
+    compiler/driver/OpenModelFiles.cpp compiler/frontend/tensorflow/TensorFlowFiles.cpp
     engine/*.cpp runtime/api/Api.cpp runtime/api/State.cpp runtime/core/*.cpp
     runtime/executor/*.cpp runtime/host/Host.cpp runtime/host/Lookups.cpp runtime/host/Table*.cpp
     runtime/mesh/Collectives.cpp runtime/mesh/Team.cpp runtime/model/*.cpp

@@ -95,11 +95,11 @@ llvm::cl::list<std::string>
 
 /// A pass reads a weight only where it needs the value, as for a shape.
 headrace::Tensor readWeight(const std::string &name, bool isVariable) {
-  static const std::shared_ptr<const headrace::Frontend> model = [] {
+  static const std::shared_ptr<const headrace::ModelFiles> model = [] {
     headrace::Options options;
     for (llvm::StringRef option : modelOptions)
       options.set(option.split('=').first, option.split('=').second);
-    return headrace::openFrontend(modelPath.getValue(), options);
+    return headrace::openModelFiles(modelPath.getValue(), options);
   }();
   return model->weight(name, isVariable).read();
 }

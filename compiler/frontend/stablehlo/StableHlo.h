@@ -27,7 +27,4 @@ Arrays callModule(GraphBuilder &builder, ControlFlow &flow, const ModuleCall &ca
 SmallVector<int64_t> forwardedInputs(std::string_view bytes, size_t inputs, size_t outputs,
                                      const Limits &limits);
 
-/// The value of a weight that `callModule` has named.
-Tensor constantOf(std::string_view module, uint64_t number);
-
 } // namespace headrace::xla

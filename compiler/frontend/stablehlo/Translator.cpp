@@ -251,9 +251,4 @@ Arrays callModule(GraphBuilder &builder, ControlFlow &flow, const ModuleCall &ca
   return Translator(builder, flow, call).callMain(arguments);
 }
 
-Tensor constantOf(std::string_view module, uint64_t number) {
-  vhlo::Tables tables(module);
-  return vhlo::Encoded(tables, number).elements().stored();
-}
-
 } // namespace headrace::xla

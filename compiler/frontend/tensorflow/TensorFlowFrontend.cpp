@@ -2,14 +2,12 @@
 
 #include "compiler/frontend/Workspace.h"
 #include "compiler/frontend/tensorflow/Passes.h"
+#include "compiler/frontend/tensorflow/TensorFlowFiles.h"
 #include "compiler/frontend/tensorflow/import/Describe.h"
 #include "compiler/frontend/tensorflow/import/Import.h"
-#include "compiler/frontend/tensorflow/import/Weights.h"
 #include "compiler/frontend/tensorflow/placement/ClusterFuncVariables.h"
 #include "compiler/ir/PassRunner.h"
 #include "compiler/transforms/Passes.h"
-#include "runtime/checkpoint/ModelFolder.h"
-#include "runtime/core/Hash.h"
 
 #include "mlir/Transforms/Passes.h"
 
@@ -38,63 +36,31 @@ void registerTfDialects(DialectRegistry &registry) {
   registerClusterFuncVariables(registry);
 }
 
-SavedState savedStateOf(const formats::SourceModel &source) {
-  return {source.variables,    source.tables,
-          source.otherEntries, source.file,
-          source.folder,       fingerprint(source.fingerprint + source.folder->fingerprint()),
-          source.signatureDefs};
+const formats::SourceModel &sourceOf(const ModelFiles &model) {
+  return dynamic_cast<const TensorFlowFiles &>(model).source;
 }
 
 class TensorFlowFrontend : public Frontend {
 public:
-  explicit TensorFlowFrontend(formats::SourceModel model) : model(std::move(model)) {}
-
-  ModelInfo describe() const override {
-    return describeModel(model, [&](const Signature &signature, const std::vector<bool> &fed,
-                                    function_ref<void(ModuleOp)> inspect) {
-      Workspace workspace(*this, /*threads=*/1);
-      OwningOpRef<ModuleOp> module = import(signature, fed, {}, workspace.context);
+  ModelInfo describe(const ModelFiles &model) const override {
+    return describeModel(sourceOf(model), [&](const Signature &signature,
+                                              const std::vector<bool> &fed,
+                                              function_ref<void(ModuleOp)> inspect) {
+      Workspace workspace(*this, model, /*threads=*/1);
+      OwningOpRef<ModuleOp> module = import(model, signature, fed, {}, workspace.context);
       PassRunner(*module, stages({}, /*writesInRegions=*/false)).run(/*stagesLeft=*/1);
       inspect(*module);
     });
   }
-  SavedState savedState() const override { return savedStateOf(model); }
-  const Signature *initializer() const override {
-    return model.initializer ? &*model.initializer : nullptr;
-  }
-  checkpoint::SavedTensor weight(std::string_view name, bool isVariable) const override {
-    return findWeight(model, name, isVariable);
-  }
-
-  const std::string &fingerprint() const override { return model.fingerprint; }
-  const Limits &limits() const override { return model.limits; }
-
-  std::map<std::string_view, size_t> nodeCounts() const override {
-    std::map<std::string_view, size_t> counts;
-    auto count = [&](const formats::Nodes &nodes) {
-      for (const auto &[name, node] : nodes)
-        ++counts[node.op];
-    };
-    count(model.graph.nodes);
-    for (const auto &[name, function] : model.graph.functions)
-      count(function.nodes);
-    return counts;
-  }
-
-  std::vector<std::filesystem::path> paths() const override {
-    if (model.format == formats::SourceModel::Format::GraphDef)
-      return {model.file};
-    std::filesystem::path folder = model.file.parent_path();
-    return {model.file, folder / "variables", folder / "assets"};
-  }
 
   void registerDialects(DialectRegistry &registry) const override { registerTfDialects(registry); }
 
-  OwningOpRef<ModuleOp> import(const Signature &signature, const std::vector<bool> &fed,
+  OwningOpRef<ModuleOp> import(const ModelFiles &model, const Signature &signature,
+                               const std::vector<bool> &fed,
                                const std::set<std::string> &mutableVariables,
                                MLIRContext &context) const override {
-    return importSignature(model, signature, llvm::to_vector_of<bool>(fed), mutableVariables,
-                           context);
+    return importSignature(sourceOf(model), signature, llvm::to_vector_of<bool>(fed),
+                           mutableVariables, context);
   }
 
   Pipeline stages(const std::vector<std::string> &oplist, bool writesInRegions) const override {
@@ -103,9 +69,6 @@ public:
     pipeline.push_back(loweringStage());
     return pipeline;
   }
-
-private:
-  formats::SourceModel model;
 };
 
 /// Lets a pass answer to the flag that TensorFlow's own tools have for its job.
@@ -134,11 +97,9 @@ void registerFrontendStages() {
 
 } // namespace
 
-std::shared_ptr<const Frontend> openTensorFlowModel(const std::filesystem::path &path,
-                                                    const FrontendOptions &options) {
-  return std::make_shared<TensorFlowFrontend>(
-      formats::readModel(path, {options.tags, options.fetch, options.init, options.limits,
-                                options.mapFiles, options.feed}));
+const Frontend &tensorFlowFrontend() {
+  static const TensorFlowFrontend frontend;
+  return frontend;
 }
 
 void registerTensorFlowFrontend(DialectRegistry &registry) {

@@ -1,13 +1,12 @@
-/// The front end for SavedModels and GraphDefs. Its users need no MLIR.
+/// The front end for SavedModels and GraphDefs.
 #pragma once
 
 #include "compiler/frontend/Frontend.h"
 
 namespace headrace {
 
-/// Reads the model at `path`. Damage of any kind is an `Error` that names the file.
-std::shared_ptr<const Frontend> openTensorFlowModel(const std::filesystem::path &path,
-                                                    const FrontendOptions &options);
+/// It takes `TensorFlowFiles`.
+const Frontend &tensorFlowFrontend();
 
 /// For `headrace-opt`: the dialects, the passes and the stages of this front end.
 void registerTensorFlowFrontend(mlir::DialectRegistry &registry);

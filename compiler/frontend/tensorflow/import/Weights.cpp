@@ -1,10 +1,14 @@
 #include "compiler/frontend/tensorflow/import/Weights.h"
 
-#include "compiler/frontend/stablehlo/StableHlo.h"
+#include "compiler/frontend/stablehlo/bytecode/Tables.h"
 #include "runtime/core/Error.h"
+
+#include "llvm/ADT/StringRef.h"
 
 namespace headrace {
 namespace {
+
+using llvm::StringRef;
 
 template <typename Kind>
 const Kind *findAttribute(const formats::Graph &graph, StringRef function, StringRef node,
@@ -25,8 +29,10 @@ std::optional<Tensor> findInModule(const formats::Graph &graph, StringRef name) 
   if (constant.empty())
     return Tensor::fromBytes(DType::UInt8, {std::ssize(*module)}, *module, nullptr);
   uint64_t number = 0;
-  return llvm::to_integer(constant, number) ? std::optional(xla::constantOf(*module, number))
-                                            : std::nullopt;
+  if (constant.getAsInteger(/*Radix=*/10, number))
+    return std::nullopt;
+  vhlo::Tables tables(*module);
+  return vhlo::Encoded(tables, number).elements().stored();
 }
 
 } // namespace
