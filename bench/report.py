@@ -1,4 +1,4 @@
-"""Writes the figures that race.py, int8.py and peak.py saved into the README and the performance page.
+"""Writes what race.py, int8.py and peak.py saved into the README and the performance page.
 
 Each block replaces what lies between the lines `<!-- NAME -->` and `<!-- /NAME -->`.
 """
