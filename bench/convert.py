@@ -35,8 +35,6 @@ def replace_erfc(graph: Any) -> None:
     """
     from onnx import helper, numpy_helper
 
-    for body in (it.g for node in graph.node for it in node.attribute if it.HasField("g")):
-        replace_erfc(body)
     makers = {name: node for node in graph.node for name in node.output}
     constants = {tensor.name: tensor for tensor in graph.initializer}
 
@@ -73,6 +71,41 @@ def replace_erfc(graph: Any) -> None:
     graph.node.extend(node for node in nodes if bypassed.isdisjoint(node.output))
 
 
+def replace_update_slices(graph: Any) -> None:
+    """Spells XLA's update of a slice, which Hugging Face's `generate` has, with ONNX's own ops."""
+    from onnx import TensorProto, helper
+
+    nodes: list[Any] = []
+
+    def add(op: str, *inputs: str, **attributes: object) -> str:
+        result = f"{graph.name}/update_slice/{len(nodes)}"
+        nodes.append(helper.make_node(op, inputs, [result], None, None, None, None, **attributes))
+        return result
+
+    for node in graph.node:
+        if node.op_type != "XlaDynamicUpdateSlice":
+            nodes.append(node)
+            continue
+        whole, part, starts = node.input
+        before, shape = add("Cast", starts, to=TensorProto.INT64), add("Shape", part)
+        after = add("Sub", add("Sub", add("Shape", whole), shape), before)
+        padding = add("Concat", before, after, axis=0)
+        one = helper.make_tensor("one", TensorProto.FLOAT, [1], [1])
+        marks = add("Pad", add("ConstantOfShape", shape, value=one), padding)
+        inputs = [add("Cast", marks, to=TensorProto.BOOL), add("Pad", part, padding), whole]
+        nodes.append(helper.make_node("Where", inputs, node.output))
+    del graph.node[:]
+    graph.node.extend(nodes)
+
+
+def mend(graph: Any) -> None:
+    """Replaces the ops that tf2onnx passes on though ONNX lacks them, also inside loops."""
+    for body in (it.g for node in graph.node for it in node.attribute if it.HasField("g")):
+        mend(body)
+    replace_erfc(graph)
+    replace_update_slices(graph)
+
+
 def traced(case: Case, is_dynamic: bool = False) -> tuple[Any, Any]:
     """The signature as a tf.function, and the loaded model, which owns its variables."""
     import tensorflow as tf
@@ -105,7 +138,7 @@ def to_onnx(case: Case, is_dynamic: bool) -> Any:
 
     function, _loaded = traced(case, is_dynamic)
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=18)
-    replace_erfc(model.graph)
+    mend(model.graph)
     # Tensors that the function captured come last among the inputs, though they were folded.
     del model.graph.input[len(function.input_signature) :]
     return model

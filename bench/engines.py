@@ -115,6 +115,14 @@ def start_litert(job: Job, ynnpack: bool = False) -> Run:
     return run
 
 
+def start_litert_interpreter(job: Job) -> Run:
+    """The older interface, which needs less memory and takes outputs of unknown shape."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    runner = Interpreter(str(job.model), num_threads=job.threads).get_signature_runner()
+    return functools.partial(runner, **job.inputs)
+
+
 def aligned_like(array: Array) -> Array:
     """Zeros that start on a cache line, as an engine's own buffers do."""
     memory = np.zeros(array.nbytes + 64, np.uint8)
@@ -250,6 +258,7 @@ ENGINES = {
         {
             "XNNPACK": Setting(start_litert, "tflite"),
             "YNNPACK": Setting(functools.partial(start_litert, ynnpack=True), "tflite"),
+            "Interpreter": Setting(start_litert_interpreter, "tflite"),
         },
     ),
     "onnxruntime": Engine(
