@@ -1,9 +1,17 @@
 # The server is an executable of its own, so that gRPC and protobuf stay out of the libraries, where
 # they would meet TensorFlow's copies.
 
+# Boost's headers may come without its CMake package.
+if(POLICY CMP0167)
+  cmake_policy(SET CMP0167 OLD)
+endif()
 find_package(Boost 1.81 REQUIRED)
 find_package(OpenSSL REQUIRED)
-find_package(Protobuf REQUIRED)
+# Only protobuf's own CMake package, which Debian lacks, knows that later versions need Abseil.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_library(ISAL_LIBRARY isal REQUIRED)
@@ -42,5 +50,7 @@ headrace_compile_together(headrace-serve)
 target_link_libraries(headrace-serve PRIVATE
                       headrace_serving PkgConfig::GRPC
                       ${GRPC_REFLECTION_LIBRARY} OpenSSL::SSL ${ISAL_LIBRARY})
+# Without this, the headers of gRPC and Abseil call checks that their release builds leave out.
+target_compile_definitions(headrace-serve PRIVATE NDEBUG)
 # Only reflection uses the messages of health checks, and it finds them by name.
 target_link_options(headrace-serve PRIVATE -Wl,--as-needed,--undefined=descriptor_table_health_2eproto)

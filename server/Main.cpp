@@ -8,8 +8,8 @@
 #include "server/net/GrpcServer.h"
 #include "server/net/HttpServer.h"
 #include "server/net/Listener.h"
+#include "server/protocol/ProtobufVersions.h"
 
-#include <google/protobuf/stubs/logging.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -133,8 +133,7 @@ void printLine(const std::string &line) {
 
 int main(int argc, char **argv) {
   using namespace headrace::server;
-  // Protobuf would log a line for each malformed request.
-  google::protobuf::SetLogHandler(nullptr);
+  silenceProtobuf();
   const std::span<char *const> arguments(argv + 1, argc - 1);
   if (!arguments.empty() && arguments[0] == trialFlag)
     runTrial(arguments.subspan(1));

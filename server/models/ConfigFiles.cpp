@@ -6,8 +6,8 @@
 #include "npy/Text.h"
 #include "server/core/Log.h"
 #include "server/core/Status.h"
+#include "server/protocol/ProtobufVersions.h"
 
-#include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
@@ -19,9 +19,9 @@ namespace serving = tensorflow::serving;
 using cli::fail;
 using cli::quote;
 
-class FirstError : public google::protobuf::io::ErrorCollector {
+class FirstError : public TextErrors {
 public:
-  void AddError(int line, int column, const std::string &message) override {
+  void add(int line, int column, std::string_view message) override {
     if (text.empty())
       text = fmt::format("{}:{}: {}", line + 1, column + 1, cli::printable(message));
   }

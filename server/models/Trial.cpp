@@ -46,6 +46,7 @@ LoadPlan planOf(std::span<char *const> words) {
   return plan;
 }
 
+/// The child holds no client's connection open, since every socket is closed on `exec`.
 pid_t spawnSelf(std::vector<std::string> words, int output) {
   std::vector<char *> arguments;
   for (std::string &word : words)
@@ -54,7 +55,6 @@ pid_t spawnSelf(std::vector<std::string> words, int output) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
   pid_t child = 0;
   const int error =
       posix_spawn(&child, "/proc/self/exe", &actions, nullptr, arguments.data(), environ);

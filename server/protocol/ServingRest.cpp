@@ -6,9 +6,8 @@
 #include "server/protocol/Examples.h"
 #include "server/protocol/JsonExamples.h"
 #include "server/protocol/JsonLists.h"
+#include "server/protocol/ProtobufVersions.h"
 #include "json/JsonWriter.h"
-
-#include <google/protobuf/util/json_util.h>
 
 #include <ranges>
 
@@ -136,8 +135,8 @@ void modelMetadata(Request &request, const ModelChoice &choice) {
   const std::shared_ptr<Version> version = request.server.catalog()->findVersion(choice);
   serving::SignatureDefMap signatures;
   google::protobuf::util::JsonPrintOptions style;
-  style.add_whitespace = style.always_print_primitive_fields = style.preserve_proto_field_names =
-      true;
+  style.add_whitespace = style.preserve_proto_field_names = true;
+  printDefaults(style);
   std::string json;
   if (!signatures.ParseFromString(version->signatureDefs) ||
       !google::protobuf::util::MessageToJsonString(signatures, &json, style).ok())

@@ -4,8 +4,7 @@
 
 #include "server/net/HttpParser.h"
 #include "server/protocol/Methods.h"
-
-#include <google/protobuf/stubs/logging.h>
+#include "server/protocol/ProtobufVersions.h"
 
 namespace headrace::server {
 namespace {
@@ -111,7 +110,7 @@ void (*chosen)(std::string_view) = parseHttp;
 
 // NOLINTBEGIN(readability-identifier-naming): these are libFuzzer's names.
 extern "C" [[gnu::visibility("default")]] int LLVMFuzzerInitialize(int *count, char ***words) {
-  google::protobuf::SetLogHandler(nullptr);
+  headrace::server::silenceProtobuf();
   for (std::string_view word : std::span(*words, *count))
     if (word == "--parser=rpc")
       headrace::server::chosen = headrace::server::parseRpc;
