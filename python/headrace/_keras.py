@@ -69,9 +69,11 @@ def _key_of(file: str) -> str:
             f"{file!r} is a Keras file, which holds no TensorFlow graph; install Keras and "
             "TensorFlow here, or call model.export(folder) where they are, and pass that folder"
         ) from None
+    digest = hashlib.sha256()
     try:
         with open(file, "rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256")
+            while block := stream.read(1 << 20):
+                digest.update(block)
     except OSError as error:
         raise ModelError(f"cannot read {file!r}: {error.strerror}") from None
     digest.update(version.encode())

@@ -21,11 +21,12 @@ Binding::Binding(Call call) : boundCall(std::move(call)) {
 }
 
 void Binding::bind(nb::handle positional, nb::handle keywords, TupleMeans tupleMeans) {
-  const Py_ssize_t count = PyTuple_GET_SIZE(positional.ptr());
-  if (count == 1 && PyDict_Check(PyTuple_GET_ITEM(positional.ptr(), 0))) {
-    bindAll(PyTuple_GET_ITEM(positional.ptr(), 0), tupleMeans);
-  } else if (count == 1 && inputs.size() == 1) {
-    bindOne(inputs[0], PyTuple_GET_ITEM(positional.ptr(), 0), tupleMeans);
+  const Py_ssize_t count = NB_TUPLE_GET_SIZE(positional.ptr());
+  PyObject *only = count == 1 ? NB_TUPLE_GET_ITEM(positional.ptr(), 0) : nullptr;
+  if (only && PyDict_Check(only)) {
+    bindAll(only, tupleMeans);
+  } else if (only && inputs.size() == 1) {
+    bindOne(inputs[0], only, tupleMeans);
   } else if (count > 0) {
     std::string names;
     for (const Port &input : inputs)

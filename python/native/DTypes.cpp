@@ -42,7 +42,8 @@ std::optional<hr_dtype> dtypeOfArray(PyArrayObject *array) {
   for (const auto &[number, dtype] : typeNumbers)
     if (number == PyArray_TYPE(array))
       return dtype;
-  if (std::string_view(PyArray_DESCR(array)->typeobj->tp_name).ends_with("bfloat16"))
+  const nb::str name = nb::type_name(PyArray_DESCR(array)->typeobj);
+  if (std::string_view(name.c_str()).ends_with("bfloat16"))
     return HR_BFLOAT16;
   return std::nullopt;
 }

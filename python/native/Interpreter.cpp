@@ -26,8 +26,8 @@ nb::object toPython(std::string_view name) { return decodeUtf8(name, "surrogatee
 
 std::string nameFromPython(nb::handle name) {
   if (PyUnicode_Check(name.ptr())) {
-    const nb::object bytes = own(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "surrogateescape"));
-    std::string text(PyBytes_AS_STRING(bytes.ptr()), PyBytes_GET_SIZE(bytes.ptr()));
+    const nb::bytes bytes(own(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "surrogateescape")));
+    std::string text(bytes.c_str(), bytes.size());
     if (text.find('\0') == std::string::npos)
       return text;
   }
