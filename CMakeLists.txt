@@ -6,6 +6,8 @@ option(HEADRACE_SERVER "With the compiler, build the server, which needs gRPC an
 option(HEADRACE_TESTS "Build the C and C++ tests" OFF)
 # scikit-build-core names the interpreter that it builds a wheel for.
 set(HEADRACE_PYTHON "${Python_EXECUTABLE}" CACHE FILEPATH "Build the Python package for this interpreter")
+set(HEADRACE_OLDER_PYTHONS "" CACHE STRING
+    "Also build the Python package for these interpreters, and use the stable ABI for HEADRACE_PYTHON")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -1,20 +1,23 @@
-# Every target does its own set-up on Debian 12.
+# Every target does its own set-up on Debian 12. On another Linux, add PACKAGES=conda to `make demo`,
+# `make build` or `make install`; they then take environment.yml's packages, with micromamba.
 #
 #   make demo     build the command and run a small trained model; needs no Python packages
 #   make build    build the libraries, the tools and the examples
 #   make install  put the command, the libraries and the headers under PREFIX, /usr/local by default
 #   make venv     also build the Python package, for build/venv/bin/python
-#   make wheel    build a wheel that needs only NumPy, in build/dist
+#   make wheel    build a wheel for this Python and this Linux, in build/dist
+#   make portable-wheel  build one for Python 3.10+ and glibc 2.28+, in build/portable/dist
 #   make aarch64  cross-compile the runtime, and a command that runs .hrx files, in build/aarch64
 #   make companions  install tensorflow-text and YDF, for tests, in build/companions-venv
 #   make test     test every feature
-#   make test-all also run the slow sweeps: QEMU, sanitizers, and every op on a device
+#   make test-all also run the slow sweeps: QEMU, sanitizers, the portable wheel, and every op on a device
 #   make fuzz     fuzz each parser for ten minutes
 #   make lint     check formatting, naming and types; `make format` fixes what it can
 #   make docs     write the pages that are generated: the ops, the dialect and the passes
 #   make bench    run every benchmark; its part bench-race also writes the docs' tables and chart
 
-BUILD ?= build
+PACKAGES := apt
+BUILD ?= $(if $(filter conda,$(PACKAGES)),build/portable,build)
 PYTHON ?= python3
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
@@ -37,12 +40,17 @@ HEADRACE := $(BUILD)/bin/headrace
 CONFIGURE := cmake --preset default -B $(BUILD) --log-level=WARNING
 COMPILE := cmake --build $(BUILD) --parallel $(JOBS)
 CASES := $(BUILD)/bench-cases
+PORTABLE := $(abspath $(BUILD))$(if $(filter conda,$(PACKAGES)),,/portable)
+CONDA := $(PORTABLE)/conda
+CONDA_CREATE := scripts/conda-create.sh
+OLDER_PYTHONS := $(PORTABLE)/python3.10/bin/python $(PORTABLE)/python3.11/bin/python
 C_SOURCES = $(shell find . \( -path './build*' -o -path './.?*' \) -prune -o -type f \
   \( -name '*.c' -o -name '*.cpp' -o -name '*.h' -o -name '*.hpp' \) -print)
 
 .NOTPARALLEL:
 .PHONY: build demo install venv wheel aarch64 sanitized fuzz test test-all lint format docs bench
 .PHONY: companions bench-race bench-growth bench-mesh bench-serve bench-models
+.PHONY: portable-wheel portable-test-packages
 .PHONY: build-packages test-packages lint-packages
 
 build: build-packages
@@ -66,6 +74,35 @@ venv: $(VENV)/requirements.txt
 	echo $(abspath $(BUILD))/python > \
 	  "$$($(VENV)/bin/python -c 'import site; print(site.getsitepackages()[0])')/headrace.pth"
 
+ifeq ($(PACKAGES),conda)
+
+export PATH := $(CONDA)/bin:$(PATH)
+export CMAKE_PREFIX_PATH := $(CONDA)
+# Before GCC 12, the shared libgcc cannot convert float16, so take that from the static one.
+CONFIGURE += $(foreach kind,EXE SHARED MODULE,-DCMAKE_$(kind)_LINKER_FLAGS=-lgcc)
+
+build-packages: $(CONDA)/environment.yml
+
+wheel: portable-wheel
+
+portable-wheel: build-packages $(CONDA)/requirements.txt $(OLDER_PYTHONS)
+	$(CONFIGURE) -DHEADRACE_PYTHON=$(CONDA)/bin/python \
+	  -DHEADRACE_OLDER_PYTHONS="$$(echo $(OLDER_PYTHONS) | tr ' ' ';')" > /dev/null
+	$(COMPILE) --target headrace-python headrace-cli headrace-runtime headrace-serve
+	rm -rf $(BUILD)/dist $(BUILD)/plain
+	$(CONDA)/bin/pip wheel --disable-pip-version-check --quiet --no-deps --no-build-isolation \
+	  --config-settings build-dir=$(BUILD) --wheel-dir $(BUILD)/plain .
+	$(CONDA)/bin/python scripts/make_portable.py $(BUILD)/plain/*.whl $(BUILD)/dist
+	rm -r $(BUILD)/plain
+
+else
+
+build-packages:
+	@scripts/install-packages.sh $(BUILD_PACKAGES)
+
+portable-wheel:
+	$(MAKE) $@ PACKAGES=conda BUILD=$(PORTABLE)
+
 # auditwheel copies in the system's libraries. MPI stays out, since it must be the launcher's own.
 wheel: venv
 	rm -rf $(BUILD)/dist
@@ -74,6 +111,8 @@ wheel: venv
 	PATH=$(VENV)/bin:$$PATH auditwheel repair --exclude 'libmpi.so.*' --wheel-dir $(BUILD)/dist \
 	  $(BUILD)/dist/plain/*.whl
 	rm -r $(BUILD)/dist/plain
+
+endif
 
 aarch64: build-packages $(BUILD)/aarch64/sysroot/complete
 	cmake --preset aarch64 -B $(BUILD)/aarch64 --log-level=WARNING > /dev/null
@@ -91,7 +130,7 @@ test: venv wheel $(BUILD)/clients/clients.txt $(BUILD)/jax/requirements.txt
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD)
 
 test-all: venv wheel $(BUILD)/clients/clients.txt $(BUILD)/jax/requirements.txt aarch64 sanitized
-test-all: companions $(BUILD)/orbax/orbax-requirements.txt
+test-all: companions $(BUILD)/orbax/orbax-requirements.txt portable-wheel portable-test-packages
 	$(VENV)/bin/python scripts/run_tests.py $(BUILD) --all
 	.ci/run sweeps
 
@@ -153,9 +192,6 @@ bench-models: companions $(CASES)/jax $(CASES)/pretrained $(CASES)/fashion_mnist
 	PYTHONPATH=$(BUILD)/jax $(VENV)/bin/python bench/jax_twins.py $(CASES)
 	$(VENV)/bin/python bench/accuracy.py $(CASES)
 
-build-packages:
-	@scripts/install-packages.sh $(BUILD_PACKAGES)
-
 test-packages:
 	@scripts/install-packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
 
@@ -167,6 +203,30 @@ $(VENV)/requirements.txt: requirements.txt | test-packages
 	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
 	$(VENV)/bin/pip install --disable-pip-version-check --requirement $<
 	cp $< $@
+
+$(CONDA)/environment.yml: environment.yml scripts/install-conda-packages.sh
+	scripts/install-conda-packages.sh $(CONDA)
+	cp $< $@
+
+$(CONDA)/requirements.txt: requirements.txt $(CONDA)/environment.yml
+	$(CONDA)/bin/pip install --disable-pip-version-check --quiet --constraint $< \
+	  auditwheel nanobind numpy patchelf scikit-build-core wheel xla-cpu-pjrt
+	cp $< $@
+
+$(PORTABLE)/python%/bin/python:
+	$(CONDA_CREATE) $(PORTABLE)/python$* python=$* pip
+
+# The portable wheel is tested beside the libraries of RHEL 8, and on the newest Python too.
+portable-test-packages: $(addprefix $(PORTABLE)/python,$(addsuffix /numpy,3.10 3.11 3.14))
+portable-test-packages: $(PORTABLE)/oldest/lib/libz.so.1
+
+$(PORTABLE)/oldest/lib/libz.so.1:
+	$(CONDA_CREATE) $(PORTABLE)/oldest libgcc-ng=8.5 libstdcxx-ng=8.5 libzlib=1.2.11
+
+.PRECIOUS: $(PORTABLE)/python%/bin/python
+$(PORTABLE)/python%/numpy: | $(PORTABLE)/python%/bin/python
+	$(@D)/bin/python -m pip install --disable-pip-version-check --quiet numpy
+	touch $@
 
 # JAX is kept out of the environment, where TensorFlow and Keras would import it in every test.
 $(BUILD)/jax/requirements.txt: tests/python/from_jax/requirements.txt | $(VENV)/requirements.txt

@@ -1,4 +1,6 @@
-find_package(MLIR 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+# MLIR lies in LLVM's folders. Its own CMake package also demands its shared library and its tools.
+find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/llvm)
+find_program(MLIR_TBLGEN mlir-tblgen PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
 # MLIR, LLVM and lld are linked statically and hidden: TensorFlow, JAX and PyTorch each bring
 # their own, and may share the process. MLIR's own targets would pull in the shared libLLVM.
@@ -11,11 +13,11 @@ target_link_libraries(headrace_mlir INTERFACE
 # Generates `output` from the TableGen file `source`, for `target` and its users to include.
 function(headrace_tablegen target source output)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/generated/${target})
-  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
+  list(TRANSFORM LLVM_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   file(MAKE_DIRECTORY ${folder})
   add_custom_command(
     OUTPUT ${folder}/${output}
-    COMMAND mlir-tblgen ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR}
+    COMMAND ${MLIR_TBLGEN} ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR}
             ${CMAKE_CURRENT_SOURCE_DIR}/${source} --write-if-changed -o ${folder}/${output}
             -d ${folder}/${output}.d
     DEPENDS ${source}

@@ -52,7 +52,7 @@ endfunction()
 add_library(headrace_compiler INTERFACE)
 
 headrace_layer(headrace_ir ir SUBFOLDERS builder USES headrace_runtime headrace_mlir)
-target_include_directories(headrace_ir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+target_include_directories(headrace_ir SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 headrace_tablegen(headrace_ir ir/Hr.td HrDialect.h.inc -gen-dialect-decls -dialect=hr)
 headrace_tablegen(headrace_ir ir/Hr.td HrDialect.cpp.inc -gen-dialect-defs -dialect=hr)
 headrace_tablegen(headrace_ir ir/Hr.td HrEnums.h.inc -gen-enum-decls)

@@ -15,12 +15,18 @@ done
 give_up() {
   cat >&2 << END
 error: $1
-Headrace's build installs its dependencies only on Debian 12, where these are their names:
+On a Linux other than Debian 12, install micromamba, which needs no root. Then
+
+  make demo PACKAGES=conda      or \`make build\` or \`make install\`, or
+  make portable-wheel           for the Python package
+
+takes the compilers and libraries that environment.yml lists from conda-forge.
+
+To use your own instead, run make with HEADRACE_SKIP_APT=1. Debian calls them:
 
 $(echo $missing | fold -s -w 76 | sed 's/^/  /')
 
-Either build in a Debian 12 container or chroot, or install them yourself and run
-make again with HEADRACE_SKIP_APT=1. See "Building on another Linux" in docs/start.md.
+See "Building on another Linux" in docs/start.md.
 END
   exit 1
 }

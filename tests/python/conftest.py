@@ -4,10 +4,13 @@ import json
 import os
 import signal
 import subprocess
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from companions import RECORDING
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -77,6 +80,15 @@ class Spiral:
 @pytest.fixture(scope="session")
 def spiral():
     return Spiral()
+
+
+@pytest.fixture(scope="session")
+def recording(tmp_path_factory):
+    """The tokenizers and forests that `companions` has recorded, with their answers."""
+    folder = tmp_path_factory.mktemp("recording")
+    with tarfile.open(RECORDING) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
 
 
 class TextGraphs:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import tarfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,17 +11,9 @@ import numpy as np
 import pytest
 
 import headrace
-from companions import OPS, RECORDING, assert_same, read_calls
+from companions import OPS, assert_same, read_calls
 from conftest import ROOT
 from programs import run
-
-
-@pytest.fixture(scope="module")
-def recording(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("recording")
-    with tarfile.open(RECORDING) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
 
 
 def strings(*items):

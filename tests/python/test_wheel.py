@@ -1,23 +1,29 @@
-"""The wheel from `make wheel`, in a virtual environment of its own."""
+"""The wheels from `make wheel`, `make portable-wheel` and pip, each in its own environment."""
 
+import faulthandler
 import json
+import os
 import re
+import shutil
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 
+from conftest import ROOT
 from programs import assert_classifies, run
 from servers import Server
 
 # What the manylinux standard lets a wheel take from the system.
-SYSTEM = r"(ld-linux.*|lib(c|m|z|gcc_s|stdc\+\+)|linux-vdso)\.so"
+SYSTEM = r"(ld-linux.*|lib(c|m|z|dl|rt|pthread|resolv|gcc_s|stdc\+\+)|linux-vdso)\.so"
 
 
-@pytest.fixture(scope="module")
-def environment(build_dir, tmp_path_factory):
-    (wheel,) = build_dir.glob("dist/*.whl")
+@pytest.fixture(
+    scope="module", params=["dist", pytest.param("portable/dist", marks=pytest.mark.sweep)]
+)
+def environment(request, build_dir, tmp_path_factory):
+    (wheel,) = build_dir.glob(f"{request.param}/*.whl")
     assert wheel.stat().st_size < 80_000_000
     folder = tmp_path_factory.mktemp("environment")
     run(sys.executable, "-m", "venv", "--without-pip", folder)
@@ -64,7 +70,8 @@ def test_the_server_is_in_it(environment, spiral):
 def test_it_brings_its_libraries(environment):
     (package,) = environment.glob("lib/*/site-packages/headrace")
     binaries = [*package.glob("bin/*"), *package.glob("*.so"), *package.glob("lib/*.so*")]
-    assert len(binaries) == 9
+    modules = {f"libheadrace-{name}.so" for name in ("compiler", "extras", "mpi", "text")}
+    assert {"headrace-serve", *modules} < {binary.name for binary in binaries}
     for binary in binaries:
         if binary.name != "libheadrace-mpi.so":
             for line in run("ldd", binary).stdout.splitlines():
@@ -90,3 +97,26 @@ def test_cmake_finds_the_c_package_in_it(environment, spiral, tmp_path):
     run("cmake", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
     assert_classifies(run(tmp_path / "classify", tmp_path / "spiral.hrx").stdout, spiral)
+
+
+@pytest.mark.sweep
+def test_pip_installs_it_from_a_git_url(spiral, tmp_path):
+    """It is a whole build of the last commit. The compiler's cache knows files by their paths, so
+    a clone of that commit is mounted over the checkout, and CMake is sent there."""
+    faulthandler.cancel_dump_traceback_later()
+    clone, folder = tmp_path / "clone", tmp_path / "environment"
+    run("git", "clone", ROOT, clone)
+    run(sys.executable, "-m", "venv", folder)
+    (preset, *_) = json.loads((ROOT / "CMakePresets.json").read_text())["configurePresets"]
+    cached = {key: value for key, value in preset["cacheVariables"].items() if "LAUNCHER" in key}
+    mount = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    mount += ['mount --bind "$0" "$1" && shift && exec "$@"', clone, ROOT]
+    places = [
+        f"--config-settings=cmake.source-dir={ROOT}",
+        f"--config-settings=build-dir={ROOT}/build",
+    ]
+    pip = [folder / "bin" / "pip", "install", *places, f"git+{clone.as_uri()}"]
+    run(*mount, *pip, cwd=tmp_path, env=os.environ | cached)
+    shutil.rmtree(clone)
+    test_it_needs_only_numpy(folder, spiral)
+    test_the_server_is_in_it(folder, spiral)
