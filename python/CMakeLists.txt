@@ -18,6 +18,8 @@ function(headrace_binding target)
                                              INSTALL_RPATH $ORIGIN/lib)
   target_include_directories(${target} SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
   target_link_libraries(${target} PRIVATE headrace)
+  # Otherwise another library's instances of the standard templates could replace ours.
+  target_link_options(${target} PRIVATE -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   headrace_compile_together(${target})
   install(TARGETS ${target} LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 endfunction()

@@ -86,13 +86,13 @@ void printLine(const std::string &line) {
   GrpcServer grpc(server, scheduler, manager);
   std::string url;
   if (grpcPort) {
-    grpcPort->start([&](int socket) { grpc.adopt(socket); });
+    grpcPort->start([&](int socket, int listener) { grpc.adopt(socket, listener); });
     printLine("gRPC: " + grpcPort->address());
   }
   if (hasSocket)
     printLine("gRPC: unix:" + settings.grpcSocketPath);
   if (httpPort) {
-    httpPort->start([&](int socket) { http.adopt(socket); });
+    httpPort->start([&](int socket, int) { http.adopt(socket); });
     url = (settings.tls ? "https://" : "http://") + httpPort->address();
     printLine("REST: " + url);
   }

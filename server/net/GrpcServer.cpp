@@ -117,7 +117,7 @@ GrpcServer::GrpcServer(ServerState &server, Scheduler &scheduler, Manager &manag
 
 GrpcServer::~GrpcServer() = default;
 
-void GrpcServer::adopt(int socket) {
+void GrpcServer::adopt(int socket, int listener) {
   const int64_t most = parts->server.settings.mostConnections;
   if (std::ssize(parts->sockets) >= most)
     std::erase_if(parts->sockets, [](const auto &it) { return identityOf(it.first) != it.second; });
@@ -126,7 +126,8 @@ void GrpcServer::adopt(int socket) {
     return;
   }
   parts->sockets[socket] = identityOf(socket);
-  grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{.fd = socket};
+  grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{
+      .listener_fd = listener, .fd = socket};
   parts->acceptor->HandleNewConnection(&connection);
 }
 

@@ -12,8 +12,8 @@ public:
   GrpcServer(ServerState &server, Scheduler &scheduler, Manager &manager);
   ~GrpcServer();
 
-  /// Takes a connection's socket. One thread at a time may call it.
-  void adopt(int socket);
+  /// Takes a connection's socket, which `listener` has accepted. One thread at a time may call it.
+  void adopt(int socket, int listener);
   /// Tells health checks whether the server is ready. Thread-safe.
   void showReadiness();
   /// Fails the calls whose requests have been too slow to arrive.

@@ -69,11 +69,11 @@ Listener::~Listener() {
     close(socket);
 }
 
-void Listener::start(std::function<void(int)> take) {
+void Listener::start(Take take) {
   thread = std::thread([this, take = std::move(take)] { acceptUntilClosed(take); });
 }
 
-void Listener::acceptUntilClosed(const std::function<void(int)> &take) const {
+void Listener::acceptUntilClosed(const Take &take) const {
   std::vector<pollfd> watched = {{closing, POLLIN}};
   for (const int socket : sockets)
     watched.push_back({socket, POLLIN});
@@ -82,7 +82,7 @@ void Listener::acceptUntilClosed(const std::function<void(int)> &take) const {
     for (const int socket : sockets) {
       for (int count = 0, accepted = 0; count < SOMAXCONN && accepted >= 0; ++count)
         if ((accepted = accept4(socket, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0)
-          take(accepted);
+          take(accepted, socket);
         else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
           std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }

@@ -20,11 +20,13 @@ public:
   /// As a client would write it: "127.0.0.1:8501".
   const std::string &address() const { return name; }
 
-  /// `take` gets each connection's socket to own. It does not block, and sends without delay.
-  void start(std::function<void(int socket)> take);
+  /// Gets a connection's socket to own, which does not block and sends without delay, and the
+  /// socket that accepted it.
+  using Take = std::function<void(int socket, int listener)>;
+  void start(Take take);
 
 private:
-  void acceptUntilClosed(const std::function<void(int)> &take) const;
+  void acceptUntilClosed(const Take &take) const;
 
   std::string name;
   std::vector<int> sockets;

@@ -15,6 +15,7 @@ from pathlib import Path
 from conftest import ROOT
 
 BUILD = Path(os.environ.get("HEADRACE_BUILD_DIR", ROOT / "build"))
+COMMAND = os.environ.get("HEADRACE_SERVER_COMMAND", BUILD / "bin" / "headrace")
 sys.path.append(str(BUILD / "clients"))
 
 
@@ -50,7 +51,7 @@ def write_config(path, **models):
 class Server:
     """Leaving its `with` block stops it with SIGTERM, which must give status 0."""
 
-    def __init__(self, *flags, waits=True, command=BUILD / "bin" / "headrace", **options):
+    def __init__(self, *flags, waits=True, command=COMMAND, **options):
         self.grpc_port, self.port = free_ports(2)
         self.target = f"127.0.0.1:{self.grpc_port}"
         self.folder = tempfile.TemporaryDirectory()

@@ -2,6 +2,7 @@
 libraries. test_wheel.py has what holds for every wheel."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -154,6 +155,14 @@ except headrace.ModelError:
     print(tensorflow.strings.regex_replace("aba", "b+", "c").numpy().decode())
 """
     assert run(sys.executable, "-c", script, unpacked, TESTS, recording).stdout == "aca\n"
+
+
+@pytest.mark.parametrize("file", sorted(path.name for path in TESTS.glob("test_serve_*.py")))
+def test_its_server_passes_the_servers_tests(file, unpacked, tmp_path):
+    """Its gRPC, protobuf and Boost are much later than those of the usual build."""
+    command = {"HEADRACE_SERVER_COMMAND": str(unpacked / "headrace" / "bin" / "headrace")}
+    flags = ["-q", "-m", "not sweep", "--basetemp", tmp_path / "tests"]
+    run(sys.executable, "-m", "pytest", *flags, TESTS / file, env=os.environ | command)
 
 
 def test_it_runs_under_the_systems_mpi(unpacked, spiral):

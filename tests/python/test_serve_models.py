@@ -14,7 +14,7 @@ import pytest
 
 from programs import run
 from served_models import counter, half_plus_two, line
-from servers import BUILD, Server, arrays_of, eventually, predict_request, rpc_error, write_config
+from servers import COMMAND, Server, arrays_of, eventually, predict_request, rpc_error, write_config
 
 AVAILABLE, UNLOADED = ("AVAILABLE", "OK"), ("END", "OK")
 ALL = "model_version_policy { all {} }"
@@ -106,7 +106,7 @@ class TestFlags:
         (deploy(tmp_path, 1) / "saved_model.pb").write_bytes(b"junk")
         for flags in ([tmp_path / "1"], [tmp_path, "--max_num_load_retries=0"]):
             flags += ["--port=0", "--rest_api_port=0", f"--grpc_socket_path={tmp_path}/socket"]
-            assert "error: " in run(BUILD / "bin" / "headrace", "serve", *flags, status=1).stderr
+            assert "error: " in run(COMMAND, "serve", *flags, status=1).stderr
 
     def test_the_manual_has_each_flag(self, command):
         from conftest import ROOT
