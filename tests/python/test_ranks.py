@@ -158,6 +158,11 @@ def test_an_export_serves_every_rank(function, command, tmp_path):
     ours, theirs = (answers(graph, traced.fetch, sets) for graph in (exported, traced.graph))
     for got, wanted in zip(tf.nest.flatten(ours), tf.nest.flatten(theirs), strict=True):
         assert_same(np.asarray(got, object if isinstance(got, bytes) else None), wanted, "")
+    again = headrace.load(tmp_path / "out.pb", fetch=traced.fetch)
+    for inputs, wanted in zip(sets, theirs, strict=True):
+        outputs = again({f"x{i}": x for i, x in enumerate(inputs) if f"x{i}" in again.inputs})
+        for name, answer in zip(traced.fetch, wanted, strict=True):
+            assert_same(outputs[name], answer, name)
 
 
 def test_switch_and_merge(tmp_path):

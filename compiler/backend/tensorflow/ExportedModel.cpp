@@ -87,7 +87,7 @@ private:
     ArrayRef<int64_t> varying = outputsOfVaryingRank(function);
     for (int64_t output : llvm::reverse(varying))
       results[output] = withRankOf(results.pop_back_val(), results[output],
-                                   declaredShapeOf(function.getResultTypes()[output]).size());
+                                   std::ssize(declaredShapeOf(function.getResultTypes()[output])));
     addOutputs(names, results, effects);
     for (auto [spec, edge, value] : llvm::zip(exported.signature.outputs, names.outputs,
                                               function.front().getTerminator()->getOperands()))
@@ -98,16 +98,26 @@ private:
   }
 
   /// `padded`, which has `paddedRank`, with only as many of its last sizes as `empty` has rows.
-  Output withRankOf(const Output &empty, const Output &padded, size_t paddedRank) {
+  /// Each rank is a case, since Headrace could not load a reshape to a shape of unknown length.
+  Output withRankOf(const Output &empty, const Output &padded, int64_t paddedRank) {
     Scope &graph = model.graph;
-    auto numbers = [&](int64_t number) { return graph.integers(number, DType::Int32); };
-    auto sizesOf = [&](const Output &x, const Output &first, const Output &count) {
-      Output shape = graph.typed("Shape", x, {{"out_type", DType::Int32}});
-      return graph.typed("Slice", {shape, first, count}, {{"Index", DType::Int32}});
-    };
-    Output rank = sizesOf(empty, numbers(0), numbers(1));
-    Output first = graph.typed("Sub", {numbers(static_cast<int64_t>(paddedRank)), rank});
-    return graph.typed("Reshape", {padded, sizesOf(padded, first, rank)});
+    Captures captures;
+    SmallVector<formats::FunctionName> cases;
+    for (int64_t rank = 0; rank <= paddedRank; ++rank) {
+      Scope body(graph, captures);
+      Output result = body.use(padded);
+      if (rank < paddedRank)
+        result = body.typed("Squeeze", result,
+                            {Setting::list("squeeze_dims", axesBelow(paddedRank - rank))});
+      cases.push_back(tf_export::addFunction(library, "rank", body.finish(result, {})));
+    }
+    Output shape = graph.typed("Shape", empty, {{"out_type", DType::Int32}});
+    // That is [rank, 0].
+    Output rank = graph.typed("Max", {shape, graph.integer(0, DType::Int32)});
+    return graph.add("StatelessCase", {rank, padded},
+                     {Setting::list("Tin", dtypesOf(padded)),
+                      Setting::list("Tout", dtypesOf(padded)),
+                      Setting::list("branches", cases)})[0];
   }
 
   /// Records the variables' layouts, so that later signatures shard them in the same way.
