@@ -28,7 +28,7 @@ def transformer(depth: int, width: int, length: int) -> keras.Model:
 def export(folder: str, depth: int, width: int, length: int) -> None:
     keras.utils.set_random_seed(0)
     model = transformer(depth, width, length)
-    optimizer = keras.optimizers.Adam(0.01)
+    optimizer = keras.optimizers.Adam(0.01, name="adam")
     optimizer.build(model.trainable_variables)
 
     def train(tokens: Any) -> dict[str, Any]:

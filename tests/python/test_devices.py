@@ -59,7 +59,9 @@ def test_several_callers_take_turns_at_the_state(path):
 
 
 def test_models_share_the_threads_of_their_devices(path):
-    look_ups = [headrace.load(path, mesh="x=3", threads=1).signatures["look_up"] for _ in range(3)]
+    # A compile in the background would start a thread too.
+    options = {"mesh": "x=3", "threads": 1, "prepared_only": True}
+    look_ups = [headrace.load(path, **options).signatures["look_up"] for _ in range(3)]
     for look_up in look_ups:
         look_up.prepare(IDS)
     look_ups[0](IDS)

@@ -153,14 +153,14 @@ def test_what_the_device_cannot_compile_runs_on_the_host(tmp_path):
         return (
             y,
             tf.exp(tf.boolean_mask(y, y > 0.5), name="late"),
-            tf.abs(tf.sqrt(tf.complex(x, y))),
+            tf.abs(tf.asin(tf.complex(x, y))),
         )
 
     report = compare(function, [X], tmp_path, modes=["device"]).load(device=DEVICE).explain(x0=X)
     reasons = {entry["op"]: entry["reason"] for entry in report["host_ops"]}
     assert reasons["AsString"] == "it gives strings"
     assert reasons["Exp"] == "its shape depends on data"
-    assert reasons["Sqrt"] == "no kernel takes complex64"
+    assert reasons["Asin"] == "no kernel takes complex64"
     assert "Tanh" not in reasons and "ArgMax" not in reasons
 
 
