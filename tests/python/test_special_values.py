@@ -79,7 +79,9 @@ def spread_over_windows(g, w, shape, strides, dilations, groups):
             for t, d, n, s in zip(tap, dilations, g.shape[1:], strides, strict=False)
         ]
         pairs = zip(np.split(g, groups, -1), np.split(w[tap], groups, -1), strict=True)
-        image[(slice(None), *pixels)] += np.concatenate([a.astype(float) @ b.T for a, b in pairs], -1)
+        image[(slice(None), *pixels)] += np.concatenate(
+            [a.astype(float) @ b.T for a, b in pairs], -1
+        )
     return image.astype("float32")
 
 
