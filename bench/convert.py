@@ -7,6 +7,7 @@ case's inputs unless it is `dynamic`, and `optimized` is by ONNX Runtime's tool 
 import argparse
 import collections
 import importlib.metadata
+import os
 from pathlib import Path
 from typing import Any
 
@@ -134,6 +135,10 @@ def litert_converter(case: Case, in_integers: bool, is_dynamic: bool = False) ->
 
 
 def to_onnx(case: Case, is_dynamic: bool) -> Any:
+    # Each pass of tf2onnx copies the graph, which takes 18 GB for BERT. Without its backups, and
+    # with the protobuf that shares bytes between messages, the weights are not copied.
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"
+    os.environ["PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"] = "python"
     import tf2onnx
 
     function, _loaded = traced(case, is_dynamic)
