@@ -1,5 +1,6 @@
 // Splitting text at white space, where its script changes, where a model says, or into bytes.
 
+#include "runtime/host/text/UnicodeScript.h"
 #include "runtime/host/text/Whitespace.h"
 
 #include <unicode/uchar.h>
@@ -91,7 +92,7 @@ Kernel splitByScript(const Attributes &attributes) {
 std::vector<Tensor> findScripts(const Call &call) {
   Tensor scripts = Tensor::allocate(DType::Int32, call[0].shape);
   std::ranges::transform(call[0].elements<const int32_t>(), scripts.elements<int32_t>().begin(),
-                         scriptOf);
+                         scriptInUnicode16);
   return {scripts};
 }
 

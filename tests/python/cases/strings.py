@@ -272,6 +272,8 @@ def _(op, dtype):
 def _(op, dtype):
     letters = [*map(ord, "a1 éЖλשع€日ひカ한न\u0301😀𐌰"), -1, 0xD800, 0xE000, 0x10FFFF, 0x110000]
     yield call(lambda x: op(input=x), np.int32(letters).reshape(2, -1))
+    # These planes have the characters on which versions of Unicode differ.
+    yield call(lambda x: op(input=x), np.arange(0x40000, dtype=np.int32))
 
 
 @case("EncodeBase64 DecodeBase64", STRING)
