@@ -39,6 +39,7 @@ EXCUSED = {
         "TensorFlow stops at the first k larger scores, which come early only for a wrong target.",
         "Substr": "A std::string of over 15 bytes is allocated, and TensorFlow's only over 22. "
         "These pieces have 20.",
+        "NonMaxSuppressionWithOverlaps": "Ten times the boxes have a hundred times the overlaps.",
         "RaggedVariants": "A variant is its serialized bytes. TensorFlow's holds the tensors.",
         "LookupTableFindV2/int64 MutableHashTableV2": "A table keeps its entries in rows apart "
         "from its slots, so a lookup reads three places.",

@@ -258,8 +258,10 @@ add(
 
 
 def pad_and_convolve(op: Op, g: Graph) -> Any:
-    size, margins = [[32, 32]] * ("Resize" in op.name), [[0, 0], [1, 1], [1, 1], [0, 0]]
-    return op(g.floats(*MAPS), *size, margins, g.weights(3, 3, 32, 32), "REFLECT", ONES, "VALID")
+    """One image that grows taller, since TensorFlow's answer for a batch is wrong."""
+    image, margins = g.floats(*MAPS[1:])[None], [[0, 0], [1, 1], [1, 1], [0, 0]]
+    size = [[32 * g.scale, 32]] * ("Resize" in op.name)
+    return op(image, *size, margins, g.weights(3, 3, 32, 32), "REFLECT", ONES, "VALID")
 
 
 def crop_gradient(op: Op, g: Graph) -> Any:
