@@ -7,6 +7,7 @@ The exit status is 1 if Headrace misses a goal.
 
 import argparse
 import importlib
+import math
 import os
 import pickle
 import subprocess
@@ -36,10 +37,11 @@ from timing import print_heading, print_row, proc_field
 SERVERS: dict[str, tuple[Callable[[Job], Serve], list[str | None]]] = {
     "headrace": (serve_headrace, [None]),
     "openvino": (serve_openvino, [None, "dynamic.onnx"]),
-    "onnxruntime": (serve_onnxruntime, ["dynamic.onnx"]),
+    "onnxruntime": (serve_onnxruntime, ["dynamic.onnx", "dynamic.optimized.onnx"]),
 }
 BATCHES, LENGTHS = (1, 16), (5, 384)
 SUSPECTS, REPEATS = 20, 3
+TRIAL_CALLS = 30  # For choosing among an engine's forms.
 LEAST_SPEEDUP, MOST_PER_WEIGHT = 1.3, 1.15
 TIMEOUT = 3600  # Seconds, for a converter or for all of one engine's calls.
 
@@ -121,7 +123,7 @@ def measure(case: Case, engine: str, model: Path, options: argparse.Namespace) -
     return Outcome(seconds, warm, used, joined)
 
 
-def measure_apart(case: Case, engine: str, form: str | None) -> Outcome | None:
+def measure_apart(case: Case, engine: str, form: str | None, calls: int) -> Outcome | None:
     """Runs `measure` in a new process, which says why if it fails."""
     model = converted_path(case, form) if form else case.model
     if form and not model.exists():
@@ -129,11 +131,21 @@ def measure_apart(case: Case, engine: str, form: str | None) -> Outcome | None:
         subprocess.run([sys.executable, converter, case.folder, form], check=True, timeout=TIMEOUT)
     with tempfile.TemporaryDirectory() as scratch:
         result = Path(scratch, "outcome")
-        words = [sys.executable, *sys.argv, "--worker", engine, str(model), str(result)]
+        words = [sys.executable, *sys.argv, "--calls", str(calls)]
+        words += ["--worker", engine, str(model), str(result)]
         if subprocess.run(words, check=False, timeout=TIMEOUT).returncode != 0:
             return None
         outcome: Outcome = pickle.loads(result.read_bytes())
         return outcome
+
+
+def fastest_form(case: Case, engine: str, calls: int) -> str | None:
+    def trial_seconds(form: str | None) -> float:
+        outcome = measure_apart(case, engine, form, min(calls, TRIAL_CALLS))
+        return float(outcome.seconds[1:].sum()) if outcome else math.inf
+
+    forms = SERVERS[engine][1]
+    return min(forms, key=trial_seconds) if len(forms) > 1 else forms[0]
 
 
 def memory_allowed(case: Case, sizes: Array) -> float:
@@ -179,10 +191,11 @@ def main() -> None:
     print_heading(title, "Engine", *columns)
     best: dict[str, Outcome] = {}
     for engine in options.engines:
-        tried = [it for form in SERVERS[engine][1] if (it := measure_apart(case, engine, form))]
-        if not tried:
+        form = fastest_form(case, engine, options.calls)
+        outcome = measure_apart(case, engine, form, options.calls)
+        if not outcome:
             sys.exit(f"{engine} gave no answer, or a wrong one")
-        outcome = best[engine] = min(tried, key=lambda it: it.seconds[1:].sum())
+        best[engine] = outcome
         if problem := case.difference(outcome.answers, best[options.engines[0]].answers):
             sys.exit(f"{engine} disagrees with {options.engines[0]}: {problem}")
         worst = outcome.worst()
