@@ -4,7 +4,6 @@
 #include "runtime/host/text/Whitespace.h"
 
 #include <unicode/uchar.h>
-#include <unicode/uscript.h>
 
 namespace headrace::host {
 namespace {
@@ -73,12 +72,6 @@ std::vector<Tensor> splitCodePoints(const Call &call, bool keepsSpaces, const Ki
 
 std::vector<Tensor> splitCodePointsAtSpaces(const Call &call) {
   return splitCodePoints(call, false, [](int32_t, bool isSpace) -> int { return isSpace; });
-}
-
-/// -1 for what is not a code point.
-int32_t scriptOf(int32_t code) {
-  UErrorCode status = U_ZERO_ERROR;
-  return uscript_getScript(code, &status);
 }
 
 Kernel splitByScript(const Attributes &attributes) {

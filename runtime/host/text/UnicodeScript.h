@@ -1,4 +1,4 @@
-// The script of a character in Unicode 16, which is TensorFlow's version, whichever ICU is linked.
+// The script of a character, by the linked ICU's version of Unicode and by TensorFlow's.
 
 #pragma once
 
@@ -36,9 +36,14 @@ inline constexpr auto kScriptsAfterUnicode15 = std::to_array<ScriptRange>(
      {0x1FBCB, 0x1FBEF, 0},   {0x2EBF0, 0x2EE5D, 17}});
 
 /// -1 for what is not a code point.
-inline int32_t scriptInUnicode16(int32_t code) {
+inline int32_t scriptOf(int32_t code) {
   UErrorCode status = U_ZERO_ERROR;
-  const int32_t script = uscript_getScript(code, &status);
+  return uscript_getScript(code, &status);
+}
+
+/// Unicode 16 is TensorFlow's version. ICU has a later one from its version 78 on.
+inline int32_t scriptInUnicode16(int32_t code) {
+  const int32_t script = scriptOf(code);
   if (script == USCRIPT_UNKNOWN) {
     const auto *range =
         std::ranges::lower_bound(kScriptsAfterUnicode15, code, {}, &ScriptRange::last);
