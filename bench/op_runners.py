@@ -65,8 +65,8 @@ class Runner:
 
     def __init__(self, engine: str, run: Callable[[list[Array]], list[Array]], feeds: list[Array]):
         self.engine, self.run, self.feeds = engine, run, feeds
-        self.overhead = 0.0
-        self.least = math.inf
+        self.outputs: list[Array] = []  # The right ones.
+        self.whole = self.overhead = self.least = math.inf
         self.peak_bytes = 0
 
     def call(self) -> list[Array]:
@@ -84,7 +84,9 @@ class Runner:
 
     def warm_seconds(self) -> float:
         """The least time so far, after some more calls."""
-        self.least = min(self.least, self.without_overhead(least_seconds(self.call)))
+        self.whole = min(self.whole, least_seconds(self.call))
+        self.overhead = min(self.overhead, passing(self, self.outputs))
+        self.least = self.without_overhead(self.whole)
         return self.least
 
     def cold_seconds(self) -> float:

@@ -91,14 +91,6 @@ def scaled_erfc(t: Decimal) -> Decimal:
     return (1 + x) * (x * x).exp() * (1 - x * erf_over_x(x * x))
 
 
-def scaled_bessel(t: Decimal) -> Decimal:
-    x = 6 * (1 + t) / (1 - t)
-    if x > 100:
-        tail = series(lambda k: (2 * k - 1) ** 2 / (8 * k * x) if k < 100 else Decimal(0))
-        return ((1 + x) / (2 * x)).sqrt() * tail / root_pi()
-    return (1 + x).sqrt() * (-x).exp() * series(lambda k: x * x / (4 * k * k))
-
-
 def inverse_erf_over_x(u: float) -> float:
     """Where u = sqrt(1 - log(1 - x^2)) - 1."""
     w = u * (u + 2)
@@ -131,7 +123,6 @@ def main() -> None:
     decimal.getcontext().prec = 200
     interpolate("erf(x) / x, in 2 x^2 - 1", lambda t: erf_over_x((t + 1) / 2), 11)
     interpolate("(1 + x) * erfc(x) * exp(x^2), in (x - 4) / (x + 4)", scaled_erfc, 23)
-    interpolate("sqrt(1 + x) * I0(x) * exp(-x), in (x - 6) / (x + 6)", scaled_bessel, 35)
 
 
 if __name__ == "__main__":

@@ -29,10 +29,9 @@ std::pair<OperandRange, size_t> arraysOf(hr::HostOp op) {
 } // namespace
 
 OperandRange mappedInputsOf(hr::HostOp op) {
-  static constexpr StringLiteral mapAll[] = {
-      "Betainc", "Dawsn",       "Expint",  "FresnelCos", "FresnelSin",
-      "Igamma",  "IgammaGradA", "Igammac", "Polygamma",  "RandomGammaGrad",
-      "Spence",  "StringJoin",  "Substr",  "Zeta"};
+  static constexpr StringLiteral mapAll[] = {"Betainc",    "Igamma",    "IgammaGradA",
+                                             "Igammac",    "Polygamma", "RandomGammaGrad",
+                                             "StringJoin", "Substr",    "Zeta"};
   static constexpr StringLiteral mapFirst[] = {"AsString",
                                                "DecodeBase64",
                                                "DecodeCSV",
@@ -62,7 +61,7 @@ OperandRange mappedInputsOf(hr::HostOp op) {
   };
   StringRef kernel = op.getKernel();
   OperandRange inputs = op.getInputs();
-  if (llvm::is_contained(mapAll, kernel) || kernel.starts_with("Bessel"))
+  if (llvm::is_contained(mapAll, kernel))
     return inputs;
   if (llvm::is_contained(mapFirst, kernel) || (kernel == "Fingerprint" && rankOf(inputs[0]) == 1) ||
       (kernel == "ParseExample" && hasNo("sparse_keys") && hasNo("ragged_keys")))

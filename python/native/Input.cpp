@@ -80,8 +80,7 @@ void Input::collectStrings(const hr_tensor_spec &spec) {
   for (PyObject *element : std::span(static_cast<PyObject **>(PyArray_DATA(asArray(array))),
                                      PyArray_SIZE(asArray(array)))) {
     if (PyBytes_Check(element)) {
-      const auto bytes = nb::borrow<nb::bytes>(element);
-      strings.push_back({bytes.c_str(), bytes.size()});
+      strings.push_back({PyBytes_AsString(element), static_cast<size_t>(PyBytes_Size(element))});
     } else if (PyUnicode_Check(element)) {
       Py_ssize_t size = 0;
       const char *text = PyUnicode_AsUTF8AndSize(element, &size);

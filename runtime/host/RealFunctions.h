@@ -8,9 +8,13 @@
 
 namespace headrace::host {
 
+/// The relative error at which a series may stop, since the result's type cannot show it.
+struct Tolerance {
+  double error;
+};
+
 /// The maker of a kernel that computes in float64, on inputs of one shape and type.
-KernelMaker forEachNumber(double (*function)(double));
-KernelMaker forEachNumber(double (*function)(double, double));
+KernelMaker forEachNumber(double (*function)(double, double, Tolerance));
 KernelMaker forEachNumber(double (*function)(double, double, double));
 
 /// `std::lgamma` writes a global variable.

@@ -83,6 +83,13 @@ void RowCopier::gather(std::span<const int64_t> rows) const {
     (*this)(rows[to], to);
 }
 
+void RowCopier::scatter(std::span<const int64_t> rows) const {
+  // No write can alias a local copy, so its fields stay in registers.
+  RowCopier copy = *this;
+  for (int64_t from = 0; int64_t to : rows)
+    copy(from++, to);
+}
+
 void RowCopier::repeat(int64_t to, int64_t rows) const {
   if (rows <= 0)
     return;

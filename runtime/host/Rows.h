@@ -69,6 +69,8 @@ public:
 
   /// Row i of the target becomes row `rows[i]` of the source.
   void gather(std::span<const int64_t> rows) const;
+  /// Row i of the source becomes row `rows[i]` of the target.
+  void scatter(std::span<const int64_t> rows) const;
   /// Copies the source's first row to each of `rows` rows from `to` on.
   void repeat(int64_t to, int64_t rows) const;
 

@@ -52,42 +52,58 @@ public:
       grow();
     // A row with a NaN equals no row, so keep it out of the table, where such rows would all
     // collide.
-    int64_t unlisted = absent, &slot = areEqual(row, row) ? slotOf(row) : unlisted;
+    Entry entry = entryOf(row);
+    int64_t unlisted = absent, &slot = hasNan(row) ? unlisted : slotOf(entry);
     if (slot == absent) {
       slot = std::ssize(rows);
-      rows.push_back(row);
+      rows.push_back(entry);
     }
     return slot;
   }
 
-  bool contains(const T *row) { return slotOf(row) != absent; }
+  bool contains(const T *row) { return slotOf(entryOf(row)) != absent; }
 
 private:
+  /// With its hash at hand, a row is read again only when it is all but sure to match.
+  struct Entry {
+    const T *row;
+    uint64_t hash;
+  };
+
+  Entry entryOf(const T *row) const {
+    uint64_t hash = 0;
+    for (const T &element : std::span(row, width)) {
+      uint64_t own = hashOf(element);
+      hash = (std::rotl(hash, 29) ^ own ^ own >> 32) * 0x9e3779b97f4a7c15;
+    }
+    return {row, hash};
+  }
+
   bool areEqual(const T *a, const T *b) const {
     return width == 1 ? *a == *b : std::equal(a, a + width, b);
   }
+
+  bool hasNan(const T *row) const { return std::is_floating_point_v<T> && !areEqual(row, row); }
 
   /// The table is sized to the distinct rows, so that it stays in the cache if they are few.
   void grow() {
     slots.assign(4 * slots.size(), absent);
     for (int64_t number = 0; number < std::ssize(rows); ++number)
-      if (areEqual(rows[number], rows[number]))
+      if (!hasNan(rows[number].row))
         slotOf(rows[number]) = number;
   }
 
-  int64_t &slotOf(const T *row) {
-    uint64_t hash = 0;
-    for (const T &element : std::span(row, width))
-      hash = (std::rotl(hash, 29) ^ hashOf(element) ^ hashOf(element) >> 32) * 0x9e3779b97f4a7c15;
-    size_t mask = slots.size() - 1, at = hash >> std::countl_zero(mask);
-    while (slots[at] != absent && !areEqual(row, rows[slots[at]]))
+  int64_t &slotOf(const Entry &entry) {
+    size_t mask = slots.size() - 1, at = entry.hash >> std::countl_zero(mask);
+    while (slots[at] != absent &&
+           !(entry.hash == rows[slots[at]].hash && areEqual(entry.row, rows[slots[at]].row)))
       at = (at + 1) & mask;
     return slots[at];
   }
 
   int64_t width;
   std::vector<int64_t> slots = std::vector<int64_t>(64, absent);
-  std::vector<const T *> rows;
+  std::vector<Entry> rows;
 };
 
 /// Calls `visit` with the elements of two tensors of one type, in a form that can be compared.

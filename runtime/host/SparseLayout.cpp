@@ -30,22 +30,19 @@ Kernel toDense(const Attributes &attributes) {
     int64_t count = !isShared ? values.size() : call[0].rank() ? call[0].shape[0] : 1;
     SparseIndices indices(call[0], count, shape.size());
     Tensor dense = Tensor::allocate(values.dtype, {shape.begin(), shape.end()});
+    std::vector<int64_t> offsets = indices.offsetsIn(shape.span());
+    if (auto before =
+            checksOrder ? std::ranges::adjacent_find(offsets, std::greater_equal()) : offsets.end();
+        before != offsets.end())
+      fail(Fault::Run, "the index [{}] is repeated or out of order",
+           fmt::join(indices[before - offsets.begin() + 1], ", "));
     RowCopier(call[3], dense, 1).repeat(0, dense.size());
     RowCopier copy(values, dense, 1);
-    for (int64_t row = 0, previous = -1; row < count; ++row) {
-      // One pass checks an index and finds its place. `requireInside` words the error.
-      int64_t offset = 0;
-      for (const int64_t *size = shape.begin(); int64_t index : indices[row]) {
-        if (index < 0 || index >= *size)
-          indices.requireInside(shape.span());
-        offset = offset * *size++ + index;
-      }
-      if (checksOrder && offset <= previous)
-        fail(Fault::Run, "the index [{}] is repeated or out of order",
-             fmt::join(indices[row], ", "));
-      copy(isShared ? 0 : row, offset);
-      previous = offset;
-    }
+    if (isShared)
+      for (int64_t offset : offsets)
+        copy(0, offset);
+    else
+      copy.scatter(offsets);
     return std::vector{dense};
   };
 }

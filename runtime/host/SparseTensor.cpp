@@ -16,10 +16,27 @@ SparseIndices::SparseIndices(const Tensor &indices, int64_t count, int64_t rank)
 
 void SparseIndices::requireInside(std::span<const int64_t> shape) const {
   for (int64_t row = 0; row < count; ++row)
-    for (int64_t axis = 0; axis < rank; ++axis)
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis)
       if (int64_t index = (*this)[row][axis]; index < 0 || index >= shape[axis])
         fail(Fault::Run, "the index [{}] is outside the shape [{}]", fmt::join((*this)[row], ", "),
              fmt::join(shape, ", "));
+}
+
+std::vector<int64_t> SparseIndices::offsetsIn(std::span<const int64_t> shape) const {
+  std::vector<int64_t> offsets(count);
+  bool isOutside = false;
+  for (int64_t axis = 0, stride = rank; int64_t size : shape) {
+    for (int64_t at = axis++; int64_t &offset : offsets) {
+      int64_t index = numbers[at];
+      isOutside |=
+          static_cast<uint64_t>(index) >= static_cast<uint64_t>(std::max<int64_t>(size, 0));
+      offset = offset * size + index;
+      at += stride;
+    }
+  }
+  if (isOutside)
+    requireInside(shape);
+  return offsets;
 }
 
 std::vector<int64_t> SparseIndices::order() const {

@@ -15,8 +15,11 @@ public:
     return numbers.span().subspan(row * rank, rank);
   }
 
-  /// Fails unless each lies inside `shape`.
+  /// Fails unless each lies inside `shape`, along as many leading axes as that has.
   void requireInside(std::span<const int64_t> shape) const;
+  /// Each one's row-major offset over as many leading axes as `shape` has. Fails as
+  /// `requireInside`.
+  std::vector<int64_t> offsetsIn(std::span<const int64_t> shape) const;
   /// The rows in row-major order of their indices.
   std::vector<int64_t> order() const;
 

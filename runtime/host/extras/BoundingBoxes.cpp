@@ -30,11 +30,13 @@ Tensor paletteOf(const Tensor &given, DType dtype, int64_t channels) {
   return narrowed(values, dtype, {count, channels});
 }
 
-Results drawBoxes(const Call &call) {
+/// `Bits` is as wide as the images' elements.
+template <typename Bits>
+Tensor withBoxes(const Call &call) {
   Tensor images = call[0].copy();
-  int64_t height = images.shape[1], width = images.shape[2], each = call[1].shape[1];
-  Tensor palette = paletteOf(call[2], images.dtype, images.shape[3]);
-  RowCopier paint(palette, images, images.shape[3]);
+  int64_t height = images.shape[1], width = images.shape[2], channels = images.shape[3];
+  int64_t each = call[1].shape[1];
+  Tensor palette = paletteOf(call[2], images.dtype, channels);
   for (int64_t box = 0; box < call[1].size() / 4 && images.size() > 0; ++box) {
     // Far outside the image, only the side matters.
     auto edge = [&](int64_t corner, int64_t size) -> int64_t {
@@ -43,18 +45,33 @@ Results drawBoxes(const Call &call) {
     };
     int64_t top = edge(0, height), left = edge(1, width);
     int64_t bottom = edge(2, height), right = edge(3, width);
-    auto mark = [&](int64_t row, int64_t column) {
-      if (row >= 0 && row < height && column >= 0 && column < width)
-        paint(box % each % palette.shape[0], (box / each * height + row) * width + column);
-    };
     if (top > bottom || left > right)
       continue;
-    for (int64_t column = left; column <= right; ++column)
-      mark(top, column), mark(bottom, column);
-    for (int64_t row = top; row <= bottom; ++row)
-      mark(row, left), mark(row, right);
+    const Bits *color =
+        static_cast<Bits *>(palette.data) + box % each % palette.shape[0] * channels;
+    Bits *image = static_cast<Bits *>(images.data) + box / each * height * width * channels;
+    // Paints those pixels from `first` to `last` that lie on an axis of `size`.
+    auto paint = [&](int64_t start, int64_t first, int64_t last, int64_t size, int64_t stride) {
+      for (int64_t channel = 0; channel < channels; ++channel)
+        for (int64_t at = std::max<int64_t>(first, 0), end = std::min(last + 1, size); at < end;
+             ++at)
+          image[(start + at * stride) * channels + channel] = color[channel];
+    };
+    for (int64_t row : {top, bottom})
+      if (row >= 0 && row < height)
+        paint(row * width, left, right, width, 1);
+    for (int64_t column : {left, right})
+      if (column >= 0 && column < width)
+        paint(column, top, bottom, height, width);
   }
-  return {images};
+  return images;
+}
+
+Results drawBoxes(const Call &call) {
+  size_t bytes = sizeOf(call[0].dtype);
+  return {bytes == 2   ? withBoxes<uint16_t>(call)
+          : bytes == 4 ? withBoxes<uint32_t>(call)
+                       : withBoxes<uint64_t>(call)};
 }
 
 Results suppressOverlaps(const Call &call) {

@@ -185,11 +185,15 @@ KernelMaker candidates(Classes (*distribution)(const Attributes &, int64_t range
       auto expectedCounts = [&](const Tensor &ids) {
         Tensor counts = Tensor::allocate(DType::Float32, ids.shape);
         auto *next = static_cast<float *>(counts.data);
+        // The classes of a uniform distribution all have one answer.
+        float known = NAN, expected = 0;
         for (int64_t id : ids.elements<int64_t>()) {
           if (id < 0 || id >= range)
             fail(Fault::Run, "the class {} is not in [0, {})", id, range);
           float p = classes.probability(id), n = static_cast<float>(tries);
-          *next++ = tries == count ? p * n : -std::expm1(n * std::log1p(-p));
+          if (std::exchange(known, p) != p)
+            expected = tries == count ? p * n : -std::expm1(n * std::log1p(-p));
+          *next++ = expected;
         }
         return counts;
       };

@@ -11,7 +11,8 @@ namespace headrace::host {
 namespace {
 
 using Results = std::vector<Tensor>;
-using Row = std::vector<int64_t>;
+using Symbols = std::vector<int64_t>;
+using Row = std::span<int64_t>;
 
 /// Gives each value an integer, its *symbol*, such that the symbols are ordered as the values are.
 class Alphabet {
@@ -24,17 +25,17 @@ public:
     words.erase(std::ranges::unique(words).begin(), words.end());
   }
 
-  Row symbolsOf(const Tensor &values) const {
+  Symbols symbolsOf(const Tensor &values) const {
     if (isIn(dtype, Ints))
       return widened<int64_t>(values);
-    Row symbols(values.size());
+    Symbols symbols(values.size());
     for (int64_t index = 0; int64_t &symbol : symbols)
       symbol = std::ranges::lower_bound(words, bytesOf(values, index++)) - words.begin();
     return symbols;
   }
 
   /// For integers or strings.
-  Tensor valuesOf(const Row &symbols) const {
+  Tensor valuesOf(const Symbols &symbols) const {
     if (isIn(dtype, Ints))
       return narrowed(symbols, dtype, {std::ssize(symbols)});
     std::vector<std::string> texts;
@@ -54,6 +55,34 @@ private:
   std::vector<std::string_view> words;
 };
 
+/// Symbols in ascending order of their rows, which are taken off one after another.
+struct RowQueue {
+  static constexpr int64_t none = INT64_MAX;
+
+  /// The row-major offset of the next row that has entries.
+  int64_t next() const { return taken < offsets.size() ? offsets[taken] : none; }
+
+  Row take(int64_t offset) {
+    size_t first = taken;
+    while (next() == offset)
+      ++taken;
+    return Row(symbols).subspan(first, taken - first);
+  }
+
+  Symbols symbols;
+  std::vector<int64_t> offsets; ///< Of each symbol's row.
+  size_t taken = 0;
+};
+
+/// Calls `visit` with each offset at which either has entries, and the two rows there.
+template <typename Visit>
+void forEachPair(RowQueue a, RowQueue b, Visit visit) {
+  while (a.next() != RowQueue::none || b.next() != RowQueue::none) {
+    int64_t offset = std::min(a.next(), b.next());
+    visit(offset, a.take(offset), b.take(offset));
+  }
+}
+
 /// A dense tensor, or the three parts of a sparse one.
 struct RowSource {
   const Tensor &values() const { return parts[parts.size() / 2]; }
@@ -67,40 +96,61 @@ struct RowSource {
     return shape;
   }
 
-  /// The rows that have entries, by their row-major offsets in `outer`.
-  std::map<int64_t, Row> rows(const Alphabet &alphabet, const Shape &outer, bool validates) const {
-    Row symbols = alphabet.symbolsOf(values());
-    std::map<int64_t, Row> found;
+  RowQueue rows(const Alphabet &alphabet, const Shape &outer, bool validates) const {
+    RowQueue queue{alphabet.symbolsOf(values())};
+    int64_t count = std::ssize(queue.symbols);
     elementCount(outer);
     if (parts.size() == 1) {
-      int64_t width = parts[0].shape.back();
-      for (int64_t start = 0; start < std::ssize(symbols); start += width)
-        found.emplace_hint(found.end(), start / width,
-                           Row(&symbols[start], &symbols[start] + width));
-      return found;
+      for (int64_t row = 0; std::ssize(queue.offsets) < count; ++row)
+        queue.offsets.insert(queue.offsets.end(), parts[0].shape.back(), row);
+      return queue;
     }
-    SparseIndices indices(parts[0], std::ssize(symbols), parts[2].size());
-    indices.requireInside(validates ? widened<int64_t>(parts[2]) : joined(outer, {{INT64_MAX}}));
-    for (int64_t entry = 0; entry < indices.size(); ++entry) {
-      if (validates && entry > 0 &&
-          !std::ranges::lexicographical_compare(indices[entry - 1], indices[entry]))
+    SparseIndices indices(parts[0], count, parts[2].size());
+    queue.offsets = indices.offsetsIn(outer);
+    Shape shape = widened<int64_t>(parts[2]);
+    int64_t width = validates ? shape.back() : INT64_MAX;
+    std::pair<int64_t, int64_t> previous(-1, 0);
+    for (int64_t entry = 0; entry < count; ++entry) {
+      std::pair place(queue.offsets[entry], indices[entry].back());
+      if (place.second < 0 || place.second >= width)
+        indices.requireInside(shape);
+      if (validates && !(std::exchange(previous, place) < place))
         fail(Fault::Run, "the index [{}] is repeated or out of order",
              fmt::join(indices[entry], ", "));
-      int64_t offset = 0;
-      for (size_t axis = 0; axis < outer.size(); ++axis)
-        offset = offset * outer[axis] + indices[entry][axis];
-      found.try_emplace(found.end(), offset)->second.push_back(symbols[entry]);
     }
-    return found;
+    if (validates || std::ranges::is_sorted(queue.offsets))
+      return queue;
+    std::vector<int64_t> order = firstIntegers(count);
+    std::ranges::sort(order, {}, [&](int64_t at) { return std::pair(queue.offsets[at], at); });
+    RowQueue sorted;
+    for (int64_t entry : order) {
+      sorted.symbols.push_back(queue.symbols[entry]);
+      sorted.offsets.push_back(queue.offsets[entry]);
+    }
+    return sorted;
   }
 
   std::span<const Tensor> parts;
 };
 
-Row &asSet(Row &row) {
-  std::ranges::sort(row);
-  row.erase(std::ranges::unique(row).begin(), row.end());
-  return row;
+/// Sorts the row, and gives its distinct symbols.
+Row asSet(Row row) {
+  // In a short row, counting the smaller ones has no branch to mispredict.
+  constexpr size_t shortRow = 24;
+  if (row.size() <= shortRow) {
+    std::array<int64_t, shortRow> given{};
+    std::ranges::copy(row, given.begin());
+    // Equal symbols get one place, and the places after it are filled below.
+    std::ranges::fill(row, INT64_MIN);
+    for (int64_t symbol : Row(given).first(row.size()))
+      row[std::ranges::count_if(Row(given).first(row.size()),
+                                [&](int64_t other) { return other < symbol; })] = symbol;
+    for (size_t at = 1; at < row.size(); ++at)
+      row[at] = std::max(row[at], row[at - 1]);
+  } else {
+    std::ranges::sort(row);
+  }
+  return {row.begin(), std::ranges::unique(row).begin()};
 }
 
 /// The first input has `firstParts` parts, and the second has the rest.
@@ -118,29 +168,28 @@ KernelMaker setOperation(size_t firstParts) {
         fail(Fault::Run, "its sets are arranged as {} and as {}", describe(outer),
              describe(b.outerShape()));
       Alphabet alphabet({a.values(), b.values()});
-      std::map<int64_t, Row> first = a.rows(alphabet, outer, validates),
-                             second = b.rows(alphabet, outer, validates);
-      if (name == "b-a")
-        first.swap(second);
-      for (const auto &[offset, row] : second)
-        first.try_emplace(offset);
-      Row indices, symbols, index(outer.size() + 1);
+      Symbols indices, symbols, index(outer.size() + 1);
       int64_t widest = 0;
-      for (auto &[offset, row] : first) {
+      bool isUnion = name == "union", isIntersection = name == "intersection";
+      RowQueue first = a.rows(alphabet, outer, validates),
+               second = b.rows(alphabet, outer, validates);
+      if (name == "b-a")
+        std::swap(first, second);
+      forEachPair(std::move(first), std::move(second), [&](int64_t offset, Row ofA, Row ofB) {
         int64_t before = std::ssize(symbols);
-        const Row &x = asSet(row), &y = asSet(second[offset]);
-        if (name == "union")
+        Row x = asSet(ofA), y = asSet(ofB);
+        if (isUnion)
           std::ranges::set_union(x, y, std::back_inserter(symbols));
-        else if (name == "intersection")
+        else if (isIntersection)
           std::ranges::set_intersection(x, y, std::back_inserter(symbols));
         else
           std::ranges::set_difference(x, y, std::back_inserter(symbols));
         for (int64_t axis = std::ssize(outer) - 1, rest = offset; axis >= 0; rest /= outer[axis--])
           index[axis] = rest % outer[axis];
         for (index.back() = 0; index.back() < std::ssize(symbols) - before; ++index.back())
-          indices.insert(indices.end(), index.begin(), index.end());
+          std::ranges::copy(index, std::back_inserter(indices));
         widest = std::max(widest, index.back());
-      }
+      });
       outer.push_back(widest);
       return {indexMatrix(std::move(indices), std::ssize(outer)), alphabet.valuesOf(symbols),
               indexVector(outer)};
@@ -152,21 +201,30 @@ Kernel setSizes(const Attributes &attributes) {
   return [validates = attributes.flag("validate_indices")](const Call &call) -> Results {
     RowSource sets{call.inputs};
     Tensor sizes = Tensor::zeros(DType::Int32, sets.outerShape());
-    for (auto &[offset, row] : sets.rows(Alphabet({sets.values()}), sizes.shape, validates))
-      static_cast<int32_t *>(sizes.data)[offset] = static_cast<int32_t>(asSet(row).size());
+    forEachPair(sets.rows(Alphabet({sets.values()}), sizes.shape, validates), {},
+                [&](int64_t offset, Row row, Row) {
+                  static_cast<int32_t *>(sizes.data)[offset] =
+                      static_cast<int32_t>(asSet(row).size());
+                });
     return {sizes};
   };
 }
 
-int64_t levenshteinDistance(const Row &a, const Row &b) {
-  Row costs = firstIntegers(std::ssize(b) + 1);
-  for (int64_t symbol : a) {
-    int64_t diagonal = costs[0]++;
-    for (size_t at = 1; at < costs.size(); ++at)
-      diagonal = std::exchange(costs[at], std::min({costs[at] + 1, costs[at - 1] + 1,
-                                                    diagonal + (symbol != b[at - 1])}));
+/// `costs` is only room to work in.
+int64_t levenshteinDistance(Row a, Row b, std::vector<int64_t> &costs) {
+  costs.resize(b.size());
+  std::iota(costs.begin(), costs.end(), 1);
+  int64_t cost = std::ssize(b);
+  for (int64_t taken = 0; int64_t symbol : a) {
+    int64_t diagonal = taken++;
+    cost = taken;
+    for (size_t at = 0; at < b.size(); ++at) {
+      int64_t above = costs[at];
+      costs[at] = cost = std::min(cost + 1, std::min(above + 1, diagonal + (symbol != b[at])));
+      diagonal = above;
+    }
   }
-  return costs.back();
+  return cost;
 }
 
 Kernel editDistances(const Attributes &attributes) {
@@ -178,14 +236,14 @@ Kernel editDistances(const Attributes &attributes) {
     std::ranges::transform(outer, other, outer.begin(), std::ranges::max);
     Tensor distances = Tensor::zeros(DType::Float32, outer);
     Alphabet alphabet({guesses.values(), truths.values()});
-    std::map<int64_t, Row> guessed = guesses.rows(alphabet, outer, /*validates=*/false),
-                           wanted = truths.rows(alphabet, outer, /*validates=*/false);
-    for (const auto &[offset, row] : guessed)
-      wanted.try_emplace(offset);
-    for (const auto &[offset, truth] : wanted)
-      static_cast<float *>(distances.data)[offset] =
-          static_cast<float>(levenshteinDistance(guessed[offset], truth)) /
-          (normalizes ? static_cast<float>(truth.size()) : 1);
+    std::vector<int64_t> costs;
+    forEachPair(guesses.rows(alphabet, outer, /*validates=*/false),
+                truths.rows(alphabet, outer, /*validates=*/false),
+                [&](int64_t offset, Row guess, Row truth) {
+                  static_cast<float *>(distances.data)[offset] =
+                      static_cast<float>(levenshteinDistance(guess, truth, costs)) /
+                      (normalizes ? static_cast<float>(truth.size()) : 1);
+                });
     return {distances};
   };
 }

@@ -22,16 +22,24 @@ Tensor matrixOf(std::vector<int64_t> numbers, int64_t rows, int64_t columns) {
   return matrix;
 }
 
-/// Merges two ordered lists. For each index, its entry in each list, or `noEntry`.
-std::vector<std::array<int64_t, 2>> merged(const SparseIndices &a, const SparseIndices &b) {
-  std::vector<std::array<int64_t, 2>> pairs;
-  for (int64_t i = 0, j = 0; i < a.size() || j < b.size();) {
-    auto precedes = std::ranges::lexicographical_compare;
-    bool takesA = j == b.size() || (i < a.size() && !precedes(b[j], a[i]));
-    bool takesB = i == a.size() || (j < b.size() && !precedes(a[i], b[j]));
-    pairs.push_back({takesA ? i++ : noEntry, takesB ? j++ : noEntry});
+/// Merges two ordered lists. Calls `visit` for each index, with its entry in each or `noEntry`.
+template <typename Visit>
+void merge(const SparseIndices &a, const SparseIndices &b, Visit visit) {
+  int64_t i = 0, j = 0;
+  while (i < a.size() && j < b.size()) {
+    // Which list is ahead cannot be predicted, so this has no branch on it.
+    int order = 0;
+    Index x = a[i], y = b[j];
+    for (size_t axis = x.size(); axis-- > 0;)
+      order = x[axis] == y[axis] ? order : (x[axis] > y[axis]) - (x[axis] < y[axis]);
+    visit(order <= 0 ? i : noEntry, order >= 0 ? j : noEntry);
+    i += order <= 0;
+    j += order >= 0;
   }
-  return pairs;
+  for (; i < a.size(); ++i)
+    visit(i, noEntry);
+  for (; j < b.size(); ++j)
+    visit(noEntry, j);
 }
 
 enum class Combination : uint8_t { Sum, Maximum, Minimum };
@@ -55,11 +63,13 @@ KernelMaker combine(Combination how) {
         b(call[3], call[4].size(), shape.size());
     double least = how == Combination::Sum ? numberIn<double>(call[6]) : 0;
     std::vector<int64_t> indices;
+    indices.reserve(call[0].size() + call[3].size());
     Tensor values;
     withWideType(call[1].dtype, [&]<typename W>(W) {
       std::vector<W> first = widened<W>(call[1]), second = widened<W>(call[4]), kept;
       Tensor rounded = Tensor::allocate(call[1].dtype, {});
-      for (auto [i, j] : merged(a, b)) {
+      kept.reserve(a.size() + b.size());
+      merge(a, b, [&](int64_t i, int64_t j) {
         W x = i == noEntry ? W() : first[i], y = j == noEntry ? W() : second[j];
         W value = i == noEntry ? y : j == noEntry ? x : x + y;
         if constexpr (!std::is_same_v<W, Complex>)
@@ -68,12 +78,12 @@ KernelMaker combine(Combination how) {
         if (how == Combination::Sum && i != noEntry && j != noEntry) {
           narrow<W>({&value, 1}, rounded);
           if (!(least <= magnitudeOf(numberIn<W>(rounded))))
-            continue;
+            return;
         }
-        Index index = i == noEntry ? b[j] : a[i];
-        indices.insert(indices.end(), index.begin(), index.end());
+        for (int64_t number : i == noEntry ? b[j] : a[i])
+          indices.push_back(number);
         kept.push_back(value);
-      }
+      });
       values = narrowed(kept, call[1].dtype, {std::ssize(kept)});
     });
     Results results = {indexMatrix(std::move(indices), shape.size()), values};
@@ -88,9 +98,10 @@ KernelMaker combine(Combination how) {
 Tensor valuesAt(const Tensor &wanted, const SparseIndices &present, const Tensor &values) {
   Tensor found = Tensor::zeros(values.dtype, {wanted.shape[0]});
   RowCopier copy(values, found);
-  for (auto [to, from] : merged(indicesIn(wanted), present))
+  merge(indicesIn(wanted), present, [&](int64_t to, int64_t from) {
     if (to != noEntry && from != noEntry)
       copy(from, to);
+  });
   return found;
 }
 
@@ -195,15 +206,7 @@ KernelMaker reduceSparse(Combination how, bool givesSparse) {
       if (givesSparse)
         return {indices, totals, indexVector(groups.shape)};
       Tensor dense = Tensor::zeros(totals.dtype, groups.shape);
-      SparseIndices places = indicesIn(indices);
-      places.requireInside(groups.shape);
-      RowCopier copy(totals, dense, 1);
-      for (int64_t group = 0; group < groups.size(); ++group) {
-        int64_t offset = 0;
-        for (int64_t axis = 0; axis < rank; ++axis)
-          offset = offset * groups.shape[axis] + places[group][axis];
-        copy(group, offset);
-      }
+      RowCopier(totals, dense, 1).scatter(indicesIn(indices).offsetsIn(groups.shape));
       return {dense};
     };
   };

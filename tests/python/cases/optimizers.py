@@ -90,6 +90,15 @@ def _(op, dtype):
             len(SLOTS.intersection(names)),
             tolerance=8,
         )
+    if "lr_power" in names:
+        yield updating(
+            op,
+            getattr(ops, "Resource" + name_of(op).removeprefix("Resource")),
+            lambda op, *xs: op(**dict(zip(names[:-1], xs, strict=True)), lr_power=-0.5),
+            [value(*item) for item in enumerate(names[:-1])],
+            len(SLOTS.intersection(names)),
+            tolerance=8,
+        )
 
 
 @case("AssignAddVariableOp AssignSubVariableOp AssignAdd AssignSub", ["float32", "int64"])

@@ -164,6 +164,10 @@ def _(op, dtype):
 @case("SetSize", ["int32"])
 def _(op, dtype):
     yield call(lambda *xs: positional(op)(*xs, SHAPE), INDICES, np.int32([1, 1, 2, 3, 2, 0]))
+    # Short rows and long ones are sorted in different ways.
+    indices = np.argwhere(np.tri(40)[::3])
+    values = sample(dtype, len(indices), low=-9, high=9)
+    yield call(lambda *xs: positional(op)(*xs, [14, 40]), indices, values)
 
 
 @failure("sizes", SHUFFLED, sample("int32", 6))

@@ -1,16 +1,16 @@
-"""Special functions that run on the host. TensorFlow's own are less exact in places."""
+"""Special functions. TensorFlow's own are less exact in places."""
 
 import numpy as np
 import tensorflow as tf
 
-from differential import sample
+from differential import MODES, sample
 from op_cases import HOST_MODES, Call, case, ops, positional
 
 EDGES = [0, 1, 2, np.nan, np.inf, -np.inf]
 POINTS = np.r_[EDGES, np.geomspace(1e-6, 80, 90), -np.geomspace(1e-3, 30, 20)]
 
 
-def in_both_widths(op, *inputs, tolerance=100):
+def in_both_widths(op, *inputs, tolerance=100, modes=HOST_MODES):
     """float32 is held to TensorFlow's float64."""
 
     def function(*xs, through="float32"):
@@ -18,9 +18,7 @@ def in_both_widths(op, *inputs, tolerance=100):
         return positional(op)(*xs), tf.cast(narrow, "float32")
 
     inputs = [np.array(x, "float64") for x in inputs]
-    return Call(
-        function, inputs, lambda *xs: function(*xs, through="float64"), tolerance, HOST_MODES
-    )
+    return Call(function, inputs, lambda *xs: function(*xs, through="float64"), tolerance, modes)
 
 
 @case(
@@ -30,7 +28,7 @@ def in_both_widths(op, *inputs, tolerance=100):
 )
 def _(op, dtype):
     # TensorFlow's Y1(0) is -inf in float64, but NaN in float32.
-    yield in_both_widths(op, POINTS[op is ops.BesselY1 :], tolerance=2)
+    yield in_both_widths(op, POINTS[op is ops.BesselY1 :], tolerance=2, modes=MODES)
 
 
 @case("Betainc", ["float64"])

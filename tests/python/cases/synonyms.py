@@ -6,7 +6,7 @@ import tensorflow as tf
 from cases.optimizers import after_resource_update
 from cases.strings import call, texts
 from differential import sample
-from op_cases import Call, case, failure, ops, positional
+from op_cases import Call, awkward, case, failure, ops, positional
 
 FLOAT = ["float32"]
 
@@ -119,14 +119,14 @@ def _(op, dtype):
     yield call(function, np.maximum(sample(dtype, 4, 5), 0), sample(dtype, 3, 5))
 
 
-@case("NthElement", ["float32", "int32"])
+@case("NthElement", ["float32", "float64", "float16", "int32", "int64", "int8", "uint32"])
 def _(op, dtype):
-    yield call(
-        lambda x: [
-            op(input=x, n=n, reverse=flag) for n, flag in [(0, False), (7, False), (3, True)]
-        ],
-        sample(dtype, 2, 3, 19),
-    )
+    def function(x):
+        places = [(0, False), (7, False), (3, True), (0, True), (20, True)]
+        return [op(input=x, n=n, reverse=flag) for n, flag in places] + [op(input=x[0], n=9)]
+
+    x = awkward(dtype)
+    yield Call(function, [np.where(x == x, x, x[0, -1])])
 
 
 @case("ApproxTopK", FLOAT)

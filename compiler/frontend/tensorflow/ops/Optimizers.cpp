@@ -106,7 +106,11 @@ Results ftrl(const Step &s) {
              "expected a positive lr, no negative l1 or l2, and no positive lr_power, but they "
              "are {0}, {1}, {2} and {3}",
              {s["lr"], s["l1"], s["l2"], s["lr_power"]});
-  auto power = [&](const Array &x) { return apply(Function::Pow, {x, -s["lr_power"]}); };
+  auto exponent = dyn_cast_or_null<FloatAttr>(hr::splatOf(s["lr_power"].value()));
+  bool isRoot = exponent && exponent.getValueAsDouble() == -0.5;
+  auto power = [&](const Array &x) {
+    return isRoot ? sqrt(x) : apply(Function::Pow, {x, -s["lr_power"]});
+  };
   // With `multiply_linear_by_lr`, every term is that many times larger.
   bool isScaled = s.flag("multiply_linear_by_lr");
   auto times = [&](const Array &x) { return isScaled ? x * s["lr"] : x; };

@@ -183,12 +183,10 @@ public:
             from};
   }
 
-  // The pixels on either side of each new one, and what lies between them along `axis`.
+  // The pixels on either side of each new one, and how far it lies from the first.
   Array lowPixels() const { return pixelsAt(floor(exact)); }
   Array highPixels() const { return pixelsAt(ceil(exact)); }
-  Array interpolate(const Array &low, const Array &high, int64_t axis) const {
-    return low + (high - low) * perChannel(exact - floor(exact), low, axis);
-  }
+  Array fractions() const { return exact - floor(exact); }
 
   Blend cubical() const {
     // TensorFlow looks the weights up in a table with this many steps to a pixel.
@@ -248,6 +246,24 @@ Sizes resizedShape(const TfOp &op) {
   return joined({op[0].size(0), givenSizes(op), op[0].size(3)});
 }
 
+Array interpolate(const Array &low, const Array &high, const Array &fractions, int64_t axis) {
+  return low + (high - low) * perChannel(fractions, low, axis);
+}
+
+/// Between the pixels of two images. A few channels would not fill a vector, so then each row is
+/// one run, with a fraction for each of its elements.
+Array interpolateColumns(const Array &left, const Array &right, const Array &fractions) {
+  constexpr int64_t manyChannels = 8;
+  int64_t channels = left.size(3).number().value_or(manyChannels);
+  if (channels < 2 || channels >= manyChannels)
+    return interpolate(left, right, fractions, 2);
+  Sizes runs = {left.size(0), left.size(1), left.size(2) * channels};
+  Array columns = iota(left.builder(), DType::Int32, runs[2]) / static_cast<double>(channels);
+  return reshape(
+      interpolate(reshape(left, runs), reshape(right, runs), gather(fractions, columns, 0), 2),
+      left.shape());
+}
+
 /// Along the columns first, as TensorFlow rounds.
 Array resizeBilinear(const TfOp &op) {
   Resize resize(op);
@@ -255,8 +271,9 @@ Array resizeBilinear(const TfOp &op) {
   NeededRows needed(op[0], concat({resize.rows.lowPixels(), resize.rows.highPixels()}, 0));
   Array left = convert(needed.pick(resize.columns.lowPixels()), DType::Float32);
   Array right = convert(needed.pick(resize.columns.highPixels()), DType::Float32);
-  Array x = resize.columns.interpolate(left, right, 2), upper = needed.wantedOf(x, 0, shape[1]);
-  return reshape(resize.rows.interpolate(upper, needed.wantedOf(x, shape[1], shape[1]), 1), shape);
+  Array x = interpolateColumns(left, right, resize.columns.fractions());
+  Array upper = needed.wantedOf(x, 0, shape[1]), lower = needed.wantedOf(x, shape[1], shape[1]);
+  return reshape(interpolate(upper, lower, resize.rows.fractions(), 1), shape);
 }
 
 Array resizeNearest(const TfOp &op) {

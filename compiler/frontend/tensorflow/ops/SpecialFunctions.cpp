@@ -94,25 +94,6 @@ Array narrowNormalQuantile(const Array &p) {
   return (p * 2 - 1) * inverseErfOverX(p * (1 - p) * 4) * sqrt2;
 }
 
-/// exp(-|x|) * I0(x)
-Array scaledBessel(const Array &x) {
-  Array size = abs(x);
-  return polynomial(1 - 12 / (size + 6),
-                    {0.440934120905444,     -0.08578174488359859,   0.09198279795557741,
-                     -0.10517482256688557,  0.1270309214362938,     -0.14749528337667522,
-                     0.13236796876718124,   -0.04361876603789516,   -0.08733631351664073,
-                     0.13158747410114233,   -0.01854100915322775,   -0.09420499960181819,
-                     0.025456669392151503,  0.08293255088834242,    -0.010621928111458429,
-                     -0.07384935583533282,  -0.022115695053166483,  0.05637723172279734,
-                     0.05983858842028165,   -0.017424438621706725,  -0.08950657027671333,
-                     -0.037241884179949225, 0.09658586869779004,    0.08516207383199215,
-                     -0.07884193511009263,  -0.10138584496006306,   0.04837106915867408,
-                     0.08174089189995372,   -0.021628324188091012,  -0.04600110428423784,
-                     0.006626328987415939,  0.017446102877552494,   -0.0012351178841952918,
-                     -0.004025421753920361, 0.00010369977349243603, 0.0004284809810249829}) /
-         sqrt(size + 1);
-}
-
 using Formula = Array (*)(const Array &);
 
 /// The formulas suffer from cancellation, so they are computed in float64 for every type, unless
@@ -134,8 +115,6 @@ OpDefs specialOps() {
       special("Digamma", digamma),
       special("Erfinv", inverseErf, narrowInverseErf),
       special("Ndtri", normalQuantile, narrowNormalQuantile),
-      special("BesselI0e", scaledBessel),
-      special("BesselI0", [](const Array &x) { return scaledBessel(x) * exp(abs(x)); }),
   };
 }
 

@@ -1,7 +1,9 @@
 // Order statistics and histograms.
 
+#include "compiler/frontend/BitFields.h"
 #include "compiler/frontend/tensorflow/ops/Formulas.h"
 #include "compiler/frontend/tensorflow/ops/OpTable.h"
+#include "compiler/frontend/tensorflow/split/ControlFlowBuilder.h"
 #include "compiler/ir/builder/Indexing.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -11,8 +13,36 @@ namespace {
 
 using format::Relation;
 
+/// The largest unsigned key that `count` of each row reach. It is found a bit at a time, from the
+/// highest, which takes linear time and whole vectors where a sort would not.
+Array keyReachedBy(const TfOp &op, const Array &keys, const Size &count) {
+  GraphBuilder &builder = op.builder();
+  int64_t last = keys.rank() - 1, width = static_cast<int64_t>(widthOf(keys.dtype()));
+  Sizes rows(ArrayRef(keys.shape()).drop_back());
+  Provenance provenance = builder.provenance();
+  auto stepIn = [&](ArrayRef<Array> carried) { return builder.readSizes(carried[1].value())[0]; };
+  Array found = buildLoop(
+      builder, op.source(),
+      {zeros(builder, keys.dtype(), rows), sizeScalar(builder, DType::Int32, 0)},
+      [&](ArrayRef<Array> carried) { return isBelow(stepIn(carried), width); },
+      [&](ArrayRef<Array> carried) {
+        builder.setProvenance(provenance);
+        Size step = stepIn(carried);
+        Array tried = carried[0] | (1 << sizeScalar(builder, keys.dtype(), width - 1 - step));
+        Array reaches = keys >= reshape(tried, joined({rows, Size(1)}));
+        Array isReached = reduce(Function::Add, convert(reaches, DType::Int32), last) >=
+                          sizeScalar(builder, DType::Int32, count);
+        return SmallVector<Array>{select(isReached, tried, carried[0]),
+                                  sizeScalar(builder, DType::Int32, step + 1)};
+      })[0];
+  builder.setProvenance(provenance);
+  return requireShape(found, rows, "the keys");
+}
+
+/// NaN counts as the largest.
 Array nthElement(const TfOp &op) {
-  Array x = op[0];
+  requireType(op[0], Reals);
+  Array x = convert(op[0], accumulatorOf(op[0].dtype()));
   int64_t last = x.axis(-1);
   requireRank(op[1], 0, "n");
   Size n = op.size(1);
@@ -20,8 +50,19 @@ Array nthElement(const TfOp &op) {
   op.builder().require(Relation::AtMost, n + 1, x.size(last), "there is no element {2} among {1}",
                        {n});
   Size count = op.flag("reverse") ? n + 1 : x.size(last) - n;
-  Array place = sliceAxis(positionsOfLargest(x, count), last, count - 1, 1);
-  return reshape(gather(x, place, last, last), ArrayRef(x.shape()).drop_back());
+
+  // Inverting some bits makes keys that are ordered as the numbers are.
+  bool isFloat = isIn(x.dtype(), Floats);
+  Array bits = bitsOf(isFloat ? replaceNan(x, NAN) : x);
+  Array all = bitPattern(op.builder(), bits.dtype(), ~uint64_t{0});
+  Array sign = bits.scalar(1) << (widthOf(bits.dtype()) - 1);
+  auto inverted = [&](const Array &word, const Array &isNegative) {
+    if (isIn(x.dtype(), UnsignedInts))
+      return word;
+    return apply(Function::Xor, {word, isFloat ? select(isNegative, all, sign) : sign});
+  };
+  Array key = keyReachedBy(op, inverted(bits, bits >= sign), count);
+  return convert(bitcast(inverted(key, key < sign), x.dtype()), op[0].dtype());
 }
 
 /// The exact answer meets any target for the recall, and is what TensorFlow's CPU gives too.

@@ -186,7 +186,6 @@ OpDefs algebraOps() {
        },
        {{"adjoint", false}, {"lower", true}}},
       {"MatrixSquareRoot", unary, squareToSquare},
-      {"MatrixSolveLs", "matrix, rhs, l2_regularizer -> output:T", leastSquares, {{"fast", true}}},
       {"TridiagonalSolve",
        "diagonals, rhs -> output:T",
        [](const TfOp &op) { return solveBanded(op, /*broadcasts=*/false); },
@@ -234,13 +233,15 @@ Array multiplyTridiagonal(const TfOp &op) {
   return diagonal(1) * op[3] + shifted(0, edge, 0) + shifted(2, 0, edge);
 }
 
-OpDefs vectorOps() {
+/// Least squares leaves only its factors and solves to the host.
+OpDefs compiledAlgebraOps() {
   return {
+      {"MatrixSolveLs", "matrix, rhs, l2_regularizer -> output:T", leastSquares, {{"fast", true}}},
       {"Cross", "a, b -> product:T", cross},
       {"TridiagonalMatMul", "superdiag, maindiag, subdiag, rhs -> output:T", multiplyTridiagonal}};
 }
 
-const OpFamily onHost(Tier::Host, algebraOps), compiled(Tier::All, vectorOps);
+const OpFamily onHost(Tier::Host, algebraOps), compiled(Tier::All, compiledAlgebraOps);
 
 } // namespace
 } // namespace headrace

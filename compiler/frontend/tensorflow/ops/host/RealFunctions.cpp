@@ -26,10 +26,6 @@ OpDefs realFunctionOps() {
                  {"RandomGammaGrad", "alpha, sample -> output:T", onEachNumber}};
   for (StringRef name : {"Igamma", "Igammac", "IgammaGradA", "Polygamma"})
     rows.emplace_back(name, "a, x -> z:T", onEachNumber);
-  for (StringRef name : {"BesselI1", "BesselI1e", "BesselJ0", "BesselJ1", "BesselK0", "BesselK0e",
-                         "BesselK1", "BesselK1e", "BesselY0", "BesselY1", "Dawsn", "Expint",
-                         "FresnelCos", "FresnelSin", "Spence"})
-    rows.emplace_back(name, "x -> y:T", onEachNumber);
   return rows;
 }
 

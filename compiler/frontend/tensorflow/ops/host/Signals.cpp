@@ -145,10 +145,6 @@ OpDefs signalOps() {
       realTransform("IRFFT", 1, true),
       realTransform("IRFFT2D", 2, true),
       realTransform("IRFFT3D", 3, true),
-      transformOfAxes("FFTND", "FFT"),
-      transformOfAxes("IFFTND", "IFFT"),
-      transformOfAxes("RFFTND", "RFFT"),
-      transformOfAxes("IRFFTND", "IRFFT"),
       {"DecodeWav",
        "contents -> audio:float32, sample_rate:int32",
        decodeWav,
@@ -167,7 +163,13 @@ OpDefs signalOps() {
   };
 }
 
-const OpFamily signalFamily(Tier::Host, signalOps);
+/// The transposes around their host kernels are compiled.
+OpDefs mixedSignalOps() {
+  return {transformOfAxes("FFTND", "FFT"), transformOfAxes("IFFTND", "IFFT"),
+          transformOfAxes("RFFTND", "RFFT"), transformOfAxes("IRFFTND", "IRFFT")};
+}
+
+const OpFamily signalFamily(Tier::Host, signalOps), mixedSignalFamily(Tier::All, mixedSignalOps);
 
 } // namespace
 } // namespace headrace
