@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=2, help="for Headrace's figures")
     parser.add_argument("--seconds", type=float, default=1.5, help="for each figure")
-    parser.set_defaults(measure="ms", cpu="native", timeout=120)
+    parser.set_defaults(measure="ms", cpu="native", sizes="exact", timeout=120)
     options = parser.parse_args()
     # JAX starts a thread for each core that it may use.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
