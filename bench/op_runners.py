@@ -66,7 +66,7 @@ class Runner:
     def __init__(self, engine: str, run: Callable[[list[Array]], list[Array]], feeds: list[Array]):
         self.engine, self.run, self.feeds = engine, run, feeds
         self.outputs: list[Array] = []  # The right ones.
-        self.whole = self.overhead = self.least = math.inf
+        self.whole = self.overhead = math.inf
         self.peak_bytes = 0
 
     def call(self) -> list[Array]:
@@ -86,8 +86,11 @@ class Runner:
         """The least time so far, after some more calls."""
         self.whole = min(self.whole, least_seconds(self.call))
         self.overhead = min(self.overhead, passing(self, self.outputs))
-        self.least = self.without_overhead(self.whole)
         return self.least
+
+    @property
+    def least(self) -> float:
+        return self.without_overhead(self.whole)
 
     def cold_seconds(self) -> float:
         times = []

@@ -106,18 +106,13 @@ struct RowSource {
       return queue;
     }
     SparseIndices indices(parts[0], count, parts[2].size());
+    indices.requireInside(validates ? widened<int64_t>(parts[2]) : joined(outer, {{INT64_MAX}}));
     queue.offsets = indices.offsetsIn(outer);
-    Shape shape = widened<int64_t>(parts[2]);
-    int64_t width = validates ? shape.back() : INT64_MAX;
-    std::pair<int64_t, int64_t> previous(-1, 0);
-    for (int64_t entry = 0; entry < count; ++entry) {
-      std::pair place(queue.offsets[entry], indices[entry].back());
-      if (place.second < 0 || place.second >= width)
-        indices.requireInside(shape);
-      if (validates && !(std::exchange(previous, place) < place))
+    auto placeOf = [&](int64_t at) { return std::pair(queue.offsets[at], indices[at].back()); };
+    for (int64_t entry = 1; validates && entry < count; ++entry)
+      if (placeOf(entry) <= placeOf(entry - 1))
         fail(Fault::Run, "the index [{}] is repeated or out of order",
              fmt::join(indices[entry], ", "));
-    }
     if (validates || std::ranges::is_sorted(queue.offsets))
       return queue;
     std::vector<int64_t> order = firstIntegers(count);

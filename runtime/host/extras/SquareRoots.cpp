@@ -20,7 +20,7 @@ std::optional<SchurForm> schurFormOf(const Matrix<Complex> &matrix) {
   return SchurForm{schur.matrixU(), schur.matrixT()};
 }
 
-/// The real form takes a third of the time. It keeps a block of two rows for each pair of complex
+/// The real form is much cheaper to find. It keeps a block of two rows for each pair of complex
 /// eigenvalues, which a rotation onto an eigenvector of the block makes triangular.
 std::optional<SchurForm> schurFormOf(const Matrix<double> &matrix) {
   Eigen::RealSchur<Matrix<double>> schur(matrix);
