@@ -5,6 +5,7 @@ and automatic layouts against those that an expert would write. It exits with 1 
 import argparse
 import functools
 import math
+import statistics
 import sys
 import tempfile
 import time
@@ -22,6 +23,8 @@ Report = dict[str, Any]
 AUTOMATIC = {"auto": {"*": "auto"}}
 LAYERS, WIDTH, HEADS, LENGTH = 4, 256, 8, 128
 MOST_SHARE, MOST_HELD, MOST_LOSS, MOST_PLANNING_SECONDS = 1.1, 1.5, 1.1, 60
+# A shared machine changes speed every few seconds, so plans take many short turns.
+ROUNDS = 15
 
 
 def explain(step: Step, batch: int, length: int | None = None, **options: Any) -> Report:
@@ -143,8 +146,11 @@ def check_measurements(steps: dict[str, tuple[Step, int]], seconds: float) -> bo
             model = headrace.load(step.path, mesh="d=2", layouts=layouts, specialize="always")
             calls[label] = functools.partial(model, **inputs)
             calls[label]()
-        rounds = [{k: median_seconds(call, seconds) for k, call in calls.items()} for _ in range(3)]
-        times = {label: min(each_round[label] for each_round in rounds) for label in calls}
+        rounds = [
+            {label: median_seconds(call, seconds) for label, call in calls.items()}
+            for _ in range(ROUNDS)
+        ]
+        times = {label: statistics.median(it[label] for it in rounds) for label in calls}
         worst = max(worst, print_comparison(name, times))
     return worst <= MOST_LOSS
 
@@ -182,7 +188,7 @@ def main() -> None:
     parts = ["shares", "memory", "predicted", "measured", "planning", "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", type=lambda text: text.split(","), default=parts)
-    parser.add_argument("--seconds", type=float, default=0.7, help="for each plan in each round")
+    parser.add_argument("--seconds", type=float, default=0.2, help="for each plan in each round")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)

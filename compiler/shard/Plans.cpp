@@ -18,6 +18,20 @@ bool isOperandOfLayer(Value value, int depth = 4) {
   });
 }
 
+/// The classes along which some product is a batch of separate ones, as attention is along its
+/// heads.
+DenseSet<unsigned> batchClassesOf(func::FuncOp function, LayoutGraph &graph,
+                                  const llvm::IntEqClasses &classes) {
+  DenseSet<unsigned> batched;
+  function.walk([&](hr::ContractOp product) {
+    for (int64_t dim : llvm::seq(product.getType().getRank()))
+      if (llvm::is_contained(product.getLhsLabels(), dim) &&
+          llvm::is_contained(product.getRhsLabels(), dim))
+        batched.insert(classes[graph.slotOf(product).firstDim + dim]);
+  });
+  return batched;
+}
+
 } // namespace
 
 PlanSpace::PlanSpace(func::FuncOp function, bool isPortable)
@@ -31,7 +45,7 @@ PlanSpace::PlanSpace(func::FuncOp function, bool isPortable)
     if (axis.size > 1 && (reserved >> index & 1) == 0)
       axes.push_back(static_cast<int32_t>(index));
   findSources(function);
-  rankClasses();
+  rankClasses(function);
 }
 
 void PlanSpace::findSources(func::FuncOp function) {
@@ -52,7 +66,7 @@ void PlanSpace::findSources(func::FuncOp function) {
       sources.push_back({std::nullopt, name, slot, !weights.contains(name)});
 }
 
-void PlanSpace::rankClasses() {
+void PlanSpace::rankClasses(func::FuncOp function) {
   llvm::IntEqClasses classes = graph.dimensionClasses();
   std::vector<double> covered(classes.getNumClasses());
   for (const LayoutGraph::Slot &slot : graph.allSlots())
@@ -97,8 +111,10 @@ void PlanSpace::rankClasses() {
   std::ranges::sort(ofInputs, {}, [&](unsigned each) {
     return std::tuple(members[each].front().second > 0, -covered[each], each);
   });
-  std::ranges::sort(ofWeights, {},
-                    [&](unsigned each) { return std::pair(members[each].size(), each); });
+  DenseSet<unsigned> batched = batchClassesOf(function, graph, classes);
+  std::ranges::sort(ofWeights, {}, [&](unsigned each) {
+    return std::tuple(!batched.contains(each), members[each].size(), each);
+  });
   llvm::append_range(groups, llvm::make_second_range(byPlace));
   std::ranges::sort(groups, {}, [&](const Classes &group) {
     return std::pair(-weightBytes[group[0]] * static_cast<double>(group.size()), group[0]);

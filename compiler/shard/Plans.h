@@ -40,8 +40,9 @@ public:
   SmallVector<int32_t> axes;
   /// The classes that an input has. A batch is first, and then those that cover the most memory.
   Classes ofInputs;
-  /// The other classes that a variable has. Those that belong to the fewest variables come first,
-  /// so a layer's hidden units precede the width that all layers share.
+  /// The other classes that a variable has. Attention's heads come first, since its products need
+  /// no sum over them. Then come those that belong to the fewest variables, so a layer's hidden
+  /// units precede the width that all layers share.
   Classes ofWeights;
   /// The same, in groups of those that have the same place in like layers. The largest is first.
   std::vector<Classes> groups;
@@ -58,7 +59,7 @@ private:
   using Layouts = std::vector<Layout>;      ///< For each source.
 
   void findSources(func::FuncOp function);
-  void rankClasses();
+  void rankClasses(func::FuncOp function);
   void choose(Plan::Choice choice, Layouts &layouts) const;
   void spread(Spreading spreading, func::FuncOp target, Layouts &layouts);
   void attach(const Layouts &layouts, func::FuncOp target) const;

@@ -277,3 +277,10 @@ def test_the_flags_of_an_automatic_plan_give_that_plan(training):
     pasted = headrace.load(training[0], mesh="a=4,b=2", layouts=layouts).explain(x=(4, 64))
     assert pasted["collectives"] == chosen["collectives"] != []
     assert pasted["predicted_seconds"] == chosen["predicted_seconds"]
+
+
+def test_an_automatic_plan_divides_attention_by_heads(training):
+    """Dividing the units of each head instead would sum every score over the devices."""
+    report = headrace.load(training[0], mesh="d=2", link_latency=1e-9).explain(x=(1, 16))
+    layouts = {it["layout"] for it in report["variables"] if it["name"].endswith("query/kernel")}
+    assert layouts == {"unsharded,d,unsharded"}
