@@ -11,6 +11,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <sstream>
@@ -106,6 +107,10 @@ GrpcServer::GrpcServer(ServerState &server, Scheduler &scheduler, Manager &manag
   parts->acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
       credentialsOf(settings.tls));
+  if (constexpr size_t most = sizeof(sockaddr_un::sun_path) - 1;
+      settings.grpcSocketPath.size() > most)
+    refuse(Code::InvalidArgument, "--grpc_socket_path has {} bytes, and Linux allows a socket {}",
+           settings.grpcSocketPath.size(), most);
   if (!settings.grpcSocketPath.empty())
     builder.AddListeningPort("unix:" + settings.grpcSocketPath, credentialsOf(settings.tls));
   parts->library = builder.BuildAndStart();

@@ -1,5 +1,7 @@
 """TensorFlow Serving's gRPC API, through Google's own client."""
 
+import tempfile
+
 import grpc
 import numpy as np
 import pytest
@@ -262,13 +264,20 @@ def test_a_deadline_or_a_departure_stops_the_call(server):
     eventually(lambda: stopped() == before + 2)
 
 
-def test_a_unix_socket_and_channel_arguments(tmp_path):
+@pytest.fixture
+def socket_path():
+    """The path of `tmp_path` can be too long for a socket."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield f"{folder}/socket"
+
+
+def test_a_unix_socket_and_channel_arguments(socket_path):
     from served_models import half_plus_two
 
-    flags = [f"--model_base_path={half_plus_two()}", f"--grpc_socket_path={tmp_path}/socket"]
+    flags = [f"--model_base_path={half_plus_two()}", f"--grpc_socket_path={socket_path}"]
     flags += ["--grpc_channel_arguments=grpc.max_connection_age_ms=2000,grpc.lb_policy_name=grpclb"]
     with Server(*flags, "--enable_signature_method_name_check") as server:
-        server.target = f"unix:{tmp_path}/socket"
+        server.target = f"unix:{socket_path}"
         assert arrays_of(server.predictions.Predict(predict_request("default", x=[2.0]))) == {
             "y": 3
         }

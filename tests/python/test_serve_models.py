@@ -105,8 +105,12 @@ class TestFlags:
     def test_a_model_that_cannot_load_ends_the_start(self, tmp_path):
         (deploy(tmp_path, 1) / "saved_model.pb").write_bytes(b"junk")
         for flags in ([tmp_path / "1"], [tmp_path, "--max_num_load_retries=0"]):
-            flags += ["--port=0", "--rest_api_port=0", f"--grpc_socket_path={tmp_path}/socket"]
-            assert "error: " in run(COMMAND, "serve", *flags, status=1).stderr
+            flags += ["--port=0", "--rest_api_port=0", "--grpc_socket_path=socket"]
+            assert "error: " in run(COMMAND, "serve", *flags, status=1, cwd=tmp_path).stderr
+
+    def test_a_socket_whose_path_is_too_long(self, command, spiral):
+        flags = ["--port=0", "--rest_api_port=0", f"--grpc_socket_path=/{'s' * 107}"]
+        assert "has 108 bytes" in command("serve", spiral.model, *flags, status=1).stderr
 
     def test_the_manual_has_each_flag(self, command):
         from conftest import ROOT

@@ -19,9 +19,12 @@ function(headrace_sanitized_parts name sanitizers patterns)
   target_link_options(${name}_parts INTERFACE -fsanitize=${sanitizers})
 endfunction()
 
-# The first definition of a symbol wins, so the sanitized ones come first.
+# The first definition of a symbol wins, so the sanitized ones come first. That goes for inline
+# functions too: ThreadSanitizer reports a false race if it does not see a shared_ptr's release.
 function(headrace_sanitized name own parts)
-  add_executable(${name} ${own})
+  add_library(${name}_own OBJECT ${own})
+  target_link_libraries(${name}_own PRIVATE ${parts} ${ARGN} headrace_api headrace_runtime)
+  add_executable(${name} $<TARGET_OBJECTS:${name}_own> $<TARGET_OBJECTS:${parts}>)
   target_link_options(${name} PRIVATE -Wl,--allow-multiple-definition)
   target_link_libraries(${name} PRIVATE ${parts} ${ARGN} headrace_api headrace_runtime)
 endfunction()
