@@ -23,8 +23,9 @@ Report = dict[str, Any]
 AUTOMATIC = {"auto": {"*": "auto"}}
 LAYERS, WIDTH, HEADS, LENGTH = 4, 256, 8, 128
 MOST_SHARE, MOST_HELD, MOST_LOSS, MOST_PLANNING_SECONDS = 1.1, 1.5, 1.1, 60
-# A shared machine changes speed every few seconds, so plans take many short turns.
-ROUNDS = 15
+# A shared machine changes speed by a third every few seconds. So plans take many short turns, and
+# each is compared with the automatic plan's turn in the same round.
+ROUNDS = 25
 
 
 def explain(step: Step, batch: int, length: int | None = None, **options: Any) -> Report:
@@ -150,7 +151,11 @@ def check_measurements(steps: dict[str, tuple[Step, int]], seconds: float) -> bo
             {label: median_seconds(call, seconds) for label, call in calls.items()}
             for _ in range(ROUNDS)
         ]
-        times = {label: statistics.median(it[label] for it in rounds) for label in calls}
+        automatic = statistics.median(it["auto"] for it in rounds)
+        times = {
+            label: automatic * statistics.median(it[label] / it["auto"] for it in rounds)
+            for label in calls
+        }
         worst = max(worst, print_comparison(name, times))
     return worst <= MOST_LOSS
 
@@ -188,7 +193,7 @@ def main() -> None:
     parts = ["shares", "memory", "predicted", "measured", "planning", "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", type=lambda text: text.split(","), default=parts)
-    parser.add_argument("--seconds", type=float, default=0.2, help="for each plan in each round")
+    parser.add_argument("--seconds", type=float, default=0.1, help="for each plan in each round")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         work = Path(folder)
