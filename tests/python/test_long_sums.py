@@ -69,6 +69,14 @@ SUMS = {
         lambda x: tf.math.unsorted_segment_sum(x, positions(x) % 3 - 1, 1000),
         [30_000, 520],
     ),
+    "many_rising_runs": (
+        lambda x: tf.math.unsorted_segment_sum(x, positions(x) % 500, 500),
+        [LONG],
+    ),
+    "few_rising_runs": (
+        lambda x: tf.math.unsorted_segment_sum(x, positions(x) % 50_000, 50_000),
+        [LONG],
+    ),
     "sparse_segments": (
         lambda x: tf.sparse.segment_mean(x, positions(x), positions(x) // 400_000),
         [LONG, 2],

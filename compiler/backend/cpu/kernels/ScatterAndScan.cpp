@@ -67,6 +67,31 @@ public:
     totals = b.allocate(b.getF64Type(), slots * min(width, blockColumns));
   }
 
+  /// Whether a row may get a whole block of terms. It gets at most one from each run of rising
+  /// indices, so sorted distinct ones, as a sparse tensor has, need no counting.
+  Value mayFillBlock(Value indices, const Size &count) {
+    auto countBreak = [&](const Size &item, Value breaks) -> Value {
+      Value before = b.index(b.loadIndex(indices, item));
+      Value after = b.index(b.loadIndex(indices, item + 1));
+      Value rises = arith::CmpIOp::create(b, arith::CmpIPredicate::slt, before, after);
+      Value more = arith::AddIOp::create(b, breaks, b.index(1));
+      return arith::SelectOp::create(b, rises, breaks, more);
+    };
+    // Unsorted indices have enough breaks between runs in their first tile, so the rest is skipped.
+    constexpr int64_t enoughBreaks = blockTerms - 1, tile = 1024;
+    Counter breaks(b);
+    b.tileLoop(max(count, 1) - 1, tile, [&](const Size &start, const Size &extent) {
+      b.ifLess(breaks.get(), enoughBreaks, [&] {
+        auto step = [&](const Size &item, ValueRange found) {
+          return LoopBuilder::Carried{countBreak(start + item, found[0])};
+        };
+        breaks.set(Size(Size::Symbol{b.loop(0, extent, 1, b.index(breaks.get()), step)[0]}));
+      });
+    });
+    return arith::CmpIOp::create(b, arith::CmpIPredicate::sge, b.index(breaks.get()),
+                                 b.index(enoughBreaks));
+  }
+
   /// Every row that will get a term needs this first. The others' states are never read.
   void clear(const Size &row) { b.storeIndex(0, states, row); }
 
@@ -138,11 +163,15 @@ void generateScatter(Kernel &kernel, hr::ScatterOp op) {
   };
   b.parallel(width, blockColumns, [&](ArrayRef<Size> starts, ArrayRef<Size> extents) {
     std::optional<BlockedRows> sums;
+    Value countsTerms;
     if (isLongSum) {
       sums.emplace(b, View{output, starts[0]}, shape[0], width, extents[0], count);
-      b.loop(0, count, 1, [&](const Size &item) {
-        Size row = b.loadIndex(indices, item);
-        b.ifTrue(b.isInside(row, shape[0]), [&] { sums->clear(row); });
+      countsTerms = sums->mayFillBlock(indices, count);
+      b.ifTrue(countsTerms, [&] {
+        b.loop(0, count, 1, [&](const Size &item) {
+          Size row = b.loadIndex(indices, item);
+          b.ifTrue(b.isInside(row, shape[0]), [&] { sums->clear(row); });
+        });
       });
     }
     b.loop(0, count, 1, [&](const Size &item) {
@@ -160,7 +189,7 @@ void generateScatter(Kernel &kernel, hr::ScatterOp op) {
       b.setInsertionPointToStart(branch.thenBlock());
       update(row, item, starts[0], extents[0]);
       if (sums)
-        sums->afterAdding(row);
+        b.ifTrue(countsTerms, [&] { sums->afterAdding(row); });
     });
     if (sums)
       sums->finish();
