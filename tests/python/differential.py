@@ -1,6 +1,7 @@
 """Runs a TensorFlow function eagerly and through Headrace in several ways, and compares."""
 
 import functools
+import os
 import sysconfig
 from pathlib import Path
 
@@ -14,7 +15,8 @@ import headrace
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 2e-5}
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
 
-PLUGIN = Path(sysconfig.get_path("purelib"), "xla_plugins", "xla_cpu_pjrt", "xla_cpu_pjrt.so")
+CPU_PLUGIN = Path(sysconfig.get_path("purelib"), "xla_plugins", "xla_cpu_pjrt", "xla_cpu_pjrt.so")
+PLUGIN = Path(os.environ.get("HEADRACE_TEST_PLUGIN", CPU_PLUGIN))
 DEVICE = f"pjrt:{PLUGIN}"
 
 # Options for `load`, and whether sizes stay unknown.
