@@ -1,4 +1,4 @@
-"""The op cases on the CPU plugin of PJRT, and the places where XLA's own meaning would be wrong.
+"""The op cases on a plugin of PJRT, and the places where XLA's own meaning would be wrong.
 
 Each compiled op gets a seeded sample of its calls. HEADRACE_ALL_DEVICE_CASES runs them all.
 """
@@ -102,6 +102,23 @@ def test_loops_and_branches_are_one_cluster(tmp_path):
     inputs = [sample("float32", 6, 4), np.asarray(np.int32(5))]
     report = on_device(function, inputs, tmp_path, plain=tf.function(function, autograph=False))
     assert (len(report["clusters"]), report["loops"], report["conditionals"]) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("start", "stride", "goes_on"),
+    [
+        (0, 1, lambda i, _: i < 7),
+        (2, 3, lambda i, _: i <= 11),
+        (9, -2, lambda i, _: i > -4),
+        (0, 1, lambda i, _: (i < 9) & (2 * i < 7)),
+        (0, 1, lambda i, x: (i < 50) & (x[0] < 20)),
+    ],
+)
+def test_a_loop_with_a_counter_makes_each_trip(start, stride, goes_on, tmp_path):
+    def function(x):
+        return tf.while_loop(goes_on, lambda i, x: (i + stride, x * 2 + 1), (start, x))[1]
+
+    on_device(function, [np.float32([1, -3])], tmp_path, plain=tf.function(function))
 
 
 @pytest.mark.parametrize("place", ["test", "step"])

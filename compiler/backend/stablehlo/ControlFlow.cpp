@@ -2,6 +2,7 @@
 // values.
 
 #include "compiler/backend/stablehlo/Lowering.h"
+#include "compiler/transforms/loops/Iterations.h"
 
 #include "llvm/Support/SaveAndRestore.h"
 
@@ -60,9 +61,16 @@ void Lowering::lowerLoop(hr::LoopOp loop) {
   auto run = [&](Block &block, ArrayRef<Term> carried) {
     return lowerBlock(block, carried.take_front(count), carried.drop_front(count));
   };
+  // XLA finds a trip count only in a plain comparison. Without one, a GPU must send each test's
+  // result to the host.
+  std::optional<Iterations> iterations = Iterations::of(loop);
+  std::optional<int64_t> trips =
+      iterations && iterations->isExact ? iterations->bound.number() : std::nullopt;
   auto goesOn = [&](ArrayRef<Term> carried) {
     Terms verdict = run(test, carried);
-    Term wants = compare(verdict[0], "NE", 0);
+    Term wants = iterations && trips
+                     ? compare(carried[iterations->number.getArgNumber()], "LT", *trips)
+                     : compare(verdict[0], "NE", 0);
     return Terms{verdict.size() == 1 ? wants : wants & compare(verdict[1], "EQ", 0)};
   };
   auto step = [&](ArrayRef<Term> carried) { return run(loop.getStep().front(), carried); };

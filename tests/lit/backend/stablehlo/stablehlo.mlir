@@ -86,3 +86,29 @@ func.func @a_counter_is_a_scalar_and_comes_back_as_a_size(%x: tensor<8xf32>, %y:
   }
   return %r#0, %r#1 : index, tensor<8xf32>
 }
+
+// CHECK-LABEL: func @a_known_trip_count_is_a_plain_comparison
+// CHECK:         "stablehlo.while"
+// CHECK-NEXT:    ^body(%[[I:.*]]: tensor<i64>, %{{.*}}: tensor<8xf32>):
+// CHECK:           %[[TRIPS:.*]] = "stablehlo.constant"() {{.*}}dense<3>
+// CHECK-NEXT:      %[[MORE:.*]] = "stablehlo.compare"(%[[I]], %[[TRIPS]]) {{.*}} LT>
+// CHECK-NEXT:      "stablehlo.return"(%[[MORE]])
+func.func @a_known_trip_count_is_a_plain_comparison(%x: tensor<8xf32>, %y: tensor<1xf32>)
+    -> tensor<8xf32> {
+  %zero = arith.constant 0 : index
+  %one = arith.constant 1 : index
+  %five = arith.constant 5 : index
+  %r:2 = hr.loop(%zero, %x) : (index, tensor<8xf32>) -> (index, tensor<8xf32>) test {
+  ^bb0(%i: index, %t: tensor<8xf32>):
+    %twice = arith.addi %i, %i : index
+    %left = arith.subi %five, %twice : index
+    %more = arith.maxsi %left, %zero : index
+    hr.yield %more : index
+  } step {
+  ^bb0(%i: index, %t: tensor<8xf32>):
+    %u = hr.update_slice %t, %y starts(%i) : tensor<8xf32>, tensor<1xf32> -> tensor<8xf32>
+    %next = arith.addi %i, %one : index
+    hr.yield %next, %u : index, tensor<8xf32>
+  }
+  return %r#1 : tensor<8xf32>
+}
